@@ -1,0 +1,124 @@
+"""Takes arguments and results apart into scalars, and puts scalars back into the same shapes."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .floats import REAL_TYPES
+from .tracing import Condition
+from .value import Scalar, Value, operand
+
+
+class Shape(NamedTuple):
+    """The structure of a nest of numbers, without the numbers."""
+
+    kind: Any  # float, bool, np.ndarray, dict, a type of list or tuple, or None for anything else
+    detail: Hashable = None  # an array's shape, a dict's keys, or the other thing with its type
+    parts: tuple["Shape", ...] = ()
+
+
+NUMBER = Shape(float)
+
+
+def split(x: Any, blocks: list[Any], bools: bool = False) -> Shape:
+    """Append the scalars and arrays in `x` to `blocks`, and return what is left.
+
+    Bools count as numbers only if `bools` is set.
+    """
+    if isinstance(x, (bool, np.bool_, Condition)):
+        if not bools:
+            return Shape(None, (bool, bool(x)))
+        blocks.append(x.node if isinstance(x, Condition) else float(x))
+        return Shape(bool)
+    if isinstance(x, (Value, *REAL_TYPES)):
+        blocks.append(operand(x))
+        return NUMBER
+    if isinstance(x, (list, tuple)):
+        return Shape(type(x), None, tuple([split(item, blocks, bools) for item in x]))
+    if isinstance(x, dict):
+        return Shape(dict, tuple(x), tuple([split(item, blocks, bools) for item in x.values()]))
+    if not isinstance(x, (str, bytes)) and (hasattr(x, "__array__") or isinstance(x, range)):
+        blocks.append(as_array(x))
+        return Shape(np.ndarray, blocks[-1].shape)
+    return Shape(None, (type(x), x))
+
+
+def as_array(x: Any) -> np.ndarray:
+    """An array of real numbers, which has dtype object only if it holds a Value."""
+    if isinstance(x, np.ndarray) and hasattr(x, "filled"):  # asarray would expose what a mask hides
+        x = x.astype(float).filled(np.nan)
+    array = np.asarray(x)
+    if array.dtype == object:
+        return pack([x.node if isinstance(x, Condition) else operand(x) for x in array.flat], array.shape)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"expected an array of real numbers, got one of {array.dtype}")
+    return array
+
+
+def pack(items: list[Any], shape: tuple[int, ...]) -> np.ndarray:
+    """An array of floats or, if any item is a Value, of objects."""
+    kind = object if any(isinstance(x, Value) for x in items) else float
+    return np.fromiter(items, kind, len(items)).reshape(shape)
+
+
+def scalars(blocks: list[Any]) -> list[Scalar]:
+    """Every scalar in the blocks, in order."""
+    found: list[Scalar] = []
+    for block in blocks:
+        if isinstance(block, np.ndarray):
+            found += (block if block.dtype == object else block.astype(float)).ravel().tolist()
+        else:
+            found.append(block)
+    return found
+
+
+def flatten(x: Any, bools: bool = False) -> tuple[list[Scalar], Shape]:
+    """The scalars in `x`, and its shape."""
+    blocks: list[Any] = []
+    shape = split(x, blocks, bools)
+    return scalars(blocks), shape
+
+
+def size(shape: Shape) -> int:
+    """How many scalars a shape holds."""
+    extent = dimensions(shape)
+    return sum(map(size, shape.parts)) if extent is None else math.prod(extent)
+
+
+def dimensions(shape: Shape) -> tuple[int, ...] | None:
+    """The array shape of a number or an array; None for a container."""
+    return () if shape.kind in (float, bool) else shape.detail if shape.kind is np.ndarray else None  # type: ignore[return-value]
+
+
+def stacked(shape: Shape, kinds: tuple[type, ...] = (list,)) -> Shape:
+    """The same shape with each rectangular list (or other sequence of `kinds`) made an array."""
+    parts = tuple(stacked(part, kinds) for part in shape.parts)
+    if shape.kind in kinds and len(extents := set(map(dimensions, parts)) or {()}) == 1:
+        if (extent := extents.pop()) is not None:
+            return Shape(np.ndarray, (len(parts), *extent))
+    return shape._replace(parts=parts)
+
+
+def assemble(shape: Shape, block: Callable[[Shape], Any]) -> Any:
+    """Build the containers of a shape, calling `block` for each number and array in turn."""
+    if shape.kind is None:
+        return shape.detail[1]  # type: ignore[index]
+    if dimensions(shape) is not None:
+        return block(shape)
+    parts = [assemble(part, block) for part in shape.parts]
+    if shape.kind is dict:
+        return dict(zip(shape.detail, parts, strict=True))  # type: ignore[call-overload]
+    return shape.kind(*parts) if hasattr(shape.kind, "_fields") else shape.kind(parts)
+
+
+def rebuild(shape: Shape, items: Iterator[Any]) -> Any:
+    """The inverse of `flatten`."""
+
+    def block(part: Shape) -> Any:
+        if part.kind is np.ndarray:
+            return pack([next(items) for _ in range(size(part))], part.detail)  # type: ignore[arg-type]
+        return next(items) if part.kind is float else next(items) != 0
+
+    return assemble(shape, block)

@@ -1,0 +1,166 @@
+"""Watching a function run, so that compiled code can tell when it would have run differently.
+
+Arithmetic needs no watching, since the graph records it. Decisions do: in a trace a comparison gives
+a `Condition`, which `where` turns into a node and a Python branch turns into a guard.
+"""
+
+from __future__ import annotations
+
+import linecache
+import operator
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import FrameType
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from . import ops
+from .graph import now
+from .ops import Op
+from .value import Scalar, Value, apply, number, tracer
+
+T = TypeVar("T")
+
+# True while someone needs the graph of whatever runs, so compiled functions must run as Python.
+recording: ContextVar[bool] = ContextVar("recording", default=False)
+
+NO_INVERSE = "~ turns a bool into an integer. Reverse the comparison, or swap the sides of where"
+
+
+class TraceError(RuntimeError):
+    """The function does something that compiled code could not repeat."""
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Give a context variable a value for the length of a block."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def users_line(frame: FrameType) -> str:
+    """The file, number and text of the innermost line, from `frame` outwards, that the user wrote."""
+    for caller, line in traceback.walk_stack(frame):
+        package = str(caller.f_globals.get("__name__")).partition(".")[0]
+        if package not in ("autograd", "numpy") and package not in sys.stdlib_module_names:
+            file = caller.f_code.co_filename
+            return f"{file}:{line}: `{linecache.getline(file, line).strip() or caller.f_code.co_name}`"
+    return "the function"
+
+
+class Trace:
+    """What one run of a function relied on."""
+
+    def __init__(self, may_branch: bool) -> None:
+        self.start = now()
+        self.may_branch = may_branch
+        self.guards: list[Value] = []  # conditions that held, and must hold again for the same path
+        self.error: TraceError | None = None
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Trace the code in the block."""
+        with setting(tracer, self), setting(recording, True):
+            yield
+        if self.error:  # the function caught it, and went on along a path that eager would not take
+            raise self.error
+
+    def refuse(self, deed: str, advice: str) -> NoReturn:
+        """Stop the trace, naming the user's line."""
+        self.error = TraceError(f"{users_line(sys._getframe())} {deed}, which cannot be compiled. {advice}")
+        raise self.error
+
+    def compare(self, op: Op, a: Scalar, b: Scalar) -> Condition:
+        """Record a comparison."""
+        return Condition(apply(op, a, b))
+
+    def branch(self, condition: Value) -> None:
+        """Record which way a Python branch went."""
+        if not self.may_branch:
+            self.refuse("branches on a Value", "Use where(condition, a, b), maximum or minimum")
+        self.guards.append(condition if condition._data else apply(ops.equal, condition, 0.0))
+
+
+def _arithmetic(operate: Callable[[Any, Any], Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """A bool's operator and its reflection. Beside a Value, a condition is a node and needs no guard."""
+    return (
+        lambda self, other: operate(self.node if isinstance(other, Value) else bool(self), other),
+        lambda self, other: operate(other, self.node if isinstance(other, Value) else bool(self)),
+    )
+
+
+class Condition:
+    """The outcome of a comparison in a trace. It stands in for the bool that eager code gets."""
+
+    __slots__ = ("node",)
+    __array_ufunc__ = None  # NumPy's operators then defer to the ones below
+
+    def __init__(self, node: Value) -> None:
+        self.node = node  # holds 1.0 or 0.0
+
+    def __bool__(self) -> bool:
+        if trace := tracer.get():
+            trace.branch(self.node)
+        return bool(self.node._data)
+
+    def _join(self, op: Op, other: Any, operate: Callable[[Any, Any], Any]) -> Any:
+        if isinstance(other, (Condition, bool, np.bool_)):
+            return Condition(apply(op, self.node, other.node if type(other) is Condition else float(other)))
+        return operate(bool(self), other)
+
+    def __and__(self, other: Any) -> Any:
+        return self._join(ops.both, other, operator.and_)
+
+    def __or__(self, other: Any) -> Any:
+        return self._join(ops.either, other, operator.or_)
+
+    def __xor__(self, other: Any) -> Any:
+        return self._join(ops.not_equal, other, operator.xor)
+
+    def __eq__(self, other: Any) -> Any:
+        return self._join(ops.equal, other, operator.eq)
+
+    def __ne__(self, other: Any) -> Any:
+        return self._join(ops.not_equal, other, operator.ne)
+
+    def __invert__(self) -> NoReturn:
+        raise TypeError(NO_INVERSE)
+
+    def __index__(self) -> int:
+        return int(bool(self))
+
+    def __neg__(self) -> int:
+        return -int(self)
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+    __hash__ = __index__
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+    __add__, __radd__ = _arithmetic(operator.add)
+    __sub__, __rsub__ = _arithmetic(operator.sub)
+    __mul__, __rmul__ = _arithmetic(operator.mul)
+    __truediv__, __rtruediv__ = _arithmetic(operator.truediv)
+    __pow__, __rpow__ = _arithmetic(operator.pow)
+    __lt__, __gt__ = _arithmetic(operator.lt)
+    __le__, __ge__ = _arithmetic(operator.le)
+
+
+def require(condition: Any, message: str, *shown: Scalar) -> None:
+    """Raise `ValueError(message.format(*shown))` unless the condition holds, in compiled code too.
+
+    Unlike an `if`, this is no second path, so it leaves a function a single trace.
+    """
+    if isinstance(condition, Condition):
+        if trace := tracer.get():
+            trace.guards.append(condition.node)
+        condition = condition.node._data
+    if not condition:
+        raise ValueError(message.format(*map(number, shown)))

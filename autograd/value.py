@@ -1,0 +1,392 @@
+"""`Value`: a number that remembers how it was computed, and `backward`, which retraces the steps.
+
+A node holds its operands, `_a` and `_b`, and its local derivative with respect to each, `_da` and
+`_db`. An operand is a Value, a float, or (in `dot` and other wide nodes) a list of them.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from heapq import heappop, heappush
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
+
+from . import ops
+from .floats import REAL_TYPES, partial_of, real, value_of
+from .ops import Op
+from .place import Place
+
+if TYPE_CHECKING:
+    from .tracing import Trace
+
+Scalar: TypeAlias = "Value | float"
+
+# Stamps every node. It counts down, so that the smallest stamp on a heap is the youngest node.
+clock = itertools.count(0, -1)
+
+# Set while the compiler watches a function run. It must hear of every look at a Value's number.
+tracer: ContextVar[Trace | None] = ContextVar("tracer", default=None)
+
+_blank = object.__new__
+
+
+def _method(op: Op, doc: str | None = None) -> Callable[[Value], Value]:
+    def method(self: Value) -> Value:
+        x = (self._data,)
+        result = value_of(op, x)
+        return record(op, result, self, partial_of(op, 0, result, x))
+
+    method.__name__, method.__doc__ = op.name, doc
+    return method
+
+
+def _operator(op: Op, reflected: bool = False) -> Callable[[Value, Any], Value]:
+    def method(self: Value, other: Any) -> Any:
+        if not isinstance(other, Value):
+            if not isinstance(other, REAL_TYPES):
+                return NotImplemented
+            other = float(other)
+        return apply(op, other, self) if reflected else apply(op, self, other)
+
+    return method
+
+
+def _comparison(op: Op, reflected: bool = False) -> Callable[[Value, Any], Any]:
+    def method(self: Value, other: Any) -> Any:
+        if not isinstance(other, (Value, *REAL_TYPES)):
+            return NotImplemented
+        a, b = (operand(other), self) if reflected else (self, operand(other))
+        trace = tracer.get()
+        return trace.compare(op, a, b) if trace else bool(value_of(op, (number(a), number(b))))
+
+    return method
+
+
+class Value:
+    """A real number that records the operations applied to it.
+
+    >>> x = Value(3.0)
+    >>> (x * x + 1).backward()
+    >>> x.grad
+    6.0
+    """
+
+    __slots__ = ("_a", "_b", "_da", "_data", "_db", "_label", "_op", "_stamp", "grad")
+    _a: Any
+    _b: Any
+    _da: Any
+    _db: Any
+    _op: Op
+
+    place: Place | None = None  # where a model's weight sits,
+    role = ""  # and its name there
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self: Any = _blank(Leaf if cls is Value else cls)
+        self._stamp = next(clock)
+        return self  # type: ignore[no-any-return]
+
+    def __init__(self, data: Any, label: str = "") -> None:
+        self._data: float = data if type(data) is float else real(data)
+        self._stamp: int
+        self._label = label
+        self.grad = 0.0
+
+    @property
+    def data(self) -> float:
+        """The number that this Value holds."""
+        if trace := tracer.get():
+            trace.refuse("reads a Value's data", "Use the Value itself, or v.detach() to stop its gradient")
+        return self._data
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        if trace := tracer.get():
+            trace.refuse("writes a Value's data", "Make the change outside the compiled function")
+        self._data = data if type(data) is float else real(data)
+
+    @property
+    def label(self) -> str:
+        """The name shown in pictures. A model's weights are named for their place."""
+        return getattr(self, "_label", "") or (self.place.path(self.role) if self.place else "")
+
+    @label.setter
+    def label(self, label: str) -> None:
+        self._label = label
+
+    @property
+    def op(self) -> str:
+        """The name of the operation that made this Value, or "" for a leaf."""
+        return self._op.name if type(self) is Value else ""
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        """The operands that are Values, in order."""
+        return tuple(x for x in operands_of(self) if isinstance(x, Value))
+
+    def backward(self) -> None:
+        """Set `grad`, on every node of the graph, to the derivative of this Value with respect to it.
+
+        Leaves add up across calls; inner nodes start afresh.
+        """
+        if trace := tracer.get():
+            trace.refuse("calls backward()", "Use grad(f) inside compiled code")
+        if type(self) is not Value:
+            self.grad += 1.0
+            return
+        self.grad = 1.0
+        # A node is younger than its operands, so the youngest one waiting has its whole gradient.
+        waiting, stamps = {self._stamp: self}, [self._stamp]
+        while stamps:
+            node = waiting.pop(heappop(stamps))
+            upstream, a, b = node.grad, node._a, node._b
+            if type(a) is list:
+                for x, local in zip(a + b, node._da + node._db):  # noqa: B905 (strict costs a tenth)
+                    if type(x) is not Value:
+                        if type(x) is not float:
+                            x.grad += upstream * local
+                    elif x._stamp in waiting:
+                        x.grad += upstream * local
+                    else:
+                        x.grad, waiting[x._stamp] = upstream * local, x
+                        heappush(stamps, x._stamp)
+                continue
+            # The same for one or two operands, without the loop: it would double the time.
+            if type(a) is not Value:
+                if type(a) is not float:
+                    a.grad += upstream * node._da
+            elif (stamp := a._stamp) in waiting:
+                a.grad += upstream * node._da
+            else:
+                a.grad, waiting[stamp] = upstream * node._da, a
+                heappush(stamps, stamp)
+            if type(b) is not Value:
+                if type(b) is not float:
+                    b.grad += upstream * node._db
+            elif (stamp := b._stamp) in waiting:
+                b.grad += upstream * node._db
+            else:
+                b.grad, waiting[stamp] = upstream * node._db, b
+                heappush(stamps, stamp)
+
+    # Most nodes come from + - *, so these three spell out `apply`, at a quarter of its time.
+
+    def __add__(self, other: Any) -> Value:
+        if isinstance(other, Value):
+            y = other._data
+        elif isinstance(other, REAL_TYPES):
+            y = other = float(other)
+        else:
+            return NotImplemented
+        node = _blank(Value)
+        node._op, node._data = ops.add, self._data + y
+        node._a, node._da = self, 1.0
+        node._b, node._db = other, 1.0
+        node._stamp, node.grad = next(clock), 0.0
+        return node
+
+    def __sub__(self, other: Any) -> Value:
+        if isinstance(other, Value):
+            y = other._data
+        elif isinstance(other, REAL_TYPES):
+            y = other = float(other)
+        else:
+            return NotImplemented
+        node = _blank(Value)
+        node._op, node._data = ops.sub, self._data - y
+        node._a, node._da = self, 1.0
+        node._b, node._db = other, -1.0
+        node._stamp, node.grad = next(clock), 0.0
+        return node
+
+    def __mul__(self, other: Any) -> Value:
+        if isinstance(other, Value):
+            y = other._data
+        elif isinstance(other, REAL_TYPES):
+            y = other = float(other)
+        else:
+            return NotImplemented
+        x = self._data
+        node = _blank(Value)
+        node._op, node._data = ops.mul, x * y
+        node._a, node._da = self, y
+        node._b, node._db = other, x
+        node._stamp, node.grad = next(clock), 0.0
+        return node
+
+    __radd__, __rmul__, __rsub__ = __add__, __mul__, _operator(ops.sub, reflected=True)
+    __truediv__, __rtruediv__ = _operator(ops.div), _operator(ops.div, reflected=True)
+    __pow__, __rpow__ = _operator(ops.power), _operator(ops.power, reflected=True)
+    __mod__, __rmod__ = _operator(ops.mod), _operator(ops.mod, reflected=True)
+    __floordiv__, __rfloordiv__ = _operator(ops.floordiv), _operator(ops.floordiv, reflected=True)
+    __neg__, __pos__, __abs__ = _method(ops.neg), _method(ops.identity), _method(ops.absolute)
+
+    exp = _method(ops.exp, "e to the power of x.")
+    expm1 = _method(ops.expm1, "exp(x) - 1, exact for small x.")
+    log = _method(ops.log, "The natural logarithm.")
+    log1p = _method(ops.log1p, "log(1 + x), exact for small x.")
+    sqrt = _method(ops.root, "The square root.")
+    sin = _method(ops.sin, "The sine of an angle in radians.")
+    cos = _method(ops.cos, "The cosine of an angle in radians.")
+    tan = _method(ops.tan, "The tangent of an angle in radians.")
+    asin = _method(ops.asin, "The inverse sine, in radians.")
+    acos = _method(ops.acos, "The inverse cosine, in radians.")
+    atan = _method(ops.atan, "The inverse tangent, in radians.")
+    sinh = _method(ops.sinh, "The hyperbolic sine.")
+    cosh = _method(ops.cosh, "The hyperbolic cosine.")
+    tanh = _method(ops.tanh, "The hyperbolic tangent.")
+    erf = _method(ops.erf, "The error function.")
+    relu = _method(ops.relu, "max(x, 0), with slope 0 at 0.")
+    sigmoid = _method(ops.sigmoid, "1 / (1 + exp(-x)).")
+    softplus = _method(ops.softplus, "log(1 + exp(x)).")
+    gelu = _method(ops.gelu, "x times the standard normal distribution function at x.")
+    silu = _method(ops.silu, "x * sigmoid(x).")
+
+    def leaky_relu(self, slope: Scalar = 0.01) -> Value:
+        """x where x > 0, else slope * x."""
+        return apply(ops.leaky_relu, self, operand(slope))
+
+    def clip(self, low: Scalar | None = None, high: Scalar | None = None) -> Value:
+        """The nearest number from `low` to `high`, with slope 1 on the bounds. None is no bound."""
+        return apply(ops.clip, self, *bounds(low, high))
+
+    def detach(self) -> Value:
+        """The same number, through which no gradient flows."""
+        return apply(ops.detach, self) if tracer.get() else Value(self._data)
+
+    # Comparisons and conversions go by value, as a number's do. The hash goes by identity.
+
+    __lt__, __gt__ = _comparison(ops.less), _comparison(ops.less, reflected=True)
+    __le__, __ge__ = _comparison(ops.less_equal), _comparison(ops.less_equal, reflected=True)
+    __eq__, __ne__ = _comparison(ops.equal), _comparison(ops.not_equal)  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def _whole(self, rounding: Op) -> int:
+        rounded = apply(rounding, self)
+        bool(rounded == rounded._data)  # tells a trace what the program relies on from here
+        return int(rounded._data)
+
+    def __int__(self) -> int:
+        return self._whole(ops.trunc)
+
+    def __floor__(self) -> int:
+        return self._whole(ops.floor)
+
+    def __ceil__(self) -> int:
+        return self._whole(ops.ceil)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return self._whole(ops.rint) if digits is None else round(self.data, digits)
+
+    __trunc__ = __int__
+
+    def __index__(self) -> int:
+        if not (self._data.is_integer() and self == self._data):
+            raise TypeError(f"only a whole Value can count or index, got {self._data}")
+        return int(self._data)
+
+    def __float__(self) -> NoReturn:
+        raise TypeError(
+            "cannot convert a Value to float: its gradient would be lost. Use v.exp() for math.exp(v), "
+            "an array of dtype=object to hold Values, or v.data for the number"
+        )
+
+    def __format__(self, spec: str) -> str:
+        return format(self.data, spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        label = f", label={self.label!r}" if self.label else ""
+        numbers = "traced" if tracer.get() else f"data={self._data}, grad={self.grad}"
+        return f"Value({numbers}{label})"
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        if type(self) is Value:
+            raise TypeError(
+                f"cannot pickle or copy the result of {self.op!r}: its graph would be lost. "
+                "Use v.detach() for a leaf that holds the same number"
+            )
+        return self._data, self.grad, self._label, vars(self)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._data, self.grad, self._label, attributes = state
+        vars(self).update(attributes)
+
+    # On an array of Values, NumPy calls each element's method of the ufunc's name.
+
+    arcsin, arccos, arctan, fabs, conjugate = asin, acos, atan, __abs__, __pos__
+    arctan2, hypot = _operator(ops.atan2), _operator(ops.hypot)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        from .ufuncs import dispatch
+
+        return dispatch(ufunc, method, inputs, options)
+
+
+class Leaf(Value):
+    """What `Value(...)` returns. Unlike the far more numerous inner nodes, it can hold attributes."""
+
+
+def record(op: Op, result: float, a: Any, da: Any, b: Any = 0.0, db: Any = None) -> Value:
+    """Make an inner node. `db` is None where there is no second operand."""
+    node = _blank(Value)
+    node._op, node._data = op, result
+    node._a, node._da = a, da
+    node._b, node._db = b, db
+    node._stamp, node.grad = next(clock), 0.0
+    return node
+
+
+def apply(op: Op, *operands: Scalar) -> Value:
+    """Compute an operation of the table and its local derivatives, and record them in a node."""
+    xs = [x._data if isinstance(x, Value) else x for x in operands]
+    result = value_of(op, xs)
+    slopes = [0.0] * len(xs)
+    for index in range(len(op.partials)):
+        if type(operands[index]) is not float:
+            slopes[index] = partial_of(op, index, result, xs)
+    if len(xs) == 1:
+        return record(op, result, operands[0], slopes[0])
+    if len(xs) == 2:
+        return record(op, result, operands[0], slopes[0], operands[1], slopes[1])
+    return record(op, result, list(operands), slopes, [], [])
+
+
+def operands_of(node: Value) -> list[Scalar]:
+    """All of a node's operands in order, constants included."""
+    if type(node) is not Value:
+        return []
+    if type(node._a) is list:
+        return [*node._a, *node._b]
+    return [node._a] if node._db is None else [node._a, node._b]
+
+
+def slopes_of(node: Value) -> list[float]:
+    """The local derivatives that the forward pass recorded, one for each of `operands_of(node)`."""
+    if type(node) is not Value:
+        return []
+    if type(node._a) is list:
+        return [*node._da, *node._db]
+    return [node._da] if node._db is None else [node._da, node._db]
+
+
+def operand(x: object) -> Scalar:
+    """A Value as it is, or a real number as a float."""
+    return x if isinstance(x, Value) else real(x)
+
+
+def number(x: Scalar) -> float:
+    """The number in a Value or float. A trace does not see this read: it is for the engine alone."""
+    return x._data if isinstance(x, Value) else x
+
+
+def bounds(low: object, high: object) -> tuple[Scalar, Scalar]:
+    """The operands for the bounds of `clip`."""
+    a, b = -math.inf if low is None else operand(low), math.inf if high is None else operand(high)
+    if isinstance(a, float) and isinstance(b, float) and a > b:
+        raise ValueError(f"clip needs low <= high, got {a:g} and {b:g}")
+    return a, b

@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 from contextvars import ContextVar
 from heapq import heappop, heappush
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from . import ops
 from .floats import REAL_TYPES, partial_of, real, value_of
@@ -20,8 +20,6 @@ from .place import Place
 
 if TYPE_CHECKING:
     from .tracing import Trace
-
-Scalar: TypeAlias = "Value | float"
 
 # Stamps every node. It counts down, so that the smallest stamp on a heap is the youngest node.
 clock = itertools.count(0, -1)
@@ -329,6 +327,9 @@ class Value:
 
 class Leaf(Value):
     """What `Value(...)` returns. Unlike the far more numerous inner nodes, it can hold attributes."""
+
+
+Scalar = Value | float
 
 
 def record(op: Op, result: float, a: Any, da: Any, b: Any = 0.0, db: Any = None) -> Value:

@@ -73,7 +73,7 @@ class Module:
 
     def _parts(self) -> Iterable[tuple[str, Any]]:
         """The attributes that may hold weights, under their names in `state_dict`."""
-        return vars(self).items()
+        return list(vars(self).items())
 
     def _members(self) -> Iterator[tuple[str, Module | Tensor]]:
         for name, part in self._parts():

@@ -1,0 +1,5 @@
+"""Pictures of graphs: graph -> tape -> folding -> view -> Graphviz -> file, notebook or page."""
+
+from .drawing import Drawing, draw
+
+__all__ = ["Drawing", "draw"]

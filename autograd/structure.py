@@ -27,6 +27,13 @@ def split(x: Any, blocks: list[Any], bools: bool = False) -> Shape:
 
     Bools count as numbers only if `bools` is set.
     """
+    if type(x) is np.ndarray and x.dtype.kind == "f":  # the usual case in a call of compiled code
+        blocks.append(x)
+        return Shape(np.ndarray, x.shape)
+    if isinstance(x, (list, tuple)):
+        return Shape(type(x), None, tuple([split(item, blocks, bools) for item in x]))
+    if isinstance(x, dict):
+        return Shape(dict, tuple(x), tuple([split(item, blocks, bools) for item in x.values()]))
     if isinstance(x, (bool, np.bool_, Condition)):
         if not bools:
             return Shape(None, (bool, bool(x)))
@@ -35,10 +42,6 @@ def split(x: Any, blocks: list[Any], bools: bool = False) -> Shape:
     if isinstance(x, (Value, *REAL_TYPES)):
         blocks.append(operand(x))
         return NUMBER
-    if isinstance(x, (list, tuple)):
-        return Shape(type(x), None, tuple([split(item, blocks, bools) for item in x]))
-    if isinstance(x, dict):
-        return Shape(dict, tuple(x), tuple([split(item, blocks, bools) for item in x.values()]))
     if not isinstance(x, (str, bytes)) and (hasattr(x, "__array__") or isinstance(x, range)):
         blocks.append(as_array(x))
         return Shape(np.ndarray, blocks[-1].shape)
@@ -122,3 +125,15 @@ def rebuild(shape: Shape, items: Iterator[Any]) -> Any:
         return next(items) if part.kind is float else next(items) != 0
 
     return assemble(shape, block)
+
+
+def leaves(shape: Shape) -> list[Shape]:
+    """The numbers and arrays in a shape, in order."""
+    return (
+        [shape] if dimensions(shape) is not None else [leaf for part in shape.parts for leaf in leaves(part)]
+    )
+
+
+def holds_values(blocks: list[Any]) -> bool:
+    """Whether any of the blocks that `split` found is or holds a Value."""
+    return any(type(x) is not float and (isinstance(x, Value) or x.dtype == object) for x in blocks)

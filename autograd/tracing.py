@@ -28,6 +28,8 @@ T = TypeVar("T")
 # True while someone needs the graph of whatever runs, so compiled functions must run as Python.
 recording: ContextVar[bool] = ContextVar("recording", default=False)
 
+MAX_OPERATIONS = 4_000_000  # those of derivatives count too
+
 NO_INVERSE = "~ turns a bool into an integer. Reverse the comparison, or swap the sides of where"
 
 
@@ -45,11 +47,16 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
         variable.reset(token)
 
 
+def is_library(module: object) -> bool:
+    """Whether a module's name is ours, NumPy's or Python's."""
+    package = str(module).partition(".")[0]
+    return package in ("autograd", "numpy") or package in sys.stdlib_module_names
+
+
 def users_line(frame: FrameType) -> str:
     """The file, number and text of the innermost line, from `frame` outwards, that the user wrote."""
     for caller, line in traceback.walk_stack(frame):
-        package = str(caller.f_globals.get("__name__")).partition(".")[0]
-        if package not in ("autograd", "numpy") and package not in sys.stdlib_module_names:
+        if not is_library(caller.f_globals.get("__name__")):
             file = caller.f_code.co_filename
             return f"{file}:{line}: `{linecache.getline(file, line).strip() or caller.f_code.co_name}`"
     return "the function"
@@ -76,6 +83,14 @@ class Trace:
         """Stop the trace, naming the user's line."""
         self.error = TraceError(f"{users_line(sys._getframe())} {deed}, which cannot be compiled. {advice}")
         raise self.error
+
+    def check_size(self, operations: int) -> None:
+        """Refuse a graph that would take minutes and gigabytes to compile."""
+        if operations > MAX_OPERATIONS:
+            raise TraceError(
+                f"the function records {operations:,} operations, and the compiler takes up to "
+                f"{MAX_OPERATIONS:,}. Compile the body of its loop, or run it eagerly"
+            )
 
     def compare(self, op: Op, a: Scalar, b: Scalar) -> Condition:
         """Record a comparison."""

@@ -1,5 +1,6 @@
 """Neural networks made of `autograd` Values."""
 
+from .history import History
 from .layers import MLP, Layer, Neuron, Sequential
 from .losses import (
     binary_cross_entropy,
@@ -9,24 +10,31 @@ from .losses import (
     hinge,
     mse,
 )
+from .metrics import accuracy
 from .module import Module
 from .optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
+from .run import DivergenceError
+from .training import fit
 
 __all__ = [
     "MLP",
     "SGD",
     "Adam",
     "AdamW",
+    "DivergenceError",
+    "History",
     "Layer",
     "Module",
     "Neuron",
     "Optimizer",
     "RMSprop",
     "Sequential",
+    "accuracy",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
     "cross_entropy_with_logits",
+    "fit",
     "hinge",
     "mse",
 ]

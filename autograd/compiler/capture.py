@@ -1,0 +1,59 @@
+"""Stage 1: run a function once on Values, and keep its graph and what that run relied on."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .. import ops
+from ..custom import CustomOp
+from ..graph import nodes
+from ..structure import Shape, flatten, stacked
+from ..tracing import Trace, TraceError
+from ..value import Scalar, Value, apply, record
+from .randomness import Generators
+
+
+@dataclass
+class Capture:
+    """The graph of one run."""
+
+    trace: Trace
+    inputs: list[Value]  # these differ from row to row
+    shared: list[Value]  # these leaves stand for arguments that all rows share
+    results: list[Scalar]
+    shape: Shape  # of the results
+
+    def graph(self, roots: Iterable[Scalar]) -> list[Value]:
+        """The inner nodes behind `roots`, operands first."""
+        found = nodes(roots, since=self.trace.start, leaves=False)
+        self.trace.check_size(len(found))
+        return found
+
+    def checks(self, graph: list[Value]) -> list[Value]:
+        """Conditions that fail where a user's own operation gave NaN, which is how it reports an error."""
+        return [apply(ops.equal, node, node) for node in graph if type(node._op) is CustomOp]
+
+
+def capture(
+    function: Callable[[list[Value], list[Value]], Any],
+    row: Sequence[float],
+    shared: Sequence[float] = (),
+    *,
+    may_branch: bool,
+) -> Capture:
+    """Trace `function(row, shared)`, which gets the numbers as lists of Values."""
+
+    def run() -> Capture:
+        trace = Trace(may_branch)
+        inputs, leaves = [record(ops.identity, x, x, 0.0) for x in row], [Value(x) for x in shared]
+        with trace.watching():
+            results, shape = flatten(function(list(inputs), list(leaves)), bools=True)
+        return Capture(trace, inputs, leaves, results, stacked(shape))
+
+    generators = Generators([function])
+    captured = run()
+    if generators.suspect() and (line := generators.find_draw(run)):
+        raise TraceError(
+            f"{line} draws random numbers, which cannot be compiled. Draw them outside, and pass them in as data"
+        )
+    return captured

@@ -1,0 +1,182 @@
+"""`jit`: a function as machine code, one call at a time."""
+
+import functools
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..structure import NUMBER, Shape, dimensions, holds_values, rebuild, scalars, size, split
+from ..tracing import recording
+from ..transforms import as_value
+from .callbacks import raise_if_interrupted
+from .capture import capture
+from .kernels import RowKernel
+from .paths import Budget, Function, Path, call, check_static, eagerly, numbers_of
+from .program import Lowering
+from .vmap import is_vmapped
+
+Reader = Callable[[np.ndarray], Any]
+
+_PLAIN = frozenset((float, int, np.float64))
+_PATIENCE = 16  # after this many more misses than hits, only one call in this many searches the tree
+
+
+class _Failed(int):
+    """What a path returns in place of results: the number of its guard that failed."""
+
+
+def _reader(shape: Shape, start: int) -> Reader:
+    """A function that takes results of a shape out of memory. It does as little as can be on each call."""
+    stop, extent = start + size(shape), dimensions(shape)
+    if shape.kind is float:
+        return lambda memory: memory.item(start)
+    if shape.kind is bool:
+        return lambda memory: memory.item(start) != 0
+    if extent is not None and len(extent) == 1:
+        return lambda memory: memory[start:stop].copy()
+    if extent is not None:
+        return lambda memory: memory[start:stop].reshape(extent).copy()
+    readers = []
+    for part in shape.parts:
+        readers.append(_reader(part, start))
+        start += size(part)
+    if shape.kind is tuple:
+        return lambda memory: tuple([read(memory) for read in readers])
+    outline = shape._replace(parts=(NUMBER,) * len(readers))
+    return lambda memory: rebuild(outline, (read(memory) for read in readers))
+
+
+def _runner(path: Path, arguments: list[Any]) -> Callable[[Any], Any]:
+    """A function from the blocks of a call's arguments to the path's results, or to `_Failed`."""
+    kernel = RowKernel(path.program)
+    run, guards, callbacks, numbers = kernel.run, path.guards, kernel.machine.callbacks, path.numbers
+    read, captured = _reader(path.shape, kernel.plan.outputs + 1), path.captured
+    order = np.full(len(numbers) + 1, -1)
+    order[path.positions] = range(len(captured))
+    (homes,) = np.nonzero(order[kernel.plan.layout] >= 0)
+    homes, sources = homes + kernel.uniforms, order[kernel.plan.layout[homes]]
+    spare: list[tuple[Any, np.ndarray]] = []  # each call in progress has memory of its own
+    write = _writer(arguments)
+
+    def runner(blocks: Any) -> Any:
+        try:
+            address, memory = own = spare.pop()
+        except IndexError:
+            address, memory = own = kernel.memory(numbers)
+        write(memory, 0, *blocks)
+        if captured:
+            memory[homes] = np.array([value._data for value in captured])[sources]
+        held = run(address)
+        if callbacks:
+            raise_if_interrupted()
+        result = read(memory) if held == guards else _Failed(held)
+        spare.append(own)
+        return result
+
+    return runner
+
+
+def _writer(arguments: list[Any]) -> Callable[..., None]:
+    """A function that puts arguments like these in memory, called as `Struct.pack_into` is."""
+    if not any(isinstance(block, np.ndarray) for block in arguments):
+        return struct.Struct(f"{len(arguments)}d").pack_into
+
+    def write(memory: np.ndarray, start: int, *blocks: Any) -> None:
+        for block in blocks:
+            if type(block) is float:
+                memory[start] = block
+                start += 1
+            else:
+                memory[start : start + block.size] = block.ravel()
+                start += block.size
+
+    return write
+
+
+class _Tree:
+    """A path, and the paths that leave it at each of its guards."""
+
+    def __init__(self, path: Path, arguments: list[Any]) -> None:
+        self.run, self.branches = _runner(path, arguments), path.branches
+        self.others: dict[Any, _Tree] = {}
+
+
+class _Paths:
+    """All the paths of one function."""
+
+    def __init__(self, f: Function) -> None:
+        self.f, self.budget = f, Budget()
+        self.trees: dict[Any, _Tree] = {}  # by the shape of the arguments
+        self.debt = self.calls = 0
+
+    def call(self, shape: Shape, blocks: list[Any], failed: _Failed | None = None) -> Any:
+        """Run the path that these arguments take. `failed` is what the first path said, if it has run."""
+        self.calls += 1
+        if self.debt < _PATIENCE or self.calls % _PATIENCE == 0 or failed is None:
+            result = self._search(shape, blocks, failed)
+            if type(result) is not _Failed:
+                self.debt = max(0, self.debt - 1)
+                return result
+            self.debt = min(self.debt + 1, 2 * _PATIENCE)
+        results, result_shape = eagerly(self.f, shape, scalars(blocks))
+        return rebuild(result_shape, iter(numbers_of(results)))
+
+    def _search(self, shape: Shape, blocks: list[Any], failed: _Failed | None) -> Any:
+        tree = self.trees.get(shape)
+        if tree is None:
+            return self._grow(self.trees, shape, shape, blocks)
+        result = tree.run(blocks) if failed is None else failed
+        while type(result) is _Failed and result < tree.branches:
+            if result not in tree.others:
+                return self._grow(tree.others, result, shape, blocks)
+            tree = tree.others[result]
+            result = tree.run(blocks)
+        return result
+
+    def _grow(self, trees: dict[Any, _Tree], key: Any, shape: Shape, blocks: list[Any]) -> Any:
+        if not self.budget:
+            return _Failed()
+        f, row = self.f, numbers_of(scalars(blocks))
+        path = Path(Lowering(capture(lambda xs, _: call(f, shape, xs), row, may_branch=True)), exact=True)
+        self.budget.spend(len(path.program.code))
+        return trees.setdefault(key, _Tree(path, blocks)).run(blocks)
+
+
+def jit(f: Function) -> Function:
+    """f as machine code, which gives eager's answer on every call, whatever f's branches.
+
+    Numbers reach f as Values; strings, bools and None select a version. Values that f captures are
+    read on every call, and all else that it captures is fixed when it is traced.
+
+    >>> jit(lambda x: x * x if x > 0 else -3 * x)(-1.0)
+    3.0
+    """
+    if not callable(f):
+        raise TypeError(f"jit takes a function, got {type(f).__name__}")
+    if is_vmapped(f):
+        return f
+    paths = _Paths(f)
+    shortcuts: dict[int, tuple[Shape, Callable[[Any], Any]]] = {}  # for calls with only plain numbers
+    is_plain, is_recording = _PLAIN.issuperset, recording.get
+
+    @functools.wraps(f, updated=())
+    def compiled(*args: Any, **kwargs: Any) -> Any:
+        plain = not kwargs and is_plain(map(type, args))
+        if plain and len(args) in shortcuts and not is_recording():
+            shape, run = shortcuts[len(args)]
+            result = run(args)
+            return paths.call(shape, list(map(float, args)), result) if type(result) is _Failed else result
+        blocks: list[Any] = []
+        shape = split((args, kwargs), blocks)
+        if is_recording() or holds_values(blocks):
+            results, result_shape = eagerly(f, shape, scalars(blocks))
+            return rebuild(result_shape, map(as_value, results))
+        check_static(shape)
+        result = paths.call(shape, blocks)
+        if plain and shape in paths.trees:
+            shortcuts[len(args)] = shape, paths.trees[shape].run
+        return result
+
+    return compiled

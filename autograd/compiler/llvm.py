@@ -1,0 +1,369 @@
+"""Writes LLVM assembly as text. Python's operators on a `Register` append instructions."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+BITS = {"double": 64, "float": 32, "i64": 64, "i32": 32, "i1": 1, "ptr": 64}
+_SUFFIX = {"double": "f64", "float": "f32"}
+
+# LLVM takes ten times as long over a line if it optimises. Past this many, only loops are worth it.
+OPTIMISED_LINES = 12_000
+
+
+class Target(NamedTuple):
+    """A processor to generate code for."""
+
+    triple: str
+    cpu: str
+    features: str
+    vector_bits: int
+    registers: int
+
+
+def type_name(kind: str, lanes: int = 1) -> str:
+    """LLVM's name for a scalar or vector type."""
+    return kind if lanes == 1 else f"<{lanes} x {kind}>"
+
+
+def _arithmetic(real: str, whole: str, swap: bool = False) -> Callable[[Register, Any], Register]:
+    def operator(self: Register, other: Any) -> Register:
+        a, b = (self.like(other), self) if swap else (self, self.like(other))
+        op = real if self.kind in _SUFFIX else whole
+        return self.code.assign("i1" if "cmp" in op else self.kind, self.lanes, f"{op} {a}, {b.name}")
+
+    return operator
+
+
+class Register:
+    """A scalar or a vector in generated code."""
+
+    __slots__ = ("code", "kind", "lanes", "name", "number")
+
+    def __init__(self, code: Function, kind: str, lanes: int, name: str, number: float | None = None) -> None:
+        self.code, self.kind, self.lanes, self.name = code, kind, lanes, name
+        self.number = number  # what every lane holds, if that is known
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}" if self.lanes == 1 else f"<{self.lanes} x {self.kind}> {self.name}"
+
+    __add__ = __radd__ = _arithmetic("fadd", "add")
+    __mul__ = __rmul__ = _arithmetic("fmul", "mul")
+    __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", swap=True)
+    __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", swap=True)
+    __and__, __or__ = _arithmetic("", "and"), _arithmetic("", "or")
+    __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "lshr")
+    __lt__, __gt__ = _arithmetic("fcmp olt", "icmp slt"), _arithmetic("fcmp ogt", "icmp sgt")
+    __le__, __ge__ = _arithmetic("fcmp ole", "icmp sle"), _arithmetic("fcmp oge", "icmp sge")
+    __eq__ = _arithmetic("fcmp oeq", "icmp eq")  # type: ignore[assignment]
+    __ne__ = _arithmetic("fcmp une", "icmp ne")  # type: ignore[assignment]
+
+    def __neg__(self) -> Register:
+        return self.code.assign(self.kind, self.lanes, f"fneg {self}")
+
+    def __abs__(self) -> Register:
+        return self.intrinsic("fabs")
+
+    def like(self, x: Register | float) -> Register:
+        """A Python number as a constant of this register's type."""
+        return x if isinstance(x, Register) else self.code.constant(x, self.kind, self.lanes)
+
+    def where(self, a: Any, b: Any) -> Register:
+        """a in the lanes where this condition holds, else b. One of them may be a Python number."""
+        model = a if isinstance(a, Register) else b
+        return self.code.assign(model.kind, model.lanes, f"select {self}, {model.like(a)}, {model.like(b)}")
+
+    def intrinsic(self, name: str, *others: Any) -> Register:
+        """One of LLVM's own functions, on operands of this type."""
+        operands = [self, *map(self.like, others)]
+        return self.code.call(f"llvm.{name}.{self.suffix}", *operands, kind=self.kind, lanes=self.lanes)
+
+    def fma(self, factor: Any, term: Any) -> Register:
+        """self * factor + term, in one instruction where the processor has it."""
+        return self.intrinsic("fmuladd", factor, term)
+
+    def cast(self, op: str, kind: str) -> Register:
+        """Convert each lane with the LLVM instruction `op`."""
+        return self.code.assign(kind, self.lanes, f"{op} {self} to {type_name(kind, self.lanes)}")
+
+    def to(self, kind: str) -> Register:
+        """Convert between float and double."""
+        return self if kind == self.kind else self.cast("fpext" if kind == "double" else "fptrunc", kind)
+
+    def shuffle(self, other: Register, picks: Sequence[int]) -> Register:
+        """Lanes picked from this vector and the other, numbered across both."""
+        indices = ", ".join(f"i32 {pick}" for pick in picks)
+        return self.code.assign(
+            self.kind, len(picks), f"shufflevector {self}, {other}, <{len(picks)} x i32> <{indices}>"
+        )
+
+    def splat(self, lanes: int) -> Register:
+        """This scalar in every lane."""
+        if lanes == 1:
+            return self
+        first = self.code.constant(0, self.kind, lanes).with_lane(0, self)
+        return first.shuffle(first, [0] * lanes)
+
+    def lane(self, index: int) -> Register:
+        """One lane, as a scalar."""
+        return (
+            self if self.lanes == 1 else self.code.assign(self.kind, 1, f"extractelement {self}, i32 {index}")
+        )
+
+    def with_lane(self, index: int, scalar: Register) -> Register:
+        """This vector with one lane replaced."""
+        if self.lanes == 1:
+            return scalar
+        return self.code.assign(self.kind, self.lanes, f"insertelement {self}, {scalar}, i32 {index}")
+
+    def sum(self) -> Register:
+        """The sum of the lanes."""
+        half = self.lanes // 2
+        if half <= 1:
+            return self.lane(0) + self.lane(1) if half else self
+        return (self.shuffle(self, range(half)) + self.shuffle(self, range(half, 2 * half))).sum()
+
+    @property
+    def suffix(self) -> str:
+        """The type as the names of intrinsics spell it."""
+        return (f"v{self.lanes}" if self.lanes > 1 else "") + _SUFFIX.get(self.kind, self.kind)
+
+
+Index = Register | int
+
+
+class Pointer:
+    """The address of a number of some kind. Adding to it steps by whole numbers."""
+
+    __slots__ = ("code", "kind", "name")
+
+    def __init__(self, code: Function, kind: str, name: str) -> None:
+        self.code, self.kind, self.name = code, kind, name
+
+    def __str__(self) -> str:
+        return f"ptr {self.name}"
+
+    def __add__(self, offset: Index) -> Pointer:
+        if isinstance(offset, int) and offset == 0:
+            return self
+        step = offset if isinstance(offset, Register) else f"i64 {offset}"
+        return Pointer(
+            self.code,
+            self.kind,
+            self.code.assign("ptr", 1, f"getelementptr {self.kind}, {self}, {step}").name,
+        )
+
+    def load(self, lanes: int = 1, used: int | None = None) -> Register:
+        """Read a vector. With `used`, only that many numbers are read, and the other lanes are 0."""
+        align = BITS[self.kind] // 8
+        if used is None or used == lanes:
+            return self.code.assign(
+                self.kind, lanes, f"load {type_name(self.kind, lanes)}, {self}, align {align}"
+            )
+        zero = self.code.constant(0, self.kind, lanes)
+        if used == 1:
+            return zero.with_lane(0, self.load())
+        operands = self, f"i32 {align}", _mask(lanes, used), zero
+        return self.code.call(f"llvm.masked.load.{zero.suffix}.p0", *operands, kind=self.kind, lanes=lanes)
+
+    def store(self, x: Register, used: int | None = None) -> None:
+        """Write a vector, or only its first `used` lanes."""
+        align = BITS[self.kind] // 8
+        if used is None or used == x.lanes:
+            self.code.lines.append(f"store {x}, {self}, align {align}")
+        elif used & (used - 1) == 0:
+            self.store(x.lane(0) if used == 1 else x.shuffle(x, range(used)))
+        else:
+            self.code.call(f"llvm.masked.store.{x.suffix}.p0", x, self, f"i32 {align}", _mask(x.lanes, used))
+
+    def is_given(self) -> Register:
+        """Whether this is not the null pointer."""
+        return self.code.assign("i1", 1, f"icmp ne {self}, null")
+
+    def follow(self, kind: str) -> Pointer:
+        """The pointer that is stored here."""
+        return Pointer(self.code, kind, self.code.assign("ptr", 1, f"load ptr, {self}").name)
+
+
+def _mask(lanes: int, used: int) -> str:
+    return f"<{lanes} x i1> <{', '.join(f'i1 {int(lane < used)}' for lane in range(lanes))}>"
+
+
+def _phi(a: Register, from_a: str, b: Register, from_b: str) -> str:
+    return f"phi {type_name(a.kind, a.lanes)} [{a.name}, %{from_a}], [{b.name}, %{from_b}]"
+
+
+class Function:
+    """A function being written. Each of `parameters` is a kind, with a leading * for a pointer."""
+
+    def __init__(self, module: Module, *parameters: str) -> None:
+        self.module = module
+        self.lines: list[str] = []
+        self.block, self.count, self.loops = "entry", 0, False
+        self.arguments: list[Any] = [
+            Pointer(self, kind[1:], f"%a{k}") if kind[0] == "*" else Register(self, kind, 1, f"%a{k}")
+            for k, kind in enumerate(parameters)
+        ]
+
+    def assign(self, kind: str, lanes: int, instruction: str) -> Register:
+        """Append an instruction that has a result."""
+        self.count += 1
+        name = f"%v{self.count}"
+        self.lines.append(f"{name} = {instruction}")
+        return Register(self, kind, lanes, name)
+
+    def constant(self, number: float, kind: str, lanes: int = 1) -> Register:
+        """The number in every lane."""
+        if kind == "float":
+            with np.errstate(all="ignore"):
+                number = float(np.float32(number))
+        text = f"0x{struct.pack('>d', number).hex()}" if kind in _SUFFIX else str(int(number))
+        return Register(self, kind, lanes, text if lanes == 1 else f"splat ({kind} {text})", number)
+
+    def call(self, name: str, *operands: Any, kind: str = "void", lanes: int = 1) -> Any:
+        """Call a function of this module, of LLVM or of the C library."""
+        result, texts = type_name(kind, lanes), list(map(str, operands))
+        if name not in self.module.names:
+            types = (x[: x.index(">") + 1] if x[0] == "<" else x.split()[0] for x in texts)
+            self.module.names.add(name)
+            self.module.parts.append(f"declare {result} @{name}({', '.join(types)})")
+        text = f"call {result} @{name}({', '.join(texts)})"
+        return self.lines.append(text) if kind == "void" else self.assign(kind, lanes, text)
+
+    def call_address(self, address: int, operand: Any) -> None:
+        """Call back into Python, through a function that ctypes made."""
+        self.lines.append(f"call void inttoptr (i64 {address} to ptr)({operand})")
+
+    def stack(self, kind: str, count: int) -> Pointer:
+        """Room for some numbers until the function returns. Not for use inside a loop."""
+        return Pointer(self, kind, self.assign("ptr", 1, f"alloca {kind}, i32 {count}").name)
+
+    def lookup(self, table: Sequence[int], index: Index) -> Index:
+        """table[index], by arithmetic if the entries are evenly spaced."""
+        if isinstance(index, int):
+            return table[index]
+        if (gap := spacing(table)) is not None:
+            return index * gap + table[0] if gap else table[0]
+        name = f"@table{len(self.module.parts)}"
+        entries = ", ".join(f"i32 {entry}" for entry in table)
+        self.module.parts.append(f"{name} = private constant [{len(table)} x i32] [{entries}]")
+        return (Pointer(self, "i32", name) + index).load().cast("sext", "i64")
+
+    def _label(self) -> str:
+        self.count += 1
+        return f"b{self.count}"
+
+    def _enter(self, label: str, jump: str) -> None:
+        self.lines += [jump, f"{label}:"]
+        self.block = label
+
+    @contextmanager
+    def when(self, condition: Register, state: list[Register] | None = None) -> Iterator[None]:
+        """Run the block only if the condition holds. It may replace registers in `state`."""
+        before, then, after, initial = self.block, self._label(), self._label(), list(state or ())
+        self._enter(then, f"br {condition}, label %{then}, label %{after}")
+        yield
+        last = self.block
+        self._enter(after, f"br label %{after}")
+        if state:
+            state[:] = [
+                self.assign(old.kind, old.lanes, _phi(old, before, new, last))
+                for old, new in zip(initial, state, strict=True)
+            ]
+
+    @contextmanager
+    def repeat(self, state: list[Register], again: Callable[[], Register]) -> Iterator[None]:
+        """Run the block, then again while `again()`. What it leaves in `state` starts the next round."""
+        before, head, after = self.block, self._label(), self._label()
+        self.loops = True
+        self._enter(head, f"br label %{head}")
+        initial, phis = list(state), self.lines
+        state[:] = carried = [Register(self, x.kind, x.lanes, f"%{head}.{k}") for k, x in enumerate(state)]
+        self.lines = []
+        yield
+        jump, last = f"br {again()}, label %{head}, label %{after}", self.block
+        for phi, first, later in zip(carried, initial, state, strict=True):
+            phis.append(f"{phi.name} = {_phi(first, before, later, last)}")
+        self.lines = phis + self.lines
+        self._enter(after, jump)
+
+    def loop(
+        self, start: Index, stop: Index, step: int = 1, carry: list[Register] | None = None
+    ) -> Iterator[Any]:
+        """`for i in code.loop(...)` writes its body once, inside a loop. `carry` is as `repeat`'s state."""
+        carry = [] if carry is None else carry
+        if isinstance(start, int) and isinstance(stop, int):
+            if len(range(start, stop, step)) <= 1:
+                yield from range(start, stop, step)
+            else:
+                yield from self._count(self.constant(start, "i64"), stop, step, carry)
+        else:
+            first = start if isinstance(start, Register) else self.constant(start, "i64")
+            with self.when(first < stop, carry):
+                yield from self._count(first, stop, step, carry)
+
+    def _count(self, first: Register, stop: Index, step: int, carry: list[Register]) -> Iterator[Register]:
+        state = [first, *carry]
+        with self.repeat(state, lambda: state[0] < stop):
+            carry[:] = state[1:]
+            yield state[0]
+            state[:] = [state[0] + step, *carry]
+
+    def blocks(
+        self, length: int, size: int, carry: list[Register] | None = None
+    ) -> Iterator[tuple[Any, int]]:
+        """Loop over blocks of `size` and then the shorter rest, giving the start and size of each."""
+        whole = length - length % size
+        for start in self.loop(0, whole, size, carry):
+            yield start, size
+        if whole < length:
+            yield whole, length - whole
+
+    def finish(self, name: str | None = None, result: Register | None = None) -> str:
+        """Add the function to its module. One without a name is private, and shared with its twins."""
+        module = self.module
+        kind = type_name(result.kind, result.lanes) if result else "void"
+        body = "\n".join([*self.lines, f"ret {result or 'void'}"])
+        signature = f"({', '.join(map(str, self.arguments))})"
+        key = name or signature + body
+        if key not in module.defined:
+            module.defined[key] = name or f"step{len(module.defined)}"
+            module.names.add(module.defined[key])
+            module.lines += len(self.lines)
+            hasty = module.lines > OPTIMISED_LINES * (3 if self.loops else 1)
+            head = f"define {'' if name else 'internal '}{kind} @{module.defined[key]}{signature}"
+            module.parts.append(
+                f"{head} nounwind {'noinline optnone ' if hasty else ''}{{\nentry:\n{body}\n}}"
+            )
+        return module.defined[key]
+
+
+class Module:
+    """Functions that are compiled together."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.parts: list[str] = []
+        self.defined: dict[str, str] = {}
+        self.names: set[str] = set()
+        self.lines = 0
+        self.callbacks: dict[Any, Any] = {}  # Python functions that the code calls, and so must outlive it
+
+    def lanes(self, kind: str, length: int | None = None) -> int:
+        """The lanes of the widest vector, or of the narrowest that holds `length` numbers."""
+        widest = self.target.vector_bits // BITS[kind]
+        return widest if length is None else min(widest, 1 << (length - 1).bit_length())
+
+    def __str__(self) -> str:
+        return "\n".join(self.parts)
+
+
+def spacing(numbers: Sequence[int]) -> int | None:
+    """The gap between the numbers, if it is the same throughout."""
+    gap = numbers[1] - numbers[0] if len(numbers) > 1 else 0
+    return gap if all(x == numbers[0] + gap * k for k, x in enumerate(numbers)) else None

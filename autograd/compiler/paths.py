@@ -1,0 +1,112 @@
+"""What `jit` and `vmap` share: one compiled path for each way through a function's branches.
+
+A path's first output says how many of its guards held. If not all did, that number leads to the path
+that agrees up to the failed guard, so the paths of a function form a tree.
+"""
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import ops
+from ..structure import Shape, flatten, rebuild, stacked
+from ..tracing import MAX_OPERATIONS, recording, setting
+from ..transforms import as_value
+from ..value import Scalar, Value, apply, number, operands_of
+from .program import Lowering
+
+MAX_PATHS = 32  # for one function, over all shapes of arguments
+
+Function = Callable[..., Any]
+
+
+class Budget:
+    """Bounds the time and memory that one function's paths take."""
+
+    def __init__(self) -> None:
+        self.paths = self.instructions = 0
+
+    def __bool__(self) -> bool:
+        return self.paths < MAX_PATHS and self.instructions < MAX_OPERATIONS
+
+    def spend(self, instructions: int) -> None:
+        """Count one more path."""
+        self.paths += 1
+        self.instructions += instructions
+
+
+class Path:
+    """One trace, lowered. Unless `exact`, only what decides a guard must have eager's very bits."""
+
+    def __init__(self, lowering: Lowering, exact: bool) -> None:
+        captured = lowering.captured
+        guards, self.shape = captured.trace.guards, captured.shape
+        graph = captured.graph([*guards, *captured.results])
+        checks = captured.checks(graph)
+        self.branches = len(guards)  # a failure beyond these is for eager code to explain
+        self.guards = len(guards) + len(checks)
+        counting = _count_leading([*guards, *checks])
+        lowering.lower(graph + checks + counting, None if exact else _deciding(guards))
+        self.program = lowering.program([counting[-1] if counting else 0.0, *captured.results])
+        self.numbers = lowering.numbers()
+        own = list(enumerate(list(lowering.uniforms)[len(captured.shared) :], len(captured.shared)))
+        self.positions = [k for k, x in own if isinstance(x, Value)]
+        self.captured = [x for _, x in own if isinstance(x, Value)]
+
+    def uniforms(self, shared: Sequence[float] = ()) -> list[float]:
+        """The uniforms for a call: its shared arguments, and what the captured Values hold now."""
+        numbers = [*shared, *self.numbers[len(shared) :]]
+        for position, value in zip(self.positions, self.captured, strict=True):
+            numbers[position] = value._data
+        return numbers
+
+
+def _count_leading(conditions: list[Value]) -> list[Value]:
+    """Nodes of which the last counts the conditions that hold before any fails."""
+    made = conditions[:1] * 2
+    for condition in conditions[1:]:
+        holding = apply(ops.both, made[-2], condition)
+        made += holding, made[-1] + holding
+    return made
+
+
+def _deciding(guards: list[Value]) -> set[Value]:
+    """The nodes behind the guards, as far back as a `dot`, whose rounding differs from eager's anyway."""
+    found, pending = set(guards), list(guards)
+    while pending:
+        for x in operands_of(pending.pop()):
+            if type(x) is Value and x not in found and x._op is not ops.dot:
+                found.add(x)
+                pending.append(x)
+    return found
+
+
+def call(f: Function, shape: Shape, items: Sequence[Scalar]) -> Any:
+    """Call f with the items as its arguments, which `shape` splits into (args, kwargs)."""
+    args, kwargs = rebuild(shape, iter(items))
+    return f(*args, **kwargs)
+
+
+def eagerly(f: Function, shape: Shape, items: Sequence[Scalar]) -> tuple[list[Scalar], Shape]:
+    """Run f in Python, on Values as a trace does, and give its results with their shape."""
+    with setting(recording, True):
+        results, result_shape = flatten(call(f, shape, list(map(as_value, items))), bools=True)
+    return results, stacked(result_shape)
+
+
+def numbers_of(results: list[Scalar]) -> list[float]:
+    """The results without their graph."""
+    return list(map(number, results))
+
+
+def check_static(shape: Shape) -> None:
+    """Refuse an argument that could change inside, unseen, between two calls."""
+    if shape.kind is None:
+        thing = shape.detail[1]  # type: ignore[index]
+        if not (thing is None or isinstance(thing, (str, bytes, bool, enum.Enum)) or callable(thing)):
+            raise TypeError(
+                "a compiled function takes numbers, arrays, lists, tuples and dicts of them, strings, "
+                f"bools, None, functions and modules; got {type(thing).__name__}"
+            )
+    for part in shape.parts:
+        check_static(part)

@@ -1,0 +1,193 @@
+"""Stage 2: a graph of Values becomes a `Program`, a list of the instructions that a processor has.
+
+The table's formulas run on symbols to give those instructions. An operand of 0 or more is the result
+of that instruction, which differs from row to row. An operand `~k` is *uniform* k, the same for all
+rows: a weight, another captured Value, or a constant.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from .. import ops
+from ..custom import CustomOp
+from ..floats import Functions
+from ..graph import is_older
+from ..value import Scalar, Value, operands_of
+from .capture import Capture
+
+Instruction = tuple[Any, ...]  # a name (or a CustomOp), then the operands
+
+SHORT = 8  # fewer like operations than this are written out, rather than looped over
+TESTS = frozenset(("lt", "le", "eq", "ne", "and", "or"))
+
+
+class Program(NamedTuple):
+    """What to compute for one row. It holds no Value, so equal programs can share machine code."""
+
+    code: tuple[Instruction, ...]  # the inputs come first
+    inputs: int
+    uniforms: int
+    constants: tuple[tuple[int, str], ...]  # the uniforms that never change, as float.hex() gives them
+    outputs: tuple[int, ...]
+    # For training: the gradient of each weight and "dense" instruction, and where their code starts.
+    gradients: tuple[tuple[int, int], ...] = ()
+    backward: int | None = None
+
+    def __str__(self) -> str:
+        constants = {operand: str(float.fromhex(text)) for operand, text in self.constants}
+
+        def name(operand: int) -> str:
+            return f"v{operand}" if operand >= 0 else constants.get(operand, f"u{~operand}")
+
+        lines = [
+            " ".join([f"v{index} =", getattr(op, "name", op), *map(name, operands)])
+            for index, (op, *operands) in enumerate(self.code)
+        ]
+        return "\n".join([*lines, f"return {' '.join(map(name, self.outputs))}"])
+
+
+def weights_of(node: Value) -> range | None:
+    """For a `dot` of uniforms with computed values, the positions of the uniforms among its operands."""
+    if node._op is not ops.dot:
+        return None
+    left, right = (Value not in set(map(type, side)) for side in (node._a, node._b))
+    return None if left == right else range(len(node._a)) if left else range(len(node._a), 2 * len(node._a))
+
+
+def _emitter(name: str, swap: bool = False) -> Callable[[Symbol, Any], Any]:
+    return lambda self, other: self.lowering.emit(name, *((other, self) if swap else (self, other)))
+
+
+class Symbol:
+    """An operand, for formulas to compute with."""
+
+    __slots__ = ("lowering", "operand")
+
+    def __init__(self, lowering: Lowering, operand: int) -> None:
+        self.lowering, self.operand = lowering, operand
+
+    __add__, __radd__ = _emitter("add"), _emitter("add", swap=True)
+    __sub__, __rsub__ = _emitter("sub"), _emitter("sub", swap=True)
+    __mul__, __rmul__ = _emitter("mul"), _emitter("mul", swap=True)
+    __truediv__, __rtruediv__ = _emitter("div"), _emitter("div", swap=True)
+    __lt__, __gt__ = _emitter("lt"), _emitter("lt", swap=True)
+    __le__, __ge__ = _emitter("le"), _emitter("le", swap=True)
+    __eq__ = _emitter("eq")  # type: ignore[assignment]
+
+    def __ne__(self, other: Any) -> Any:
+        is_test = self.operand >= 0 and self.lowering.code[self.operand][0] in TESTS
+        return (
+            self
+            if is_test and type(other) is not Symbol and other == 0
+            else self.lowering.emit("ne", self, other)
+        )
+
+    def __neg__(self) -> Any:
+        return self.lowering.emit("neg", self)
+
+    def __and__(self, other: Any) -> Any:
+        return self.lowering.emit("and", self, other) if type(other) is Symbol else other and self
+
+    def __or__(self, other: Any) -> Any:
+        return self.lowering.emit("or", self, other) if type(other) is Symbol else other or self
+
+    __rand__, __ror__ = __and__, __or__
+
+
+class Lowering:
+    """Builds a Program from the nodes of a capture."""
+
+    def __init__(self, captured: Capture) -> None:
+        self.captured = captured
+        self.code: list[Instruction] = [("input",)] * len(captured.inputs)
+        self.known: dict[Instruction, int] = {}
+        self.uniforms: dict[Value | str, int] = {leaf: ~k for k, leaf in enumerate(captured.shared)}
+        self.results: dict[Any, Any] = {node: Symbol(self, k) for k, node in enumerate(captured.inputs)}
+
+    def lower(self, graph: list[Value], exact: Container[Value] | None = ()) -> None:
+        """Add instructions for the nodes. Those in `exact` (None: all) call the same C library as eager."""
+        quick = Functions(lambda name: partial(self.emit, name), self._where)
+        library = Functions(lambda name: partial(self.emit, f"{name}.exact"), self._where)
+        results, start = self.results, self.captured.trace.start
+        for node in graph:
+            if node in results:
+                continue
+            op = node._op
+            if is_older(node, start):
+                results[node] = Symbol(self, self.uniform(node))
+            elif weights := weights_of(node):
+                results[node] = self._dense(node, weights)
+            else:
+                xs = list(map(self.symbol, operands_of(node)))
+                if type(op) is CustomOp:
+                    results[node] = self.emit(op, *xs)
+                elif Symbol not in map(type, xs):
+                    results[node] = node._data
+                elif op in (ops.dot, ops.total, ops.argmax):
+                    results[node] = self._reduction(op, xs)
+                else:
+                    result = (library if exact is None or node in exact else quick).evaluate(op, xs)
+                    results[node] = result if type(result) is Symbol else float(result)
+
+    def program(
+        self,
+        outputs: Iterable[Scalar],
+        gradients: Iterable[tuple[Value, Scalar]] = (),
+        backward: int | None = None,
+    ) -> Program:
+        """The program so far."""
+        results = tuple(self._per_row(self.symbol(x)) for x in outputs)
+        pairs = tuple((self._operand(self.symbol(x)), self._per_row(self.symbol(g))) for x, g in gradients)
+        constants = tuple((operand, text) for text, operand in self.uniforms.items() if type(text) is str)
+        inputs = len(self.captured.inputs)
+        return Program(tuple(self.code), inputs, len(self.uniforms), constants, results, pairs, backward)
+
+    def numbers(self) -> list[float]:
+        """What each uniform holds now."""
+        return [float.fromhex(x) if type(x) is str else x._data for x in self.uniforms]  # type: ignore[union-attr]
+
+    def uniform(self, x: Scalar) -> int:
+        """The operand for a captured Value or a constant."""
+        return self.uniforms.setdefault(x if isinstance(x, Value) else float(x).hex(), ~len(self.uniforms))
+
+    def symbol(self, x: Scalar) -> Any:
+        """What stands for a Value in formulas: a Symbol, or a float if it is constant."""
+        if type(x) is Value:
+            return self.results[x]
+        return x if type(x) is float else Symbol(self, self.uniform(x))
+
+    def emit(self, op: Any, *xs: Any) -> Symbol:
+        """Add an instruction, unless the same one is there already."""
+        instruction = (op, *[x.operand if type(x) is Symbol else self.uniform(x) for x in xs])
+        index = self.known.setdefault(instruction, len(self.code))
+        if index == len(self.code):
+            self.code.append(instruction)
+        return Symbol(self, index)
+
+    def _operand(self, x: Any) -> int:
+        return x.operand if type(x) is Symbol else self.uniform(x)
+
+    def _per_row(self, x: Any) -> int:
+        operand = self._operand(x)
+        return operand if operand >= 0 else self.emit("copy", x).operand
+
+    def _where(self, condition: Any, a: Any, b: Any) -> Any:
+        return self.emit("where", condition, a, b) if type(condition) is Symbol else a if condition else b
+
+    def _dense(self, node: Value, weights: range) -> Symbol:
+        uniforms, inputs = (node._b, node._a) if weights.start else (node._a, node._b)
+        rows = [self._per_row(self.symbol(x)) for x in inputs]
+        self.code.append(("dense", *map(self.uniform, uniforms), *rows))
+        return Symbol(self, len(self.code) - 1)
+
+    def _reduction(self, op: ops.Op, xs: list[Any]) -> Any:
+        if op is ops.dot:
+            xs = [x * y for x, y in zip(xs[: len(xs) // 2], xs[len(xs) // 2 :], strict=True)]
+        if op is not ops.argmax and len(xs) < SHORT:
+            return reduce(lambda a, b: a + b, xs, 0.0)
+        return self.emit(
+            "argmax" if op is ops.argmax else "total", *[Symbol(self, self._per_row(x)) for x in xs]
+        )

@@ -1,0 +1,38 @@
+"""Runs machine code on several cores."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def allowed() -> int:
+    """How many threads this process may use, going by its CPU affinity and OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return max(1, min(cores, int(limit))) if limit.isdigit() else cores
+
+
+def run(work: Callable[[int], None], threads: int, abandon: Callable[[], None]) -> None:
+    """Call `work(0)` to `work(threads - 1)` side by side, and `abandon()` if interrupted.
+
+    The threads end with the call, so a fork never inherits a pool that has lost its workers.
+    """
+    if threads == 1:
+        return work(0)
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            list(pool.map(work, range(threads)))
+        except BaseException:
+            abandon()
+            raise
+
+
+def drain(jobs: list[T]) -> Iterator[T]:
+    """Take jobs from the end of a list that other threads take from too."""
+    with contextlib.suppress(IndexError):
+        while True:
+            yield jobs.pop()

@@ -1,0 +1,128 @@
+"""The two ways to run batches of training: by walking the graph in Python, and in machine code.
+
+Both take the weights and the optimiser's memory as a `State` and return the next, so `fit` can stop
+at any moment with a completed step, and can go back and run a stretch again.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from autograd import Value
+from autograd.compiler import Outcome, State, Trainer
+from autograd.tracing import TraceError, recording, setting
+from autograd.transforms import as_value
+from autograd.value import Scalar, number
+
+from .data import Data
+from .losses import Loss, default_loss, items
+from .metrics import CORRECTNESS
+from .module import Module
+from .optimizers import Optimizer
+
+
+@dataclass
+class Objective:
+    """One row's loss, and 1 or 0 for whether it is classified correctly."""
+
+    model: Module
+    loss: Loss | None  # None until the first output says which suits it
+
+    def __call__(self, x: list[Value], y: list[Value]) -> tuple[Scalar, Scalar]:
+        output, target = self.model(x), y[0] if len(y) == 1 else y
+        self.loss = self.loss or default_loss(output)
+        loss, *others = items(self.loss(output, target))
+        if others:
+            raise ValueError(f"a loss must return one number for a row, got {1 + len(others)}")
+        return loss, CORRECTNESS[self.loss](output, target) if self.classifies else 0.0
+
+    @property
+    def classifies(self) -> bool:
+        """Whether accuracy applies."""
+        return any(self.loss is known for known in CORRECTNESS)
+
+
+def state_of(optimizer: Optimizer) -> State:
+    """What the weights and the optimiser hold now."""
+    return State(
+        np.array([weight._data for weight in optimizer.params]), dict(optimizer.state), optimizer.steps
+    )
+
+
+def restore(optimizer: Optimizer, state: State) -> None:
+    """Put a state into the weights and the optimiser."""
+    for weight, data in zip(optimizer.params, state.weights.tolist(), strict=True):
+        weight._data = data
+    optimizer.state, optimizer.steps = dict(state.memory), state.steps
+
+
+def is_finite(state: State) -> bool:
+    """Whether training can go on from a state."""
+    return all(np.isfinite(array).all() for array in (state.weights, *state.memory.values()))
+
+
+@dataclass
+class Eager:
+    """Runs one batch at a time, the way one would by hand."""
+
+    objective: Objective
+    optimizer: Optimizer
+    data: Data
+
+    def advance(
+        self, state: State, order: np.ndarray, batches: np.ndarray, suspects: Iterable[int] = ()
+    ) -> Outcome:
+        """Run a batch. Trying the `suspects` first finds a bad row of a long batch sooner."""
+        ((start, size, validating),) = batches.tolist()
+        restore(self.optimizer, state)
+        for row in dict.fromkeys(suspects):
+            if not math.isfinite(number(self.evaluate(row, validating)[0])):
+                return Outcome(state, np.full((1, 2), math.nan), [row])
+        self.objective.model.zero_grad()
+        self.optimizer.zero_grad()
+        sums = np.zeros((1, 2))
+        for row in order[start : start + size].tolist():
+            loss, score = self.evaluate(row, validating)
+            if not math.isfinite(number(loss)):
+                return Outcome(state, np.full((1, 2), number(loss)), [row])
+            sums += number(loss), number(score)
+            if not validating:
+                as_value(loss * (1 / size)).backward()
+        if not validating:
+            self.optimizer.step()
+        return Outcome(state_of(self.optimizer), sums, [])
+
+    def evaluate(self, row: int, validating: bool = False) -> tuple[Scalar, Scalar]:
+        """One row's weighted loss and score."""
+        X, y, weights = self.data.sources[validating]
+        try:
+            with setting(recording, True):
+                loss, score = self.objective([*map(Value, X[row].tolist())], [*map(Value, y[row].tolist())])
+        except ValueError as error:
+            if type(error) is not ValueError:
+                raise
+            separate = validating and X is not self.data.sources[0].X
+            raise ValueError(f"{'validation ' * separate}row {row}: {error}") from error
+        weight = 1.0 if weights is None else float(weights[row])
+        return loss * weight, score * weight
+
+    def compiled(self, batch_size: int, previous: Trainer | None) -> Trainer:
+        """The same training in machine code, or a `TraceError` that says why there is none."""
+        optimizer, first = self.optimizer, int(self.data.training[0])
+        if getattr(optimizer.step, "__func__", None) is not Optimizer.step:
+            raise TraceError(f"{type(optimizer).__name__} has its own step(). Write rule() instead")
+        try:
+            return Trainer(
+                self.objective,
+                optimizer.rule,
+                optimizer.params,
+                self.data.sources,
+                first,
+                batch_size,
+                previous,
+            )
+        except ValueError:
+            self.evaluate(first)  # the same error, with the row's number
+            raise

@@ -1,0 +1,72 @@
+"""Accuracy: of one row as `fit` goes, and of a model on a table."""
+
+from typing import Any
+
+import numpy as np
+
+from autograd import Value, mean, ops
+from autograd.functions import pick
+from autograd.reductions import argmax
+
+from . import losses
+from .data import examples
+from .losses import Loss, items, source
+from .module import Module
+
+
+def _before(op: ops.Op, output: Any) -> list[Any] | None:
+    """What `op` made each output from, if it made them all."""
+    sources = [source(op, y) for y in items(output)]
+    return None if any(x is None for x in sources) else sources
+
+
+def _same_side(output: Any, target: Any, threshold: float, boundary: float = 0.5) -> Any:
+    pairs = zip(items(output), items(target), strict=True)
+    return mean(pick((y > threshold) == (t > boundary), 1.0, 0.0) for y, t in pairs)
+
+
+def _same_class(output: Any, target: Any) -> Any:
+    targets = items(target)
+    scores = _before(ops.probability, output) or items(output)  # the same order, without the exponentials
+    return pick(argmax(scores) == (argmax(targets) if len(targets) > 1 else targets[0]), 1.0, 0.0)
+
+
+# For each loss that classifies: 1 for a row that is right, 0 for one that is wrong.
+CORRECTNESS: dict[Loss, Loss] = {
+    losses.binary_cross_entropy: lambda output, target: _same_side(output, target, 0.5),
+    losses.binary_cross_entropy_with_logits: lambda output, target: _same_side(output, target, 0.0),
+    losses.hinge: lambda output, target: _same_side(output, target, 0.0, 0.0),
+    losses.cross_entropy: _same_class,
+    losses.cross_entropy_with_logits: _same_class,
+}
+
+
+def accuracy(model: Module, X: Any, y: Any, threshold: float | None = None) -> float:
+    """The share of rows that the model classifies correctly.
+
+    Several outputs pick the largest; if they are sigmoids and y has a column for each, each is a label
+    of its own. One output is compared with `threshold`. That is by default 0.5 for an output that
+    estimates labels 0 and 1, and 0 for a logit or for labels -1 and 1.
+    """
+    X, y = examples(X, y)
+    outputs = model.predict(X).reshape(len(X), -1)
+    if y.shape[1] not in (1, outputs.shape[1]):
+        raise ValueError(f"y has {y.shape[1]} columns, but the model has {outputs.shape[1]} outputs")
+    defined = ~np.isnan(outputs).any(axis=1)
+    sigmoids = _before(ops.sigmoid, model([Value(x) for x in X[0]])) is not None
+    if outputs.shape[1] > 1 and not (y.shape[1] > 1 and (sigmoids or not np.allclose(y.sum(axis=1), 1))):
+        classes = y.argmax(axis=1) if y.shape[1] > 1 else _labels(y, range(outputs.shape[1]))[:, 0]
+        return float(np.mean((outputs.argmax(axis=1) == classes) & defined))
+    _labels(y, (-1, 1) if y.min() < 0 else (0, 1))
+    if threshold is None:
+        estimates = y.min() >= 0 and np.mean(abs(outputs - 0.5) <= 1) >= 0.9
+        threshold = 0.5 if sigmoids or estimates else 0.0
+    return float(np.mean(((outputs > threshold) == (y > 0)) & defined[:, None]))
+
+
+def _labels(y: np.ndarray, allowed: Any) -> np.ndarray:
+    for row, column in np.argwhere(~np.isin(y, allowed))[:1]:
+        raise ValueError(
+            f"y must hold classes from {allowed[0]} to {allowed[-1]}, but has {y[row, column]} in row {row}"
+        )
+    return y

@@ -1,0 +1,60 @@
+"""`Module.predict`: a model's outputs for many rows."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from autograd import TraceError, Value
+from autograd.compiler import map_rows
+from autograd.structure import as_array, flatten, pack
+from autograd.tracing import recording, setting
+from autograd.transforms import as_value
+from autograd.value import number
+
+from .data import table
+from .module import Module
+
+
+def warn_eager(error: TraceError, stacklevel: int) -> None:
+    """Tell the user why their model is slow, and what would make it fast."""
+    warnings.warn(f"running eagerly, which is far slower: {error}", RuntimeWarning, stacklevel + 1)
+
+
+def predict(model: Module, X: Any) -> np.ndarray:
+    """The outputs as an array of floats, or of Values if their graph is wanted."""
+    if _holds_values(X):
+        X = as_array(X)
+        outputs = _eagerly(model, X.reshape(len(X), -1), keep_graph=True)
+    elif not len(X := table("X", X)):
+        outputs = _eagerly(model, np.ones((1, X.shape[1])))[:0]
+    elif recording.get() or len(X) == 1:  # tracing one row would take longer than computing it
+        outputs = _eagerly(model, X, keep_graph=recording.get())
+    else:
+        try:
+            outputs, failed = map_rows(model, X)
+        except TraceError as error:
+            warn_eager(error, stacklevel=3)
+            outputs, failed = _eagerly(model, X), np.arange(0)
+        if len(failed):
+            outputs[failed] = _eagerly(model, X[failed])
+    return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+
+def _holds_values(X: Any) -> bool:
+    if isinstance(X, (list, tuple)):
+        return any(map(_holds_values, X))
+    if isinstance(X, np.ndarray) and X.dtype == object:
+        return any(isinstance(x, Value) for x in X.flat)
+    return isinstance(X, Value)
+
+
+def _eagerly(model: Module, X: np.ndarray, keep_graph: bool = False) -> np.ndarray:
+    outputs: list[Any] = []
+    with setting(recording, True):
+        for row in X:
+            results, _ = flatten(
+                model([x if isinstance(x, Value) else Value(x) for x in row.tolist()]), bools=True
+            )
+            outputs += map(as_value if keep_graph else number, results)
+    return pack(outputs, (len(X), -1))

@@ -1,0 +1,117 @@
+"""One run of `fit`: it advances in stretches of batches, each about a tenth of a second long."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from autograd.compiler import Outcome, State, Trainer
+
+from .engines import Eager, is_finite, restore, state_of
+from .history import History, Stopping
+from .schedule import Schedule
+
+_STRETCH = 0.1  # seconds between chances to hear Ctrl-C
+
+
+class DivergenceError(ArithmeticError):
+    """The loss or the weights stopped being finite. The model holds the last weights that were."""
+
+
+class Run:
+    """Trains stretch by stretch. `state` is always that of a completed step."""
+
+    def __init__(self, eager: Eager, schedule: Schedule, stopping: Stopping) -> None:
+        self.eager, self.schedule, self.stopping = eager, schedule, stopping
+        self.compiled: Trainer | None = None
+        self.history = History()
+        self.state = state_of(eager.optimizer)
+        self.best: Callable[[], State] | None = None  # finds the best epoch's state, when it is wanted
+        self.done = 0  # batches
+        self.sums: list[np.ndarray] = []  # of the batches of the epoch in progress
+        self.span = 1  # how many batches to try at once
+        self.trouble_before = 0  # a batch before this one is known not to be finite
+
+    def advance(self, end: int) -> None:
+        """Run a stretch of the batches before `end`."""
+        began, schedule = time.perf_counter(), self.schedule
+        count = min(self.span if self.compiled else 1, end - self.done)
+        if self.done < self.trouble_before:
+            count = min(count, max(1, (self.trouble_before - self.done) // 2))
+        order, batches = schedule.stretch(self.done, self.done + count)
+        engine = self.compiled or self.eager
+        outcome = engine.advance(self.state, order, batches)
+        if not _is_sound(outcome):
+            if len(batches) > 1:
+                self.trouble_before = self.done + len(batches)
+                return
+            outcome = self._explain(outcome, order, batches)
+
+        means, sums = self._epochs(outcome.sums)
+        stopping = self.stopping.after(means[:, 0], means[:, 2 if len(self.eager.data.validation) else 0])
+
+        def state_after(epoch: int, state: State = self.state, done: int = self.done) -> State:
+            part = batches[: epoch * schedule.per_epoch - done]
+            return outcome.state if len(part) == len(batches) else engine.advance(state, order, part).state
+
+        if stopping.best_epoch > self.stopping.best_epoch:
+            self.best = partial(state_after, stopping.best_epoch)
+        self.state = state_after(stopping.epochs) if stopping.stopped else outcome.state
+        self._record(means[: stopping.epochs - self.stopping.epochs])
+        self.done = stopping.epochs * schedule.per_epoch if stopping.stopped else self.done + len(batches)
+        self.stopping, self.sums = stopping, sums
+        self.span = max(1, int(len(batches) * _STRETCH / (time.perf_counter() - began)))
+
+    def store(self) -> None:
+        """Put the state into the model and the optimiser, whole even if Ctrl-C comes meanwhile."""
+        try:
+            restore(self.eager.optimizer, self.state)
+        except KeyboardInterrupt:
+            self.store()
+            raise
+
+    def _explain(self, outcome: Outcome, order: np.ndarray, batch: np.ndarray) -> Outcome:
+        """Let eager code judge a batch that was not finite: it raises if a row was bad."""
+        if self.compiled:
+            outcome = self.eager.advance(self.state, order, batch, outcome.suspects)
+        largest = np.finfo(self.eager.data.sources[0].X.dtype).max
+        if batch[0, 2] or (_is_sound(outcome) and abs(outcome.state.weights).max() <= largest):
+            return outcome
+        cause = f"the loss of row {outcome.suspects[0]} is" if outcome.suspects else "a gradient or weight is"
+        raise DivergenceError(
+            f"training diverged in epoch {self.done // self.schedule.per_epoch + 1}: {cause} not finite. "
+            f"Try a learning rate below {self.eager.optimizer.lr:g}, or scale the inputs and targets; "
+            "first_non_finite(loss) finds an operation that left its domain"
+        )
+
+    def _epochs(self, latest: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The mean loss and score, in training and validation, of each finished epoch; and what is left."""
+        per_epoch, data = self.schedule.per_epoch, self.eager.data
+        finished = (self.done % per_epoch + len(latest)) // per_epoch
+        if not finished:
+            return np.empty((0, 4)), [*self.sums, latest]
+        sums = np.concatenate([*self.sums, latest])
+        epochs = sums[: finished * per_epoch].reshape(finished, per_epoch, 2)
+        with np.errstate(over="ignore"):
+            training = epochs[:, : per_epoch - bool(len(data.validation))].sum(axis=1) / len(data.training)
+        return np.hstack([training, epochs[:, -1] / max(1, len(data.validation))]), [
+            sums[finished * per_epoch :]
+        ]
+
+    def _record(self, means: np.ndarray) -> None:
+        history, classifies, validates = (
+            self.history,
+            self.eager.objective.classifies,
+            len(self.eager.data.validation),
+        )
+        lists = history.loss, history.accuracy, history.val_loss, history.val_accuracy
+        for series, figures, applies in zip(
+            lists, means.T, (True, classifies, validates, classifies and validates), strict=True
+        ):
+            if applies:
+                series += figures.tolist()
+
+
+def _is_sound(outcome: Outcome) -> bool:
+    return bool(np.isfinite(outcome.sums).all()) and is_finite(outcome.state)

@@ -38,7 +38,9 @@ class _Derivatives:
             raise TypeError(f"the function must return numbers, got {_describe(returned)}")
         graph = nodes(results, since=start)
         young = [node for node in graph if not is_older(node, start)]
-        if len(young) < len(graph) or tracer.get():
+        if trace := tracer.get():
+            trace.check_size(len(graph))
+        if trace or len(young) < len(graph):
             pull_back = Pullback(young, variables)
             rows = [[found.get(x, 0.0) for x in variables] for found in map(pull_back, results)]
         else:

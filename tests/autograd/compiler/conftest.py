@@ -1,0 +1,33 @@
+import pytest
+
+from autograd.compiler import machine, rowwise, trainer
+from autograd.compiler.llvm import Target
+
+OLDER_PROCESSORS = {"sse2": ("x86-64", "", 128), "avx2": ("haswell", "", 256)}
+
+
+@pytest.fixture
+def compile_for(monkeypatch):
+    """Makes the compiler generate code for another processor."""
+
+    def forget():
+        rowwise._kernel.cache_clear()
+        trainer._compile.cache_clear()
+
+    def choose(target):
+        forget()
+        monkeypatch.setattr(machine, "host", lambda: target)
+
+    yield choose
+    forget()
+
+
+@pytest.fixture(params=["host", *OLDER_PROCESSORS])
+def processor(request, compile_for):
+    """Runs a test on the host's own code, and on code for each older processor that the host can run."""
+    host = machine.host()
+    if request.param != "host":
+        cpu, features, bits = OLDER_PROCESSORS[request.param]
+        if not host.triple.startswith("x86_64") or f"+{request.param}" not in host.features.split(","):
+            pytest.skip(f"this processor cannot run {request.param} code")
+        compile_for(Target(host.triple, cpu, features, bits, 16))

@@ -1,0 +1,299 @@
+import collections
+import gc
+import math
+import random
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nn
+from autograd import TraceError, Value, custom_op, grad, jit, tracing, value_and_grad, where
+from autograd.compiler import machine, paths
+
+
+def counted(f):
+    """f, and the list that grows each time that Python runs it."""
+    calls = []
+    return (lambda *args, **kwargs: calls.append(1) or f(*args, **kwargs)), calls
+
+
+def collatz(n):
+    steps = 0
+    while n != 1:
+        n, steps = 3 * n + 1 if n % 2 else n // 2, steps + 1
+    return steps
+
+
+def test_a_branch_is_checked_on_every_call_and_traced_once():
+    f, calls = counted(lambda x: x * x if x > 0 else -3 * x)
+    compiled = jit(value_and_grad(f))
+    assert [compiled(x) for x in (2.0, -1.0, 3, -2.0)] == [(4, 4), (3, -3), (9, 6), (6, -3)]
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: max(x, 1 - x, 0.7),
+        lambda x: x or 5,
+        lambda x: [10, 20, 30][int(abs(x)) % 3] * x,
+        lambda x: math.floor(x) + math.ceil(x) + round(x),
+        lambda x: (x > 0) * x + (x < 0) - (x == 2) / 2,
+        lambda x: sum(x > k for k in range(3)),
+        lambda x: x if (x > 0) == (x > 1) else -x,
+        lambda x: x if 0 < x < 2 else 0,
+        lambda x: {True: x, False: -x}[x > 0],
+        lambda x: np.where(np.array([x, -x]) > 0, 1, x).sum(),
+        lambda x: sorted([x, 1.0, -x])[1],
+    ],
+)
+def test_python_decisions_give_eagers_answer(f):
+    compiled = jit(f)
+    for x in 2 * [2.0, -1.5, 0.0, 0.5, 2.5, 1.0, -2.5]:
+        assert compiled(x) == f(Value(x))
+
+
+def test_a_branch_on_a_captured_value_is_checked():
+    w = Value(2.0)
+    f = jit(lambda x: w * x if w > 0 else x)
+    assert f(3) == 6
+    w.data = 5
+    assert f(3) == 15
+    w.data = -1
+    assert f(3) == 3
+
+
+def test_a_captured_inner_node_is_a_value_like_any_other():
+    w = Value(2.0)
+    h = w * w
+    f = jit(lambda x: h * x)
+    w.data = 10
+    assert f(3) == 12
+
+
+def test_a_models_weights_are_read_on_every_call():
+    model = nn.MLP(3, [20, 2], "tanh", seed=0)
+    f = jit(model)
+    f([1, 2, 3])
+    model.load_state_dict(nn.MLP(3, [20, 2], seed=1).state_dict())
+    np.testing.assert_allclose(f([1, 2, 3]), [y.data for y in model([1, 2, 3])], rtol=1e-13)
+
+
+def test_very_many_paths_stay_right_and_bounded(monkeypatch):
+    monkeypatch.setattr(paths, "MAX_PATHS", 5)
+    built, build = [], machine.assemble
+    monkeypatch.setattr(machine, "assemble", lambda module: built.append(1) or build(module))
+    f = jit(collatz)
+    assert [f(n) for n in 2 * list(range(1, 60))] == 2 * [collatz(n) for n in range(1, 60)]
+    assert len(built) == 5
+
+
+def test_a_loop_over_range_follows_its_argument():
+    def power(x, n):
+        return math.prod([x for _ in range(n)], start=1.0)
+
+    f = jit(power)
+    assert [f(2.0, 3), f(2.0, 5), f(3.0, 3)] == [8, 32, 27]
+    with pytest.raises(TypeError, match="whole"):
+        f(2.0, 3.5)
+
+
+def test_nothing_is_simplified_or_fused():
+    assert all(map(math.isnan, jit(lambda x: (x * 0, x - x))(math.inf)))
+    assert jit(lambda x, y: (x * x - y * y).sqrt())(0.1, 0.1) == 0
+    assert jit(lambda x: x + math.inf)(1.0) == math.inf
+    assert jit(lambda x: (1 / (x * 0.0), 1 / (x * -0.0)))(1.0) == (math.inf, -math.inf)
+
+
+def test_one_object_passed_twice_is_two_arguments():
+    f, x = jit(lambda a, b: a - b), 1.5
+    assert (f(x, x), f(5, 2)) == (0, 3)
+
+
+def test_the_unused_side_of_where_cannot_poison_any_derivative():
+    f, calls = counted(lambda x: where((x > 0) & (x < 9) | (x == 16), x.sqrt().exp(), x * x))
+    first, second = jit(value_and_grad(f)), jit(grad(grad(f)))
+    assert (first(4.0)[0], first(-4.0), second(-4.0)) == (math.exp(2), (16, -8), 2)
+    assert len(calls) == 2
+
+
+def test_a_condition_refuses_inversion():
+    with pytest.raises(TypeError, match="~"):
+        jit(lambda x: where(~(x > 0), x, -x))(1.0)
+
+
+def test_arguments_and_results_keep_their_structure():
+    Pair = collections.namedtuple("Pair", "low high")
+
+    def f(point, *, scale, mode):
+        size = np.sum(point["v"] ** 2) if mode == "square" else point["pair"].high
+        return {"size": size * scale, "rest": ([size, 1], size > 6, None, Pair(size, np.eye(2) * size))}
+
+    point = {"v": np.array([1, 2]), "pair": Pair(1, 7.0)}
+    compiled = jit(f)
+    for mode, size in ("square", 5), ("high", 7), ("square", 5):
+        got = compiled(point, scale=2, mode=mode)
+        vector, large, nothing, pair = got["rest"]
+        assert (got["size"], vector.tolist(), nothing, pair.low) == (2 * size, [size, 1], None, size)
+        assert large is (size > 6)
+        assert pair.high.tolist() == [[size, 0], [0, size]]
+
+
+def test_bools_select_a_trace():
+    f = jit(lambda x, flag: x if flag is True else -x)
+    assert [f(1.0, 1.0), f(1.0, True), f(1.0, False)] == [-1, 1, -1]
+
+
+def test_arrays_of_any_layout_type_and_length():
+    f, table = jit(lambda v: np.sum(v * np.arange(v.size).reshape(v.shape))), np.arange(24.0).reshape(4, 6)
+    frozen = table.copy()
+    frozen.flags.writeable = False
+    for v in table, table.T, table[::-1, ::2], table.astype("u1"), table.astype(">f4"), frozen, table[:0]:
+        assert f(v) == np.sum(v * np.arange(v.size).reshape(v.shape))
+    assert f(pd.Series([5, 6, 7])) == 20
+
+
+def test_results_do_not_share_memory_between_calls():
+    f = jit(lambda v: v * 2)
+    first = f(np.ones(3))
+    f(np.zeros(3))
+    assert first.tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("argument", [object(), 1j, np.array(["a"]), {1.0}])
+def test_other_arguments_are_refused(argument):
+    with pytest.raises(TypeError, match="numbers"):
+        jit(lambda x: 1.0)(argument)
+
+
+def test_values_and_transforms_see_the_graph():
+    assert grad(lambda w: jit(lambda x: w * x)(3.0))(2.0) == 3
+    f, x = jit(lambda x: x * x), Value(3.0)
+    f(1.0)
+    f(x).backward()
+    assert (x.grad, grad(f)(4.0), jit(grad(f))(5.0)) == (6, 8, 10)
+
+
+GENERATOR = np.random.default_rng(0)
+
+
+class Holder:
+    def __init__(self):
+        self.sources = [random.Random(0)]
+
+    def __call__(self, x):
+        return x + self.sources[0].random()
+
+
+WEIGHT = Value(2.0)
+
+
+def swallowing(x):
+    try:
+        return x.data
+    except Exception:
+        return 0.0
+
+
+@pytest.mark.parametrize(
+    ("f", "line"),
+    [
+        (lambda x: x * WEIGHT.data, "WEIGHT.data"),
+        (lambda x: x.data, "detach"),
+        (lambda x: float(f"{x:.3f}"), "3f"),
+        (lambda x: x.backward(), "x.backward"),
+        (swallowing, "return x.data"),
+        (lambda x: 0 if random.random() < 0.1 else x, "random.random"),
+        (lambda x: x + np.random.normal(), "np.random.normal"),
+        (lambda x: x + GENERATOR.normal(), "GENERATOR.normal"),
+        (lambda x: x + np.random.default_rng().normal(), "default_rng"),
+        (Holder(), "self.sources"),
+    ],
+)
+def test_what_cannot_be_traced_is_refused_by_line(f, line):
+    with pytest.raises(TraceError, match=rf"test_jit.py:\d+.*{line}"):
+        jit(f)(1.0)
+
+
+def test_a_generator_seeded_inside_is_part_of_the_program():
+    assert jit(lambda x: x + np.random.default_rng(3).normal())(0.0) == np.random.default_rng(3).normal()
+
+
+def test_custom_operations_run_and_raise_as_in_eager_code():
+    log = custom_op(math.log, lambda x: 1 / math.fabs(x))
+    guarded, bare = jit(value_and_grad(lambda x: log(x) if x > 0 else x)), jit(log)
+    assert [guarded(2.0), guarded(-1.0), bare(1.0)] == [(math.log(2), 0.5), (-1, 1), 0]
+    with pytest.raises(ValueError, match=r"domain|positive"):
+        bare(-1.0)
+
+
+def test_ctrl_c_inside_a_custom_operation_is_not_lost():
+    def forward(x):
+        if x < 0:
+            raise KeyboardInterrupt
+        return x
+
+    f = jit(custom_op(forward, lambda x: 1))
+    f(1.0)
+    with pytest.raises(KeyboardInterrupt):
+        f(-1.0)
+    assert f(2.0) == 2
+
+
+def test_a_losss_checks_hold_compiled():
+    f = jit(nn.binary_cross_entropy)
+    assert f(0.5, 1) == math.log(2)
+    with pytest.raises(ValueError, match="with_logits"):
+        f(1.5, 1)
+
+
+def test_a_sum_of_twenty_thousand_inputs():
+    xs = np.arange(20_000.0)
+    value, gradient = jit(value_and_grad(sum))(xs)
+    assert value == xs.sum()
+    assert (gradient == 1).all()
+
+
+def test_a_long_program_gives_eagers_bits():
+    def integrate(a):
+        x = y = 1.0
+        for _ in range(1500):
+            x, y = x + 0.01 * (a * x - x * y), y + 0.01 * (x * y - a * a * y)
+        return x
+
+    assert jit(value_and_grad(integrate))(1.1) == value_and_grad(integrate)(1.1)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, grad])
+def test_a_graph_past_the_limit_is_refused(monkeypatch, transform):
+    monkeypatch.setattr(tracing, "MAX_OPERATIONS", 100)
+    with pytest.raises(TraceError, match="takes up to 100"):
+        jit(transform(lambda x: sum([x] * 200)))(1.0)
+
+
+def test_threads_share_a_function_and_do_not_see_each_others_traces():
+    f, w = jit(lambda x: sum((x * k).sin() for k in range(50)) if x % 2 else -x), Value(1.0)
+
+    def work(start):
+        return [f(x) + w.data for x in range(start, start + 300)]
+
+    with ThreadPoolExecutor(4) as pool:
+        got = list(pool.map(work, range(4)))
+    assert got == [work(start) for start in range(4)]
+    assert got[0][:2] == pytest.approx([1, 1 + sum(map(math.sin, range(50)))])
+
+
+def test_code_is_freed_with_its_function(monkeypatch):
+    made, build = [], machine.Machine.__init__
+    monkeypatch.setattr(machine.Machine, "__init__", lambda m, code: made.append(weakref.ref(m)) or build(m, code))
+    f = jit(lambda x: x + 1)
+    f(1.0)
+    gc.collect()
+    assert made[0]() is not None
+    assert f(2.0) == 3
+    del f
+    gc.collect()
+    assert made[0]() is None

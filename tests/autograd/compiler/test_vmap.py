@@ -1,0 +1,111 @@
+import math
+import multiprocessing
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nn
+from autograd import TraceError, Value, custom_op, dot, grad, jit, value_and_grad, vmap
+from autograd.compiler import kernels, paths, threads
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 32, 33, 1001])
+def test_each_row_takes_its_own_branch(count):
+    xs = np.random.default_rng(count).normal(size=count)
+    values, slopes = vmap(value_and_grad(lambda x: x * x if x > 0 else -3 * x))(xs)
+    np.testing.assert_array_equal(values, np.where(xs > 0, xs * xs, -3 * xs))
+    np.testing.assert_array_equal(slopes, np.where(xs > 0, 2 * xs, -3))
+
+
+def test_rows_past_the_last_path_run_eagerly(monkeypatch):
+    monkeypatch.setattr(paths, "MAX_PATHS", 3)
+    f, ns = vmap(lambda n: sum(k * n for k in range(n))), np.arange(40) % 11
+    for _ in range(2):
+        np.testing.assert_array_equal(f(ns), ns * ns * (ns - 1) / 2)
+
+
+def test_shared_arguments_and_captured_values_are_read_on_every_call():
+    b = Value(1.0)
+    f = vmap(lambda x, w, sign=1: (dot(w, x) if w[0] > 0 else x[0]) * sign + b, in_axes=(0, None))
+    X = np.arange(6.0).reshape(3, 2)
+    assert f(X, [1, 2]).tolist() == [3, 9, 15]
+    b.data = 0
+    assert f(X, [2, 0]).tolist() == [0, 4, 8]
+    assert f(X, np.array([-1, 0]), sign=-1).tolist() == [0, -2, -4]
+
+
+def test_data_as_users_hold_it():
+    f, X = vmap(lambda v: v[0] - 2 * v[-1]), np.arange(300.0).reshape(100, 3) % 200
+    frozen = np.broadcast_to(X[:1], X.shape)
+    unaligned = np.frombuffer(b"x" + X.tobytes(), offset=1).reshape(X.shape)
+    for rows in X.tolist(), X.astype("u1"), X.astype(">f4"), X[::-3, ::2], X.T, frozen, unaligned, X > 50:
+        table = np.array(rows, float)
+        np.testing.assert_array_equal(f(rows), table[:, 0] - 2 * table[:, -1])
+    np.testing.assert_array_equal(f(pd.DataFrame(X).convert_dtypes()), f(X))
+
+
+def test_structures_and_axes():
+    f = vmap(lambda point, m: {"sum": point["a"] + m.sum(), "parts": (m.T, point["a"] > 1)}, in_axes=(0, 2))
+    cube = np.arange(12).reshape(2, 2, 3)
+    got = f({"a": [0, 1, 2]}, cube)
+    assert got["sum"].tolist() == [18, 23, 28]
+    np.testing.assert_array_equal(got["parts"][0], cube.T)
+    assert got["parts"][1].tolist() == [False, False, True]
+
+
+def test_it_composes_with_the_transforms_and_itself():
+    square = vmap(lambda x: x * x)
+    assert grad(lambda v: square(v).sum())([1.0, 2.0]).tolist() == [2, 4]
+    assert vmap(square)([[1, 2], [3, 4]]).tolist() == [[1, 4], [9, 16]]
+    assert jit(square)([3.0]).tolist() == vmap(jit(lambda x: x * x))([3.0]).tolist() == [9]
+    x = Value(3.0)
+    square([x, 1.0])[0].backward()
+    assert x.grad == 6
+
+
+def test_a_network_maps_as_it_predicts():
+    model, X = nn.MLP(5, [9, 3], seed=0), np.random.default_rng(0).normal(size=(50, 5))
+    np.testing.assert_allclose(vmap(model)(X), model.predict(X), rtol=1e-12)
+
+
+def test_a_custom_operation_raises_only_on_rows_that_reach_it():
+    log = custom_op(math.log, lambda x: 1 / x)
+    assert vmap(lambda x: log(x) if x > 0 else x)([1.0, -1.0]).tolist() == [0, -1]
+    with pytest.raises(ValueError, match=r"domain|positive"):
+        vmap(log)([1.0, -1.0])
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: vmap(max)([1, 2], [1, 2, 3]), ValueError, r"lengths \[2, 3\]"),
+        (lambda: vmap(max)([1, 2], 3), ValueError, "give None in in_axes"),
+        (lambda: vmap(max, in_axes=(0,))([1], [1]), ValueError, "1 entries"),
+        (lambda: vmap(abs, in_axes=None)(1.0), ValueError, "needs arrays"),
+        (lambda: vmap(abs)(["a"]), TypeError, "real numbers"),
+        (lambda: vmap(lambda x: [x] * int(x))([1, 2]), ValueError, "differ from row to row"),
+        (lambda: vmap(lambda x: x.data)([1, 2]), TraceError, "data"),
+    ],
+)
+def test_bad_calls_say_what_is_wrong(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def tanh_of_many(_=None):
+    return vmap(lambda x: x.tanh())(np.linspace(-1, 1, 5001))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_threads_give_the_same_bits_and_leave_forking_safe(monkeypatch):
+    alone = tanh_of_many()
+    monkeypatch.setattr(threads, "allowed", lambda: 3)
+    monkeypatch.setattr(kernels, "_THREAD_COST", 1)
+    np.testing.assert_array_equal(tanh_of_many(), alone)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_array_equal(tanh_of_many(), alone), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -34,6 +34,7 @@ class Style:
     slopes: bool
     flat: bool  # a column is tall, so boxes put their numbers side by side
     crowded: bool  # arrows far outnumber boxes, so they are straight and fine
+    tangled: bool  # arrows pass so many columns that curving them round the boxes would take seconds
     top: float  # log10 of the largest gradient
     decades: float  # from there down to the smallest
 
@@ -55,6 +56,7 @@ def _style(view: View, slopes: bool) -> Style:
         slopes=slopes,
         flat=max(Counter(column).values()) > (14 if ranges else 7),
         crowded=len(view.arrows) > 2.5 * len(view.boxes) and any(box.layer for box in view.boxes),
+        tangled=sum(column[arrow.source] - column[arrow.target] for arrow in view.arrows) > 1500,
         top=max(logs),
         decades=max(2.0, max(logs) - min(logs)),
     )
@@ -112,7 +114,7 @@ def _box(index: int, box: Box, style: Style) -> dict[str, str]:
         "" if not (box.name and box.operation) else " · " if box.kind == "parameter" or box.layer else " = "
     )
     title = _text(box.name + joint + box.operation or "input", on_fill, 12 if style.flat else 14, bold=True)
-    names = [_cell(_text(f" {name}", faint, 10), align="right") for name, _, _ in numbers]
+    names = [_cell(_text(f" {name} ", faint, 10), align="right") for name, _, _ in numbers]
     lines = ["".join(cells)] if style.flat else [name + cell for name, cell in zip(names, cells, strict=True)]
     panel = _cell(_table(lines), bgcolor=PAPER, cellpadding=0)
     if style.flat and box.layer:
@@ -144,7 +146,7 @@ def _arrow(arrow: Arrow, style: Style) -> dict[str, str]:
         }
     words = [arrow.mark, arrow.slope.span * style.slopes, "next turn" * arrow.carried]
     if any(words):
-        look["label"] = f"<{_text('  '.join(filter(None, words)), INK, 11)}>"
+        look["label"] = f"<{_table([_cell(_text('  '.join(filter(None, words)), INK, 11))])}>"
     if style.crowded:
         look |= {"tailport": "e", "headport": "w", "arrowhead": "none"}
     return look
@@ -178,9 +180,13 @@ def digraph(view: View, slopes: bool, legend: bool) -> graphviz.Digraph:
     """The view as a Graphviz graph. Box i has the id `box{i}`, and arrow i has `arrow{i}`."""
     style = _style(view, slopes)
     gap = 0.6 if style.flat or style.crowded else 0.42
-    graph = graphviz.Digraph("gradients")
+    graph = graphviz.Digraph("picture")
     graph.attr(rankdir="LR", nodesep="0.07" if style.flat else "0.18", ranksep=f"{gap:.2f}", pad="0.15")
-    graph.attr(fontname=FONT, remincross="false", splines="line" if style.crowded else "spline")
+    graph.attr(
+        fontname=FONT, remincross="false", splines="line" if style.crowded or style.tangled else "spline"
+    )
+    if style.tangled:  # settle for a rough layout, and keep the straight arrows behind the boxes
+        graph.attr(nslimit="1", mclimit="0.2", outputorder="edgesfirst")
     graph.attr("node", shape="box", width="0", height="0", penwidth="1.2", fontname=FONT)
     graph.attr("edge", arrowsize="0.55", fontname=FONT)
     layers: dict[Place, list[str]] = defaultdict(list)
@@ -207,5 +213,5 @@ def digraph(view: View, slopes: bool, legend: bool) -> graphviz.Digraph:
         _legend(view, style, size) if legend else []
     )
     if lines:
-        graph.attr(label=f"<{_table([_cell(line) for line in lines])}>")
+        graph.attr(label=f"<{_table([_cell('', height=8), *map(_cell, lines)])}>")
     return graph

@@ -234,3 +234,12 @@ def test_a_recurrent_network_draws_at_every_level(fold):
     root = total(y * y for y in state) if fold != "rows" else batch_loss(lambda x: layer(layer(x))[0], 2, 3)
     root.backward()
     assert draw(root, fold=fold, slopes=True)._repr_svg_().count('class="node"') > 1
+
+
+def test_a_tangle_of_long_arrows_lays_out_quickly():
+    rng, values = random.Random(0), [Value(1.0)]
+    for _ in range(148):
+        values.append(values[-1] - rng.choice(values))
+    start = time.process_time()
+    assert draw(values[-1])._repr_svg_().count('class="node"') == 149
+    assert time.process_time() - start < 2

@@ -1,0 +1,46 @@
+"""Draws graphs, from one expression to a deep network, into ./output/. The manual's pictures are these."""
+
+from pathlib import Path
+
+import nn
+from autograd import Value, draw, mean
+
+XOR = [([0, 0], 0), ([0, 1], 1), ([1, 0], 1), ([1, 1], 0)]
+OUTPUT = Path("output")
+OUTPUT.mkdir(exist_ok=True)
+
+
+def picture(name, root, **options):
+    root.backward()
+    print(draw(root, **options).save(OUTPUT / name))
+
+
+def xor_loss(model):
+    return mean(nn.mse(model(x), target) for x, target in XOR)
+
+
+x, w = Value(2.0, label="x"), Value(-0.25, label="w")
+picture("expression.svg", (x * w + 1).tanh())
+
+# One neuron, with local derivatives on the arrows, and the same as a page to step through.
+neuron = nn.Neuron(2, "tanh", init="uniform", bias_init=0.5, seed=2)
+y = neuron([Value(1.0, label="x0"), Value(-0.5, label="x1")])
+picture("neuron.svg", y, slopes=True)
+print(draw(y, slopes=True).save(OUTPUT / "neuron.html"))
+
+# The gradient of a deep sigmoid network fades on its way back.
+picture("vanishing.svg", xor_loss(nn.MLP(2, [4, 4, 4, 4, 4, 1], "sigmoid", seed=0)), fold="layer")
+
+# A ReLU that is off for every row learns nothing.
+picture("dead.svg", xor_loss(nn.MLP(2, [8, 8, 1], "relu", seed=0)))
+
+# A damped spring, integrated for 1,000 steps: the picture rolls the loop up.
+x, v = Value(1.0, label="x0"), Value(0.0, label="v0")
+k, c = Value(4.0, label="k"), Value(0.3, label="c")
+for _ in range(1000):
+    v = v - (k * x + c * v) * 0.01
+    x = x + v * 0.01
+picture("loop.svg", x)
+
+a, b = Value(1.0, label="a"), Value(6.0, label="b")
+picture("nan.svg", ((a - b).log() * 2).tanh())

@@ -3,6 +3,8 @@
 from .groups import Folding, Key, Part
 from .tape import Tape
 
+LOGISTIC_LOSS = ["neg", "softplus", "softplus", "where", "mul", "where", "mul", "add"]
+
 
 def _first_node(tape: Tape, log_sum: int) -> int | None:
     """Where `reductions._normalise` began, if it ended with this node. Its nodes are consecutive."""
@@ -23,13 +25,25 @@ def _is_choice(tape: Tape, total: int) -> bool:
     return private and len(terms) > 1 and sum(len(tape.inputs[x]) for x in terms) == 1
 
 
+def _is_logistic_loss(tape: Tape, first: int) -> bool:
+    """Whether t * softplus(-z) + (1 - t) * softplus(z), with a guard on each term, begins at this node."""
+    if tape.op[first : first + len(LOGISTIC_LOSS)] != LOGISTIC_LOSS:
+        return False
+    return tape.inputs[first] == tape.inputs[first + 2] and tape.inputs[first + 7] == (first + 4, first + 6)
+
+
 def by_operation(tape: Tape) -> Folding:
-    """A box for each node, except that a softmax, its kin, and the choice of a class get one a call."""
+    """A box for each node, except that each call of a softmax or a cross-entropy gets one or two."""
     keys: list[Key] = list(range(len(tape)))
     for node in (node for node, op in enumerate(tape.op) if op == "total"):
         if _is_choice(tape, node):
             for member in node, *tape.inputs[node]:
                 keys[member] = Part(f"pick one of {tape.arity[node]}", node)
+    for node in (node for node, op in enumerate(tape.op) if op == "neg"):
+        if _is_logistic_loss(tape, node):
+            keys[node : node + len(LOGISTIC_LOSS)] = [Part("sigmoid cross-entropy", node)] * len(
+                LOGISTIC_LOSS
+            )
     for log_sum in (node for node, op in enumerate(tape.op) if op == "log1p"):
         if (first := _first_node(tape, log_sum)) is None:
             continue
@@ -41,5 +55,5 @@ def by_operation(tape: Tape) -> Folding:
         while end < len(tape) and tape.op[end] == "softmax" and tape.inputs[end][0] > log_sum:
             end, title = end + 1, "softmax"
         keys[first:end] = [Part(title, first)] * (end - first)
-    titles = sorted({key.title.split()[0] for key in keys if isinstance(key, Part)})
-    return Folding(keys, f"a box for each {' and '.join(titles)}" if titles else "")
+    titles = sorted({key.title.partition(" one of")[0] for key in keys if isinstance(key, Part)})
+    return Folding(keys, f"a box for each {' and each '.join(titles)}" if titles else "")

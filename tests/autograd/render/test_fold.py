@@ -182,6 +182,8 @@ def test_a_softmax_is_one_box_unless_nothing_is_to_be_folded(title, make):
 def test_cross_entropy_shows_no_where_but_the_users_own_does():
     loss = nn.cross_entropy_with_logits([Value(1.0), Value(3.0)], 0)
     assert [box.operation for box in picture(loss).boxes][2:] == ["log_softmax", "pick one of 2", "neg"]
+    loss = nn.binary_cross_entropy(Value(1.0).sigmoid(), 1)
+    assert [box.operation for box in picture(loss).boxes] == ["", "sigmoid cross-entropy"]
     assert picture(where(True, Value(1.0), 2.0)).boxes[-1].operation == "where"
 
 

@@ -51,7 +51,7 @@ def square():
 def test_after_the_last_step_the_gradients_are_those_of_backward(show):
     model = nn.MLP(2, [4, 1], output="sigmoid", seed=0)
     loss = mean(nn.binary_cross_entropy(model([a, b]), a ^ b) for a in (0, 1) for b in (0, 1))
-    page = show(draw(loss))  # before backward, so that the page cannot copy the answers
+    page = show(draw(loss, fold="none"))  # before backward, so that the page cannot copy the answers
     page.keyboard.press("End")
     loss.backward()
     expected = [node.grad for node in nodes([loss])]

@@ -1,0 +1,9 @@
+"""gradlet beside its peers. Run `python -m benchmarks --help`."""
+
+import os
+
+# A forced core type would keep the peers' BLAS from its best kernels. It is read when NumPy loads.
+for variable in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
+    os.environ.pop(variable, None)
+os.environ["JAX_ENABLE_X64"] = "1"
+os.environ["JAX_PLATFORMS"] = "cpu"

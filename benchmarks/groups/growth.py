@@ -1,0 +1,38 @@
+"""Time and memory at ten times the size, each in a new process, with compiling counted."""
+
+from functools import partial
+
+from ..harness import OURS, Row, Target
+from ..networks import Job
+from ..probes import build, first_fit, first_predict, leak, probed
+from ..programs import OPERATIONS
+
+LINEAR = Target(1 / 1.2)  # no dearer for each unit of work, but for noise and caches
+NET = 20, 32, 16, 5
+
+
+def tenfold(name, units, probe, small, large):
+    """A row for time and one for memory. A size is the probe's arguments and then its units of work."""
+    for figure, what, unit in zip(("seconds", "bytes"), ("time", "peak memory"), units, strict=True):
+        contestants = {
+            who: partial(probed, probe, *size[:-1], figure=figure, per=size[-1])
+            for who, size in ((OURS, large), ("our tenth", small))
+        }
+        yield Row("growth", f"{name}, {what}", unit, contestants, LINEAR, most_rounds=1)
+
+
+def rows():
+    for name, probe in ("fit", first_fit), ("predict", first_predict):
+        sizes = [(NET, count // 32, count) for count in (100_000, 1_000_000)]
+        yield from tenfold(
+            f"{name}, a million rows beyond the data", ("ns a row", "bytes a row"), probe, *sizes
+        )
+    sizes = [(net, 16, Job(net).weight_count) for net in ((784, 40, 10), (784, 400, 10))]
+    yield from tenfold(f"fit, {sizes[1][-1]:,} weights", ("µs a weight", "bytes a weight"), first_fit, *sizes)
+    for count in 100_000, 1_000_000:
+        sizes = [(OURS, operations // OPERATIONS, operations) for operations in (count // 10, count)]
+        units = "µs an operation", "bytes an operation"
+        yield from tenfold(f"jit build, {count:,} operations", units, build, *sizes)
+    for kind in "fit", "predict", "jit":
+        contestants = {OURS: partial(probed, leak, kind, figure="bytes")}
+        yield Row("growth", f"leak over 1,000 calls of {kind}", "MB", contestants, limit=1, most_rounds=1)

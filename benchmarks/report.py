@@ -1,0 +1,114 @@
+"""Results as lines for a terminal, and as the measured part of docs/performance.md."""
+
+import platform
+import re
+from importlib.metadata import version
+from itertools import groupby
+from pathlib import Path
+
+from autograd.compiler.machine import host
+from autograd.compiler.threads import allowed
+
+from .harness import OURS
+
+PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+CHART = "images/performance.png"
+BEGIN, END = "<!-- results: written by python -m benchmarks -->", "<!-- end of results -->"
+PACKAGES = "gradlet llvmlite numpy jax torch scikit-learn casadi xad micrograd"
+TITLES = {
+    "eager": "Eager graphs",
+    "fit": "`fit`, by SGD on cross-entropy",
+    "random": "`fit` on nets drawn at random",
+    "jit": "`jit`",
+    "vmap": "`vmap`",
+    "optimisers": "Each optimiser, on 20-32-16-5",
+    "losses": "Each loss, on 20-32-16-5",
+    "activations": "Each activation, on 20-32-16-5",
+    "options": "Options of `fit`, on 2-16-8-1",
+    "derivatives": "Jacobians, Hessians and gradient checks",
+    "predict": "`predict`, on 20-32-16-5",
+    "estimators": "scikit-learn estimators",
+    "models": "Large models, checkpoints and import",
+    "draw": "Drawing to SVG",
+    "growth": "Growth",
+}
+
+
+def number(x):
+    return f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3g}"
+
+
+def _ratio(result):
+    return f"{number(result.ratio())}x" if len(result.figures) > 1 else ""
+
+
+def _target(result):
+    target, verdict = result.row.target, "missed" if result.misses else "met"
+    if target is None:
+        return "" if result.row.limit is None else f"at most {result.row.limit:g}: {verdict}"
+    if target.peers:
+        return (
+            f"{target.times:g}x {', '.join(target.peers)}: {verdict}, {number(result.ratio(target.peers))}x"
+        )
+    return (
+        f"{target.times:g}x: {verdict}" if target.times >= 1 else f"within {1 / target.times:g}x: {verdict}"
+    )
+
+
+def line(result):
+    """One row's result."""
+    figures = ", ".join(f"{name} {number(figure)}" for name, figure in result.figures.items())
+    target = _target(result)
+    parts = f"{figures} {result.row.unit}", _ratio(result), target and f"target {target}", result.note
+    return " | ".join(filter(None, parts))
+
+
+def _table(results):
+    names = list(dict.fromkeys(name for result in results for name in result.figures))
+    lines = [["Work", "Unit", *names, "Ratio", "Target"], ["---", "---", *["--:"] * (len(names) + 1), "---"]]
+    for result in results:
+        figures = [number(result.figures[name]) if name in result.figures else "" for name in names]
+        lines.append([result.row.name, result.row.unit, *figures, _ratio(result), _target(result)])
+    notes = [f"\n{result.row.name}. {result.note}" for result in results if result.note]
+    return "\n".join([*(f"| {' | '.join(cells)} |" for cells in lines), *notes])
+
+
+def _shortfalls(results):
+    lines = ["| Work | gradlet | Best other | Ratio | Target |", "|---|--:|--:|--:|---|"]
+    for result in results:
+        if result.loses or result.misses:
+            row, figures = result.row, result.figures
+            best = min(figures.keys() - {OURS}, key=figures.get, default=None)
+            ours, other = (
+                f"{number(figures[OURS])} {row.unit}",
+                f"{best} {number(figures[best])}" if best else "",
+            )
+            lines.append(
+                f"| {row.group}: {row.name} | {ours} | {other} | {_ratio(result)} | {_target(result)} |"
+            )
+    return "\n".join(lines) if lines[2:] else "None in this run."
+
+
+def _setting(seed, rounds):
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"- Hardware: {processor[1] if processor else platform.machine()} ({host().cpu}), "
+        f"{allowed()} threads, {platform.system()}.\n"
+        f"- Versions: Python {platform.python_version()}, "
+        f"{', '.join(f'{name} {version(name)}' for name in PACKAGES.split())}.\n"
+        f"- Command: `python -m benchmarks --seed {seed} --rounds {rounds}`."
+    )
+
+
+def write(results, seed, rounds, page=PAGE):
+    """Replace what lies between the page's markers, and its chart."""
+    from .chart import chart
+
+    before, rest = page.read_text(encoding="utf-8").split(BEGIN)
+    chart([result for result in results if result.has_peer], page.parent / CHART)
+    parts = [_setting(seed, rounds), f"![Each row's ratio to its fastest peer]({CHART})"]
+    parts += "### Where gradlet loses or misses a target", _shortfalls(results)
+    for group, members in groupby(results, lambda result: result.row.group):
+        parts += f"### {TITLES[group]}", _table(list(members))
+    page.write_text("\n\n".join([before + BEGIN, *parts, END + rest.split(END)[1]]), encoding="utf-8")
+    return page

@@ -44,6 +44,8 @@ class Functions:
 def _from_math(name: str) -> Formula:
     if name in ("floor", "ceil", "trunc", "rint"):  # math's return integers
         return lambda x: float(getattr(np, name)(x))
+    if name == "hypot":  # math has its own, which rounds differently from the C library's
+        return lambda a, b: abs(complex(a, b))
     return math.pow if name == "power" else getattr(math, name)
 
 

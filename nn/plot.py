@@ -99,7 +99,7 @@ def decision_boundary(
     points, targets = examples(X, y)
     if points.shape[1] != 2:
         raise ValueError(f"a decision boundary needs X with 2 columns, got {points.shape[1]}")
-    xs, ys = np.meshgrid(*(_span(column) for column in points.T))
+    xs, ys = np.meshgrid(_span(points[:, 0], 0.1), _span(points[:, 1], 0.25))  # the legend goes on top
     outputs = model.predict(np.column_stack([xs.ravel(), ys.ravel()])).reshape(*xs.shape, -1)
     labels, classes = _classes(targets, outputs.shape[2])
     if not np.isfinite(outputs).any():
@@ -128,10 +128,10 @@ def decision_boundary(
     return ax
 
 
-def _span(column: np.ndarray) -> np.ndarray:
+def _span(column: np.ndarray, margin_above: float) -> np.ndarray:
     low, high = float(column.min()), float(column.max())
-    margin = 0.16 * (high - low) or 1.0  # leaves room for the legend
-    return np.linspace(low - margin, high + margin, 250)
+    width = high - low or 1.0
+    return np.linspace(low - 0.1 * width, high + margin_above * width, 250)
 
 
 def _classes(targets: np.ndarray, outputs: int) -> tuple[np.ndarray, Sequence[int]]:
@@ -200,7 +200,7 @@ def network(model: Module, ax: Axes | None = None, *, max_units: int = 16) -> Ax
         [edges[k] for k in order], array=strengths[order], cmap=_SIGNED, norm=scale, linewidths=thickness
     )
     ax.add_collection(lines)
-    size = min(26, 170 / tallest) ** 2
+    size = min(26, 0.55 * ax.bbox.height * 72 / ax.figure.dpi / tallest) ** 2  # in points, squared
     for k, (ys, bias) in enumerate(zip(heights, biases, strict=True)):
         fills = _SIGNED(scale(bias))
         ax.scatter([k] * len(ys), ys, size, fills, edgecolors=_INK, zorder=3, clip_on=False)

@@ -161,7 +161,9 @@ def _in_double(function: Callable[[Register], Register]) -> Callable[[Register],
 def _erfc_of_size(x: Register) -> Register:
     a = _clamp(abs(x), 0, 28)
     t = (a - 4) / (a + 4)
-    scaled = _series(t, ERFC_FIT[2:]).fma(t, ERFC_FIT[1]).fma(t, ERFC_FIT[0])  # the large terms last, to round less
+    scaled = (
+        _series(t, ERFC_FIT[2:]).fma(t, ERFC_FIT[1]).fma(t, ERFC_FIT[0])
+    )  # the large terms last, to round less
     high = (_bits(a) & -(2**27)).cast("bitcast", "double")  # half the bits, so its square is exact
     return scaled / (a + 4) * exp(-(high * high), (high - a) * (high + a))
 

@@ -288,7 +288,9 @@ def test_threads_share_a_function_and_do_not_see_each_others_traces():
 
 def test_code_is_freed_with_its_function(monkeypatch):
     made, build = [], machine.Machine.__init__
-    monkeypatch.setattr(machine.Machine, "__init__", lambda m, code: made.append(weakref.ref(m)) or build(m, code))
+    monkeypatch.setattr(
+        machine.Machine, "__init__", lambda m, code: made.append(weakref.ref(m)) or build(m, code)
+    )
     f = jit(lambda x: x + 1)
     f(1.0)
     gc.collect()

@@ -3,6 +3,7 @@
 A probe returns its figures by name, and perhaps an "answer". Memory is read from Linux's /proc.
 """
 
+import ctypes
 import functools
 import gc
 import importlib
@@ -43,6 +44,7 @@ def _memory(field):
 
 def _cost(work):
     """The time that a call takes and the most memory that it adds; and its result."""
+    ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed pages unseen
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     before = _memory("VmRSS")
     seconds, result = clock(work)

@@ -1,5 +1,6 @@
 """The graph walked in Python, beside micrograd and XAD."""
 
+import math
 import sys
 import tracemalloc
 from functools import partial
@@ -59,7 +60,9 @@ def integrator(steps, times):
         "XAD": partial(by_tape, steps),
     }
     name, target = f"integrator, {steps:,} steps", Target(times, ("micrograd",))
-    return Row("eager", name, "µs an operation", contestants, target, most_rounds=3 if steps > 1000 else 9)
+    return Row(
+        "eager", name, "µs an operation", contestants, target, most_rounds=3 if steps > 1000 else math.inf
+    )
 
 
 def training_step(job, model, average):

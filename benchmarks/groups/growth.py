@@ -1,5 +1,6 @@
 """Time and memory at ten times the size, each in a new process, with compiling counted."""
 
+from dataclasses import replace
 from functools import partial
 
 from ..harness import OURS, Row, Target
@@ -24,9 +25,10 @@ def tenfold(name, units, probe, small, large):
 def rows():
     for name, probe in ("fit", first_fit), ("predict", first_predict):
         sizes = [(NET, count // 32, count) for count in (100_000, 1_000_000)]
-        yield from tenfold(
-            f"{name}, a million rows beyond the data", ("ns a row", "bytes a row"), probe, *sizes
-        )
+        time, memory = tenfold(f"{name}, a million rows", ("ns a row", "bytes a row"), probe, *sizes)
+        yield time
+        # A ratio of two figures near zero says nothing, so the bound is a tenth of the inputs' size.
+        yield replace(memory, name=f"{memory.name} beyond the data", target=None, limit=8 * NET[0] / 10)
     sizes = [(net, 16, Job(net).weight_count) for net in ((784, 40, 10), (784, 400, 10))]
     yield from tenfold(f"fit, {sizes[1][-1]:,} weights", ("µs a weight", "bytes a weight"), first_fit, *sizes)
     for count in 100_000, 1_000_000:

@@ -93,7 +93,7 @@ def importing(modules):
 def rows():
     for name, count, unit in ("one row", 1, "µs"), ("100 rows", 100, "µs"), ("a million rows", 10**6, "ms"):
         contestants = {each: partial(predict, each, count) for each in LIBRARIES}
-        yield Row("predict", name, unit, contestants, most_rounds=3 if count > 100 else 9)
+        yield Row("predict", name, unit, contestants, most_rounds=3)
     for kind in "MLPClassifier", "MLPRegressor":
         packages = {OURS: "nn.sklearn", "scikit-learn": "sklearn.neural_network"}
         contestants = {name: partial(estimator, package, kind) for name, package in packages.items()}

@@ -4,7 +4,7 @@ import numpy as np
 
 from . import OPTIMIZERS
 
-FORMS = [{}]
+FORMS = [{"threads": 1}, {}]
 
 
 def sigmoid(z):
@@ -63,7 +63,16 @@ def views(job, memory):
     return [(next(parts).reshape(w.shape), next(parts)) for w, _ in job.initial]
 
 
-def trainer(job):
+def limiter(threads):
+    """A decorator under which BLAS has so many threads, or all that it wants."""
+    if threads is None:
+        return lambda f: f
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").wrap(limits=threads)
+
+
+def trainer(job, threads=None):
     start = np.concatenate([array.ravel() for layer in job.initial for array in layer])
     params, moves = np.empty_like(start), np.empty_like(start)
     layers, layer_moves, last = views(job, params), views(job, moves), len(job.initial) - 1
@@ -90,9 +99,12 @@ def trainer(job):
                 delta *= slopes[k - 1]
         np.subtract(params, moves, out=params)
 
+    limited = limiter(threads)
+
     def prepare(laps):
         params[:] = start
 
+        @limited
         def train():
             for _ in range(laps * job.epochs):
                 for x, t in batches:

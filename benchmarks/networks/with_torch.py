@@ -55,7 +55,7 @@ def weights(params):
 
 
 def predictor(job, X):
-    torch.set_num_threads(THREADS)
+    torch.set_num_threads(THREADS if len(X) > 8192 else 1)  # waking threads costs more than a few rows
     params, blocks = [tensor.detach() for tensor in initial(job)], torch.from_numpy(X).split(8192)
     # Blocks of rows keep the hidden layers in the cache.
     return lambda: torch.cat([forward(job, params, x).softmax(dim=1) for x in blocks])

@@ -15,7 +15,6 @@ from typing import Any, TypeAlias
 
 from . import ops
 from .custom import CustomOp
-from .floats import Functions
 from .functions import compute, pick
 from .reductions import dot
 from .value import Scalar, Value, apply, number, operands_of, slopes_of
@@ -24,16 +23,15 @@ Live: TypeAlias = Value | None  # a condition's node; None is always
 Gradient: TypeAlias = tuple[Scalar, Live]
 
 
-class _OnValues(Functions):
+class _OnValues:
+    """The `m` of a formula that records nodes."""
+
     def __getattr__(self, name: str) -> ops.Formula:
         return partial(compute, ops.TABLE[name])
 
-
-def _where(condition: Any, a: Scalar, b: Scalar) -> Scalar:
-    return (a if condition else b) if isinstance(condition, bool) else pick(condition, a, b)  # type: ignore[no-any-return]
-
-
-ON_VALUES = _OnValues(ops.TABLE.__getitem__, _where)  # type: ignore[arg-type]
+    @staticmethod
+    def where(condition: Any, a: Scalar, b: Scalar) -> Any:
+        return (a if condition else b) if isinstance(condition, bool) else pick(condition, a, b)
 
 
 def _times(a: Scalar, b: Scalar) -> Scalar:
@@ -83,10 +81,10 @@ class Pullback:
         self.active = set(self.variables)  # the nodes that depend on a variable
         self.steps: list[Value] = []
         for node in graph:
-            if node not in self.variables and _passes_gradient(node):
-                if not self.active.isdisjoint(x for x in operands_of(node) if type(x) is not float):
-                    self.active.add(node)
-                    self.steps.append(node)
+            reached = _passes_gradient(node) and not self.active.isdisjoint(operands_of(node))
+            if reached and node not in self.variables:
+                self.active.add(node)
+                self.steps.append(node)
         self.conditions = _Conditions()
 
     def __call__(
@@ -139,9 +137,9 @@ class Pullback:
             elif custom:
                 self._send(x, _times(upstream, custom[index]), live)
             else:
-                slope = _unchanged(op.partials[index](ON_VALUES, node, *operands), recorded)
+                slope = _unchanged(op.partials[index](_OnValues(), node, *operands), recorded)
                 share = _times(upstream, slope)
-                self._send(x, _where(slope == 0, 0.0, share) if op.flat else share, live)
+                self._send(x, _OnValues.where(slope == 0, 0.0, share) if op.flat else share, live)
 
     def _through_dot(
         self, node: Value, gradient: Gradient, takes_over: Callable[[Value, Scalar], range | None] | None
@@ -151,6 +149,8 @@ class Pullback:
         wanted = range(2 * half)
         if takes_over and (taken := takes_over(node, plain := _masked(gradient))):
             gradient, wanted = (plain, None), range(half - taken.start, 2 * half - taken.start)
+        if self.active.isdisjoint(operands[wanted.start : wanted.stop]):  # a first layer's inputs
+            return
         for index in wanted:
             if type(x := operands[index]) is not float and x in self.active:
                 self.products[x][gradient[1]] += (

@@ -1,7 +1,7 @@
 """Takes arguments and results apart into scalars, and puts scalars back into the same shapes."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ class Shape(NamedTuple):
     """The structure of a nest of numbers, without the numbers."""
 
     kind: Any  # float, bool, np.ndarray, dict, a type of list or tuple, or None for anything else
-    detail: Hashable = None  # an array's shape, a dict's keys, or the other thing with its type
+    detail: Any = None  # an array's shape, a dict's keys, or the other thing with its type
     parts: tuple["Shape", ...] = ()
 
 
@@ -51,7 +51,7 @@ def split(x: Any, blocks: list[Any], bools: bool = False) -> Shape:
 def as_array(x: Any) -> np.ndarray:
     """An array of real numbers, which has dtype object only if it holds a Value."""
     if isinstance(x, np.ndarray) and hasattr(x, "filled"):  # asarray would expose what a mask hides
-        x = x.astype(float).filled(np.nan)
+        x = np.ma.filled(x.astype(float), np.nan)
     array = np.asarray(x)
     if array.dtype == object:
         return pack([x.node if isinstance(x, Condition) else operand(x) for x in array.flat], array.shape)
@@ -92,7 +92,7 @@ def size(shape: Shape) -> int:
 
 def dimensions(shape: Shape) -> tuple[int, ...] | None:
     """The array shape of a number or an array; None for a container."""
-    return () if shape.kind in (float, bool) else shape.detail if shape.kind is np.ndarray else None  # type: ignore[return-value]
+    return () if shape.kind in (float, bool) else shape.detail if shape.kind is np.ndarray else None
 
 
 def stacked(shape: Shape, kinds: tuple[type, ...] = (list,)) -> Shape:
@@ -107,12 +107,12 @@ def stacked(shape: Shape, kinds: tuple[type, ...] = (list,)) -> Shape:
 def assemble(shape: Shape, block: Callable[[Shape], Any]) -> Any:
     """Build the containers of a shape, calling `block` for each number and array in turn."""
     if shape.kind is None:
-        return shape.detail[1]  # type: ignore[index]
+        return shape.detail[1]
     if dimensions(shape) is not None:
         return block(shape)
     parts = [assemble(part, block) for part in shape.parts]
     if shape.kind is dict:
-        return dict(zip(shape.detail, parts, strict=True))  # type: ignore[call-overload]
+        return dict(zip(shape.detail, parts, strict=True))
     return shape.kind(*parts) if hasattr(shape.kind, "_fields") else shape.kind(parts)
 
 
@@ -121,7 +121,7 @@ def rebuild(shape: Shape, items: Iterator[Any]) -> Any:
 
     def block(part: Shape) -> Any:
         if part.kind is np.ndarray:
-            return pack([next(items) for _ in range(size(part))], part.detail)  # type: ignore[arg-type]
+            return pack([next(items) for _ in range(size(part))], part.detail)
         return next(items) if part.kind is float else next(items) != 0
 
     return assemble(shape, block)

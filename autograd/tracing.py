@@ -30,6 +30,9 @@ recording: ContextVar[bool] = ContextVar("recording", default=False)
 
 MAX_OPERATIONS = 4_000_000  # those of derivatives count too
 
+# Packages that draw no random numbers unasked, and whose lines mean nothing to a user.
+LIBRARIES = {"autograd", "numpy", *sys.stdlib_module_names}
+
 NO_INVERSE = "~ turns a bool into an integer. Reverse the comparison, or swap the sides of where"
 
 
@@ -48,9 +51,8 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
 
 
 def is_library(module: object) -> bool:
-    """Whether a module's name is ours, NumPy's or Python's."""
-    package = str(module).partition(".")[0]
-    return package in ("autograd", "numpy") or package in sys.stdlib_module_names
+    """Whether a module's name is that of a library, rather than of the user's code."""
+    return str(module).partition(".")[0] in LIBRARIES
 
 
 def users_line(frame: FrameType) -> str:

@@ -35,8 +35,8 @@ def call_back(op: CustomOp, operands: Sequence[Register]) -> Register:
     numbers = helper.stack("double", count + 1)
     for index, number in enumerate([*helper.arguments, helper.constant(math.nan, "double")]):
         (numbers + index).store(number)
-    helper.call_address(ctypes.cast(callback, ctypes.c_void_p).value or 0, numbers)
-    return code.call(helper.finish(result=(numbers + count).load()), *operands, kind="double")  # type: ignore[no-any-return]
+    helper.call_address(callback, numbers)
+    return code.call(helper.finish(result=(numbers + count).load()), *operands, kind="double")
 
 
 def raise_if_interrupted() -> None:

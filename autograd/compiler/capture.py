@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from .. import ops
@@ -22,6 +23,7 @@ class Capture:
     shared: list[Value]  # these leaves stand for arguments that all rows share
     results: list[Scalar]
     shape: Shape  # of the results
+    again: Callable[[], "Capture"]  # repeats the run
 
     def graph(self, roots: Iterable[Scalar]) -> list[Value]:
         """The inner nodes behind `roots`, operands first."""
@@ -43,17 +45,24 @@ def capture(
 ) -> Capture:
     """Trace `function(row, shared)`, which gets the numbers as lists of Values."""
 
-    def run() -> Capture:
-        trace = Trace(may_branch)
-        inputs, leaves = [record(ops.identity, x, x, 0.0) for x in row], [Value(x) for x in shared]
-        with trace.watching():
-            results, shape = flatten(function(list(inputs), list(leaves)), bools=True)
-        return Capture(trace, inputs, leaves, results, stacked(shape))
-
+    run = partial(_run, function, row, shared, may_branch)
     generators = Generators([function])
     captured = run()
     if generators.suspect() and (line := generators.find_draw(run)):
         raise TraceError(
-            f"{line} draws random numbers, which cannot be compiled. Draw them outside, and pass them in as data"
+            f"{line} draws random numbers, which cannot be compiled. "
+            "Draw them outside, and pass them in as data"
         )
     return captured
+
+
+def _run(
+    function: Callable[..., Any], row: Sequence[float], shared: Sequence[float], may_branch: bool
+) -> Capture:
+    trace = Trace(may_branch)
+    inputs, leaves = [record(ops.identity, x, x, 0.0) for x in row], [Value(x) for x in shared]
+    with trace.watching():
+        results, shape = flatten(function(list(inputs), list(leaves)), bools=True)
+    return Capture(
+        trace, inputs, leaves, results, stacked(shape), partial(_run, function, row, shared, may_branch)
+    )

@@ -39,7 +39,7 @@ class RowKernel:
         """New memory with the uniforms in place, as `run` takes it and as an array."""
         array = aligned(self.uniforms + len(self.plan.layout))
         array[self.uniforms :] = self.plan.arrange(numbers)
-        return ctypes.byref(ctypes.c_double.from_buffer(array)), array
+        return ctypes.byref(ctypes.c_double.from_buffer(array.data)), array
 
 
 class RowsKernel:
@@ -80,7 +80,7 @@ class RowsKernel:
         for array, width in zip(arrays, widths, strict=False):
             start = array + row * width
             if width == 1:
-                copy(*((start, slots) if inward else (slots, start)), rows)
+                copy(start if inward else slots, slots if inward else start, rows)
             elif inward:
                 transpose(slots.code, rows, width, strided(start, width), strided(slots, rows))
             else:
@@ -110,7 +110,7 @@ class RowsKernel:
             for start, stop in threads.drain(pending):
                 # The last tile repeats the last row, so the code only ever sees whole tiles.
                 rows = slice(start, stop) if stop <= count else np.arange(start, stop).clip(max=count - 1)
-                arrays = [np.require(x[rows], np.float64, "CA") for x in inputs] + [
+                arrays = [np.require(x[rows], np.float64, ["C", "A"]) for x in inputs] + [
                     y[start:] for y in outputs
                 ]
                 table = addresses(arrays)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -181,6 +182,14 @@ class Pointer:
         else:
             self.code.call(f"llvm.masked.store.{x.suffix}.p0", x, self, f"i32 {align}", _mask(x.lanes, used))
 
+    def acquire(self) -> Register:
+        """Read a counter, and see all that another thread wrote before it released that count."""
+        return self.code.assign(self.kind, 1, f"load atomic {self.kind}, {self} acquire, align 8")
+
+    def release(self, count: Register) -> None:
+        """Write a counter for another thread to acquire."""
+        self.code.lines.append(f"store atomic {count}, {self} release, align 8")
+
     def is_given(self) -> Register:
         """Whether this is not the null pointer."""
         return self.code.assign("i1", 1, f"icmp ne {self}, null")
@@ -211,10 +220,10 @@ class Function:
         ]
 
     def assign(self, kind: str, lanes: int, instruction: str) -> Register:
-        """Append an instruction that has a result."""
+        """Append an instruction, and name its result."""
         self.count += 1
         name = f"%v{self.count}"
-        self.lines.append(f"{name} = {instruction}")
+        self.lines.append(instruction if kind == "void" else f"{name} = {instruction}")
         return Register(self, kind, lanes, name)
 
     def constant(self, number: float, kind: str, lanes: int = 1) -> Register:
@@ -225,7 +234,7 @@ class Function:
         text = f"0x{struct.pack('>d', number).hex()}" if kind in _SUFFIX else str(int(number))
         return Register(self, kind, lanes, text if lanes == 1 else f"splat ({kind} {text})", number)
 
-    def call(self, name: str, *operands: Any, kind: str = "void", lanes: int = 1) -> Any:
+    def call(self, name: str, *operands: Any, kind: str = "void", lanes: int = 1) -> Register:
         """Call a function of this module, of LLVM or of the C library."""
         result, texts = type_name(kind, lanes), list(map(str, operands))
         if name not in self.module.names:
@@ -233,10 +242,11 @@ class Function:
             self.module.names.add(name)
             self.module.parts.append(f"declare {result} @{name}({', '.join(types)})")
         text = f"call {result} @{name}({', '.join(texts)})"
-        return self.lines.append(text) if kind == "void" else self.assign(kind, lanes, text)
+        return self.assign(kind, lanes, text)
 
-    def call_address(self, address: int, operand: Any) -> None:
+    def call_address(self, function: Any, operand: Any) -> None:
         """Call back into Python, through a function that ctypes made."""
+        address = ctypes.cast(function, ctypes.c_void_p).value
         self.lines.append(f"call void inttoptr (i64 {address} to ptr)({operand})")
 
     def stack(self, kind: str, count: int) -> Pointer:

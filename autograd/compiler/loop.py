@@ -118,29 +118,29 @@ class Loop:
         share = (1 / size.cast("sitofp", kind)).splat(self.tile.lanes)
         for row in code.loop(0, rows, self.tile.lanes):
             (share_slot + row).store(share)
-        for array, slot, width in (X, 0, x_width), (y, x_width, program.inputs - 2 - x_width):
+        self._load_columns(X, 0, x_width)
+        self._load_columns(y, x_width, program.inputs - 2 - x_width)
 
-            def row_start(row: Any, array: Pointer = array, width: int = width) -> Pointer:
-                return array + (given.tile_rows + row).load() * width
-
-            transpose(code, rows, width, row_start, strided(given.slots + slot * rows, rows))
+    def _load_columns(self, array: Pointer, slot: int, width: int) -> None:
+        rows, tile_rows = self.setup.rows, self.given.tile_rows
+        slots = strided(self.given.slots + slot * rows, rows)
+        transpose(self.code, rows, width, lambda row: array + (tile_rows + row).load() * width, slots)
 
     def _barrier(self, count: Register) -> None:
         """Wait until every thread has come this far."""
         code, given = self.code, self.given
         if self.setup.threads == 1:
             return
-        code.lines.append(
-            f"store atomic {count}, {given.counters + given.thread * COUNTER_STRIDE} release, align 8"
-        )
+        (given.counters + given.thread * COUNTER_STRIDE).release(count)
         for other in code.loop(0, self.setup.threads):
-            counter, spins = given.counters + other * COUNTER_STRIDE, [count.like(0)]
-            with code.repeat(
-                spins, lambda: code.assign("i64", 1, f"load atomic i64, {counter} acquire, align 8") < count
-            ):
-                with code.when(spins[0] > _SPINS):
-                    code.call_address(ctypes.cast(_SLEEP, ctypes.c_void_p).value or 0, count.like(0))
-                spins[0] += 1
+            self._wait(given.counters + other * COUNTER_STRIDE, count)
+
+    def _wait(self, counter: Pointer, count: Register) -> None:
+        code, spins = self.code, [count.like(0)]
+        with code.repeat(spins, lambda: counter.acquire() < count):
+            with code.when(spins[0] > _SPINS):
+                code.call_address(_SLEEP, count.like(0))
+            spins[0] += 1
 
     def _update(self, step: Register) -> None:
         """Apply the optimiser's rule to this thread's share of the weights, and clear their gradients."""

@@ -12,7 +12,7 @@ def aligned(size: int, dtype: Any = np.float64) -> np.ndarray:
     length = size * np.dtype(dtype).itemsize
     raw = np.zeros(length + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + length].view(dtype)
+    return np.frombuffer(raw, dtype, size, start)
 
 
 def addresses(arrays: list[np.ndarray]) -> np.ndarray:

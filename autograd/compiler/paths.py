@@ -102,7 +102,7 @@ def numbers_of(results: list[Scalar]) -> list[float]:
 def check_static(shape: Shape) -> None:
     """Refuse an argument that could change inside, unseen, between two calls."""
     if shape.kind is None:
-        thing = shape.detail[1]  # type: ignore[index]
+        thing = shape.detail[1]
         if not (thing is None or isinstance(thing, (str, bytes, bool, enum.Enum)) or callable(thing)):
             raise TypeError(
                 "a compiled function takes numbers, arrays, lists, tuples and dicts of them, strings, "

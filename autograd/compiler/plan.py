@@ -98,7 +98,7 @@ class Plan(NamedTuple):
     def copies(self, count: int) -> list[int]:
         """The addresses, other than their homes, at which any of the first `count` uniforms are."""
         away = self.home[self.layout] != np.arange(len(self.layout))
-        return np.flatnonzero(away & (self.layout >= 0) & (self.layout < count)).tolist()  # type: ignore[no-any-return]
+        return np.flatnonzero(away & (self.layout >= 0) & (self.layout < count)).tolist()
 
     def cost(self) -> float:
         """About how many multiply-adds one row takes."""

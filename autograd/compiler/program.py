@@ -7,6 +7,7 @@ rows: a weight, another captured Value, or a constant.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Container, Iterable
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -43,7 +44,7 @@ class Program(NamedTuple):
             return f"v{operand}" if operand >= 0 else constants.get(operand, f"u{~operand}")
 
         lines = [
-            " ".join([f"v{index} =", getattr(op, "name", op), *map(name, operands)])
+            " ".join([f"v{index} =", op if type(op) is str else op.name, *map(name, operands)])
             for index, (op, *operands) in enumerate(self.code)
         ]
         return "\n".join([*lines, f"return {' '.join(map(name, self.outputs))}"])
@@ -75,7 +76,7 @@ class Symbol:
     __truediv__, __rtruediv__ = _emitter("div"), _emitter("div", swap=True)
     __lt__, __gt__ = _emitter("lt"), _emitter("lt", swap=True)
     __le__, __ge__ = _emitter("le"), _emitter("le", swap=True)
-    __eq__ = _emitter("eq")  # type: ignore[assignment]
+    __eq__ = _emitter("eq")
 
     def __ne__(self, other: Any) -> Any:
         is_test = self.operand >= 0 and self.lowering.code[self.operand][0] in TESTS
@@ -97,6 +98,13 @@ class Symbol:
     __rand__, __ror__ = __and__, __or__
 
 
+class _Uniforms(dict[Any, int]):
+    """The operand for each captured Value and each constant, made when it is first asked for."""
+
+    def __missing__(self, x: Any) -> int:
+        return self.setdefault(x if isinstance(x, Value) else float(x).hex(), ~len(self))
+
+
 class Lowering:
     """Builds a Program from the nodes of a capture."""
 
@@ -104,7 +112,8 @@ class Lowering:
         self.captured = captured
         self.code: list[Instruction] = [("input",)] * len(captured.inputs)
         self.known: dict[Instruction, int] = {}
-        self.uniforms: dict[Value | str, int] = {leaf: ~k for k, leaf in enumerate(captured.shared)}
+        self.uniforms = _Uniforms(zip(captured.shared, itertools.count(-1, -1)))
+        self.layer: tuple[list[Scalar], list[int]] = [], []  # the last dot's inputs, and their operands
         self.results: dict[Any, Any] = {node: Symbol(self, k) for k, node in enumerate(captured.inputs)}
 
     def lower(self, graph: list[Value], exact: Container[Value] | None = ()) -> None:
@@ -117,7 +126,7 @@ class Lowering:
                 continue
             op = node._op
             if is_older(node, start):
-                results[node] = Symbol(self, self.uniform(node))
+                results[node] = Symbol(self, self.uniforms[node])
             elif weights := weights_of(node):
                 results[node] = self._dense(node, weights)
             else:
@@ -136,39 +145,34 @@ class Lowering:
         self,
         outputs: Iterable[Scalar],
         gradients: Iterable[tuple[Value, Scalar]] = (),
-        backward: int | None = None,
     ) -> Program:
         """The program so far."""
         results = tuple(self._per_row(self.symbol(x)) for x in outputs)
         pairs = tuple((self._operand(self.symbol(x)), self._per_row(self.symbol(g))) for x, g in gradients)
         constants = tuple((operand, text) for text, operand in self.uniforms.items() if type(text) is str)
         inputs = len(self.captured.inputs)
-        return Program(tuple(self.code), inputs, len(self.uniforms), constants, results, pairs, backward)
+        return Program(tuple(self.code), inputs, len(self.uniforms), constants, results, pairs)
 
     def numbers(self) -> list[float]:
         """What each uniform holds now."""
-        return [float.fromhex(x) if type(x) is str else x._data for x in self.uniforms]  # type: ignore[union-attr]
-
-    def uniform(self, x: Scalar) -> int:
-        """The operand for a captured Value or a constant."""
-        return self.uniforms.setdefault(x if isinstance(x, Value) else float(x).hex(), ~len(self.uniforms))
+        return [float.fromhex(x) if type(x) is str else x._data for x in self.uniforms]
 
     def symbol(self, x: Scalar) -> Any:
         """What stands for a Value in formulas: a Symbol, or a float if it is constant."""
         if type(x) is Value:
             return self.results[x]
-        return x if type(x) is float else Symbol(self, self.uniform(x))
+        return x if type(x) is float else Symbol(self, self.uniforms[x])
 
     def emit(self, op: Any, *xs: Any) -> Symbol:
         """Add an instruction, unless the same one is there already."""
-        instruction = (op, *[x.operand if type(x) is Symbol else self.uniform(x) for x in xs])
+        instruction = (op, *[x.operand if type(x) is Symbol else self.uniforms[x] for x in xs])
         index = self.known.setdefault(instruction, len(self.code))
         if index == len(self.code):
             self.code.append(instruction)
         return Symbol(self, index)
 
     def _operand(self, x: Any) -> int:
-        return x.operand if type(x) is Symbol else self.uniform(x)
+        return x.operand if type(x) is Symbol else self.uniforms[x]
 
     def _per_row(self, x: Any) -> int:
         operand = self._operand(x)
@@ -179,8 +183,9 @@ class Lowering:
 
     def _dense(self, node: Value, weights: range) -> Symbol:
         uniforms, inputs = (node._b, node._a) if weights.start else (node._a, node._b)
-        rows = [self._per_row(self.symbol(x)) for x in inputs]
-        self.code.append(("dense", *map(self.uniform, uniforms), *rows))
+        if inputs is not self.layer[0]:
+            self.layer = inputs, [self._per_row(self.symbol(x)) for x in inputs]
+        self.code.append(("dense", *map(self.uniforms.__getitem__, uniforms), *self.layer[1]))
         return Symbol(self, len(self.code) - 1)
 
     def _reduction(self, op: ops.Op, xs: list[Any]) -> Any:

@@ -1,5 +1,6 @@
 """Notices a traced function drawing random numbers, which compiled code would repeat for ever."""
 
+import functools
 import gc
 import pickle
 import random
@@ -10,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from ..place import Place
 from ..tracing import is_library, users_line
 from ..value import Leaf, Value
 
 _SEARCH_LIMIT = 50_000  # objects; the nearest come first
-_BARREN = {Value, Leaf, float, int, bool, str, bytes, type(None), np.ndarray, np.float64, CodeType}
+_BARREN = {Value, Leaf, Place, float, int, bool, str, bytes, type(None), np.ndarray, np.float64, CodeType}
 # Names that suggest a generator seeded by the operating system, which leaves no state to compare.
 _ENTROPY = {"default_rng", "RandomState", "SeedSequence", "SystemRandom", "Random", "secrets", "seed"}
 
@@ -115,6 +117,7 @@ class Generators:
         return held
 
 
+@functools.lru_cache(1024)
 def _names(code: CodeType) -> set[str]:
     return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if type(inner) is CodeType))
 

@@ -11,10 +11,10 @@ from .capture import Capture
 
 
 def _weight_and_input(term: Scalar) -> tuple[Value, Value] | None:
-    if type(term) is Value and term._op is ops.mul and float not in (type(term._a), type(term._b)):
-        if (type(term._a) is Value) != (type(term._b) is Value):
-            return (term._b, term._a) if type(term._a) is Value else (term._a, term._b)
-    return None
+    if type(term) is not Value or term._op is not ops.mul:
+        return None
+    w, x = (term._b, term._a) if type(term._a) is Value else (term._a, term._b)
+    return (w, x) if type(x) is Value and type(w) not in (Value, float) else None
 
 
 def gather_dots(captured: Capture) -> None:

@@ -1,28 +1,21 @@
 """Gradient descent in machine code, on any function of one row and with any scalar update rule."""
 
-import functools
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ..graph import is_older, nodes
-from ..pullback import Pullback
-from ..tracing import TraceError
-from ..value import Scalar, Value, operands_of
+from ..value import Scalar, Value
 from . import machine, threads
 from .callbacks import raise_if_interrupted
-from .capture import capture
+from .descent import Rule, differentiated, trace_rule
 from .llvm import Module
 from .loop import ARRAYS, COUNTER_STRIDE, Arguments, Loop, Setup
 from .memory import addresses, aligned
 from .plan import Plan, plan
-from .program import Lowering, Program, weights_of
-from .rowwise import CACHED_PROGRAMS, single_path
+from .rowwise import SinglePath, remembered
 
 Objective = Callable[[list[Value], list[Value]], tuple[Scalar, Scalar]]  # (x, y) -> (loss, score)
-Rule = Callable[[Any, Any, dict[str, Any], Any], Any]  # (weight, gradient, state, step) -> weight
 
 _TILE_ROWS = 64
 _THREAD_ROWS = 32  # a thread needs this many rows of a batch to repay fetching the others' gradients,
@@ -59,8 +52,7 @@ class Trainer:
     `sources` are the training rows and the validation rows. `first` is the training row to trace.
     """
 
-    numbers: list[float]
-    setup: Setup
+    outline: Hashable
 
     def __init__(
         self,
@@ -81,24 +73,15 @@ class Trainer:
             return [x * row[-2] for x in objective(row[:width], row[width:-2])]
 
         row = [*X[first].tolist(), *y[first].tolist(), 1.0, 1.0]
-        lowering, path = single_path(weighted, row, weights, previous.forward if previous else None)
-        self.forward: Program = path.program
-        self.names, rule_program, self.settings = _trace_rule(rule)
-        if previous and previous.forward == path.program and previous.repeatable(len(weights)):
-            program, self.numbers = (
-                previous.setup.program,
-                path.numbers + previous.numbers[len(path.numbers) :],
-            )
-        else:
-            program, self.numbers = _with_gradients(lowering, path.program), lowering.numbers()
-        kind = "float" if X.dtype == np.float32 else "double"
-        setup = Setup(program, path.guards, len(weights), width, rule_program, kind, 0, 0)
-        self.setup, self.plan, self.machine, self.size = _compile(setup, batch, threads.allowed())
+        traced = SinglePath(weighted, row, weights, previous and previous.outline)
+        self.outline = traced.outline
+        program, guards, self.others = differentiated(traced, len(weights))
+        self.names, rule_program, self.settings = trace_rule(rule)
+        kind, cores = "float" if X.dtype == np.float32 else "double", threads.allowed()
+        setup = Setup(program, guards, len(weights), width, rule_program, kind, rows=0, threads=0)
+        built = remembered((setup, batch, cores), lambda: _build(setup, batch, cores))
+        self.setup, self.plan, self.machine, self.size = built
         self.run = self.machine.function("run", ARRAYS, len(Arguments._fields) - ARRAYS)
-
-    def repeatable(self, trained: int) -> bool:
-        """Whether the same forward program has the same gradient: a user's own derivative may have changed."""
-        return self.setup.trained == trained and not self.machine.callbacks
 
     def advance(self, state: State, order: np.ndarray, batches: np.ndarray) -> Outcome:
         """Run batches, each given by its start in `order`, its size, and 1 if it is only for validation."""
@@ -106,7 +89,7 @@ class Trainer:
         homes, workers = self.plan.home[: setup.trained], range(setup.threads)
         memory = aligned(len(self.names) * len(layout), dtype).reshape(-1, len(layout))
         with np.errstate(over="ignore"):
-            uniforms = self.plan.arrange(np.append(state.weights, self.numbers[setup.trained :]), dtype)
+            uniforms = self.plan.arrange(np.append(state.weights, self.others), dtype)
             for name, array in zip(self.names, memory, strict=True):
                 array[homes] = state.memory.get(name, 0.0)
         gradients = [aligned(len(layout), dtype) for _ in workers]
@@ -114,7 +97,7 @@ class Trainer:
         sources = np.array(
             [0 if x is None else x.ctypes.data for rows in self.sources for x in rows], np.uintp
         )
-        order, batches = np.require(order, np.int64, "CA"), np.require(batches, np.int64, "CA")
+        order, batches = np.require(order, np.int64, ["C", "A"]), np.require(batches, np.int64, ["C", "A"])
         trainable = (layout < setup.trained).astype(dtype)
         common = [
             uniforms,
@@ -155,61 +138,7 @@ def _is_like(rows: Rows, X: np.ndarray, y: np.ndarray) -> bool:
     )
 
 
-def _with_gradients(lowering: Lowering, forward: Program) -> Program:
-    """Extend the program with the gradient of its loss.
-
-    A dense block's weights get no nodes of their own, which would be one for each weight: the plan
-    forms their gradient as one product, from that of the block's outputs.
-    """
-    captured = lowering.captured
-    trace, loss, weights = captured.trace, captured.results[0], set(captured.shared)
-    graph = captured.graph([loss])
-    older = [node for node in graph if is_older(node, trace.start)]
-    if not weights.isdisjoint(nodes(older)):
-        raise TraceError(
-            "the loss uses a Value that was computed from the weights before this row, which cannot be "
-            "compiled. Compute it inside forward"
-        )
-    blocks: dict[Value, Scalar] = {
-        node: 0.0
-        for node in graph[len(older) :]
-        if (side := weights_of(node)) and not weights.isdisjoint(operands_of(node)[side.start : side.stop])
-    }
-
-    def take_over(node: Value, gradient: Scalar) -> range | None:
-        if node in blocks:
-            blocks[node] = gradient
-        return weights_of(node)
-
-    with trace.watching():
-        gradients = Pullback(graph[len(older) :], weights)(loss, captured.inputs[-1], take_over) | blocks
-    lowering.lower(captured.graph(gradients.values()))
-    return lowering.program((), gradients.items(), len(forward.code))._replace(outputs=forward.outputs)
-
-
-def _trace_rule(rule: Rule) -> tuple[list[str], Program, np.ndarray]:
-    """The names in a rule's state, its program, and the numbers in that, which may change between runs."""
-    memory: dict[str, Any] = {}
-
-    def update(inputs: list[Value], _: object) -> list[Any]:
-        nonlocal memory
-        step, weight, gradient, *before = inputs
-        memory = defaultdict(float, zip(names, before, strict=True))
-        return [rule(weight, gradient, memory, step), *memory.values()]
-
-    names: list[str] = []
-    while True:  # the first run finds the names
-        captured = capture(update, [1.0] * (3 + len(names)), may_branch=False)
-        if names == list(memory):
-            break
-        names = list(memory)
-    lowering = Lowering(captured)
-    lowering.lower(captured.graph(captured.results), exact=None)
-    return names, lowering.program(captured.results)._replace(constants=()), np.array(lowering.numbers())
-
-
-@functools.lru_cache(CACHED_PROGRAMS)
-def _compile(setup: Setup, batch: int, cores: int) -> tuple[Setup, Plan, machine.Machine, int]:
+def _build(setup: Setup, batch: int, cores: int) -> tuple[Setup, Plan, machine.Machine, int]:
     """Choose the tile and the threads, and build the loop. Gives the size of a thread's slots too."""
     module, planned = Module(machine.host()), plan(setup.program, padded=batch == 1)
     shareable = not planned.copies(setup.trained) and all(type(op) is str for op, *_ in setup.program.code)

@@ -45,7 +45,7 @@ def by_lane(function: Callable[[Sequence[Register]], Register], operands: Sequen
     result = helper.constant(0, model.kind, model.lanes)
     for lane in range(model.lanes):
         result = result.with_lane(lane, by_lane(function, [x.lane(lane) for x in helper.arguments]))
-    return model.code.call(helper.finish(result=result), *operands, kind=model.kind, lanes=model.lanes)  # type: ignore[no-any-return]
+    return model.code.call(helper.finish(result=result), *operands, kind=model.kind, lanes=model.lanes)
 
 
 def library(name: str, *operands: Register) -> Register:
@@ -161,9 +161,7 @@ def _in_double(function: Callable[[Register], Register]) -> Callable[[Register],
 def _erfc_of_size(x: Register) -> Register:
     a = _clamp(abs(x), 0, 28)
     t = (a - 4) / (a + 4)
-    scaled = (
-        _series(t, ERFC_FIT[2:]).fma(t, ERFC_FIT[1]).fma(t, ERFC_FIT[0])
-    )  # the large terms last, to round less
+    scaled = _series(t, ERFC_FIT[2:]).fma(t, ERFC_FIT[1]).fma(t, ERFC_FIT[0])  # fewer roundings
     high = (_bits(a) & -(2**27)).cast("bitcast", "double")  # half the bits, so its square is exact
     return scaled / (a + 4) * exp(-(high * high), (high - a) * (high + a))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from autograd.compiler import machine, rowwise, trainer
+from autograd.compiler import machine, rowwise
 from autograd.compiler.llvm import Target
 
 OLDER_PROCESSORS = {"sse2": ("x86-64", "", 128), "avx2": ("haswell", "", 256)}
@@ -10,16 +10,11 @@ OLDER_PROCESSORS = {"sse2": ("x86-64", "", 128), "avx2": ("haswell", "", 256)}
 def compile_for(monkeypatch):
     """Makes the compiler generate code for another processor."""
 
-    def forget():
-        rowwise._kernel.cache_clear()
-        trainer._compile.cache_clear()
-
     def choose(target):
-        forget()
+        monkeypatch.setattr(rowwise, "recent", {})
         monkeypatch.setattr(machine, "host", lambda: target)
 
-    yield choose
-    forget()
+    return choose
 
 
 @pytest.fixture(params=["host", *OLDER_PROCESSORS])

@@ -6,6 +6,8 @@ from operator import attrgetter
 
 from .value import Scalar, Value, clock, operands_of, slopes_of
 
+AGELESS = -(2**63)
+
 
 def now() -> int:
     """A moment: every node made after it has a smaller stamp."""
@@ -15,6 +17,13 @@ def now() -> int:
 def is_older(node: Value, moment: float) -> bool:
     """Whether the node existed before the moment."""
     return node._stamp > moment
+
+
+def ageless(number: float) -> Value:
+    """A leaf that is older than no moment. Its gradient is of no interest, so transforms keep no graph for it."""
+    leaf = Value(number)
+    leaf._stamp = AGELESS
+    return leaf
 
 
 def nodes(roots: Iterable[Scalar], since: float = math.inf, leaves: bool = True) -> list[Value]:

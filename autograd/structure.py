@@ -97,10 +97,12 @@ def dimensions(shape: Shape) -> tuple[int, ...] | None:
 
 def stacked(shape: Shape, kinds: tuple[type, ...] = (list,)) -> Shape:
     """The same shape with each rectangular list (or other sequence of `kinds`) made an array."""
-    parts = tuple(stacked(part, kinds) for part in shape.parts)
-    if shape.kind in kinds and len(extents := set(map(dimensions, parts)) or {()}) == 1:
-        if (extent := extents.pop()) is not None:
-            return Shape(np.ndarray, (len(parts), *extent))
+    if shape.kind not in kinds and not shape.parts:
+        return shape
+    parts = tuple([stacked(part, kinds) for part in shape.parts])
+    extents = set(map(dimensions, parts)) or {()}
+    if shape.kind in kinds and len(extents) == 1 and (extent := extents.pop()) is not None:
+        return Shape(np.ndarray, (len(parts), *extent))
     return shape._replace(parts=parts)
 
 
@@ -110,7 +112,7 @@ def assemble(shape: Shape, block: Callable[[Shape], Any]) -> Any:
         return shape.detail[1]
     if dimensions(shape) is not None:
         return block(shape)
-    parts = [assemble(part, block) for part in shape.parts]
+    parts = [block(part) if part is NUMBER else assemble(part, block) for part in shape.parts]
     if shape.kind is dict:
         return dict(zip(shape.detail, parts, strict=True))
     return shape.kind(*parts) if hasattr(shape.kind, "_fields") else shape.kind(parts)

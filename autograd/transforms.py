@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import ops
-from .graph import is_older, nodes, now
+from .graph import AGELESS, is_older, nodes, now
 from .pullback import Pullback
 from .structure import Shape, assemble, dimensions, flatten, pack, rebuild, size, stacked
 from .tracing import recording, setting
@@ -46,7 +46,8 @@ class _Derivatives:
         else:
             rows = _by_backward(results, variables, young)
         # Numbers would cut the graph between an older Value and whatever uses the result.
-        convert: Callable[[Scalar], Any] = as_value if len(young) < len(graph) else number
+        foreign = len(young) < len(graph) or any(node._stamp == AGELESS for node in graph[-1:])
+        convert: Callable[[Scalar], Any] = as_value if foreign else number
         self.results = list(map(convert, results))
         self.rows = [list(map(convert, row)) for row in rows]
 

@@ -9,17 +9,17 @@ import numpy as np
 
 from ..structure import NUMBER, Shape, dimensions, holds_values, rebuild, scalars, size, split
 from ..tracing import recording
-from ..transforms import as_value
 from .callbacks import raise_if_interrupted
 from .capture import capture
 from .kernels import RowKernel
-from .paths import Budget, Function, Path, call, check_static, eagerly, numbers_of
+from .paths import Budget, Function, Path, call, check_static, collector_paused, eagerly
 from .program import Lowering
 from .vmap import is_vmapped
 
 Reader = Callable[[np.ndarray], Any]
 
 _PLAIN = frozenset((float, int, np.float64))
+_DOUBLE = np.dtype(float)
 _PATIENCE = 16  # after this many more misses than hits, only one call in this many searches the tree
 
 
@@ -42,6 +42,9 @@ def _reader(shape: Shape, start: int) -> Reader:
     for part in shape.parts:
         readers.append(_reader(part, start))
         start += size(part)
+    if shape.kind is tuple and len(readers) == 2:  # a value and its gradient
+        first, second = readers
+        return lambda memory: (first(memory), second(memory))
     if shape.kind is tuple:
         return lambda memory: tuple([read(memory) for read in readers])
     outline = shape._replace(parts=(NUMBER,) * len(readers))
@@ -85,7 +88,7 @@ def _writer(arguments: list[Any]) -> Callable[..., None]:
 
     def write(memory: np.ndarray, start: int, *blocks: Any) -> None:
         for block in blocks:
-            if type(block) is float:
+            if type(block) is not np.ndarray:
                 memory[start] = block
                 start += 1
             else:
@@ -120,25 +123,24 @@ class _Paths:
                 self.debt = max(0, self.debt - 1)
                 return result
             self.debt = min(self.debt + 1, 2 * _PATIENCE)
-        results, result_shape = eagerly(self.f, shape, scalars(blocks))
-        return rebuild(result_shape, iter(numbers_of(results)))
+        results, result_shape = eagerly(self.f, shape, scalars(blocks), keep_graph=False)
+        return rebuild(result_shape, iter(results))
 
     def _search(self, shape: Shape, blocks: list[Any], failed: _Failed | None) -> Any:
         tree = self.trees.get(shape)
         if tree is None:
-            return self._grow(self.trees, shape, shape, blocks)
+            return self._grow(self.trees, shape, shape, blocks) if self.budget else _Failed()
         result = tree.run(blocks) if failed is None else failed
         while type(result) is _Failed and result < tree.branches:
             if result not in tree.others:
-                return self._grow(tree.others, result, shape, blocks)
+                return self._grow(tree.others, result, shape, blocks) if self.budget else result
             tree = tree.others[result]
             result = tree.run(blocks)
         return result
 
+    @collector_paused()
     def _grow(self, trees: dict[Any, _Tree], key: Any, shape: Shape, blocks: list[Any]) -> Any:
-        if not self.budget:
-            return _Failed()
-        f, row = self.f, numbers_of(scalars(blocks))
+        f, row = self.f, list(map(float, scalars(blocks)))
         path = Path(Lowering(capture(lambda xs, _: call(f, shape, xs), row, may_branch=True)), exact=True)
         self.budget.spend(len(path.program.code))
         return trees.setdefault(key, _Tree(path, blocks)).run(blocks)
@@ -158,25 +160,32 @@ def jit(f: Function) -> Function:
     if is_vmapped(f):
         return f
     paths = _Paths(f)
-    shortcuts: dict[int, tuple[Shape, Callable[[Any], Any]]] = {}  # for calls with only plain numbers
+    # Taking arguments apart costs more than a small function does, so the usual ones skip it.
+    shortcuts: dict[Any, tuple[Shape, Callable[[Any], Any]]] = {}
     is_plain, is_recording = _PLAIN.issuperset, recording.get
 
     @functools.wraps(f, updated=())
     def compiled(*args: Any, **kwargs: Any) -> Any:
-        plain = not kwargs and is_plain(map(type, args))
-        if plain and len(args) in shortcuts and not is_recording():
-            shape, run = shortcuts[len(args)]
-            result = run(args)
-            return paths.call(shape, list(map(float, args)), result) if type(result) is _Failed else result
+        key: Any = len(args) if is_plain(map(type, args)) else tuple(map(_extent, args))
+        if not kwargs and (shortcut := shortcuts.get(key)) and not is_recording():
+            result = shortcut[1](args)
+            return paths.call(shortcut[0], list(args), result) if type(result) is _Failed else result
         blocks: list[Any] = []
         shape = split((args, kwargs), blocks)
         if is_recording() or holds_values(blocks):
-            results, result_shape = eagerly(f, shape, scalars(blocks))
-            return rebuild(result_shape, map(as_value, results))
+            results, result_shape = eagerly(f, shape, scalars(blocks), keep_graph=True)
+            return rebuild(result_shape, iter(results))
         check_static(shape)
         result = paths.call(shape, blocks)
-        if plain and shape in paths.trees:
-            shortcuts[len(args)] = shape, paths.trees[shape].run
+        if not kwargs and None not in map(_extent, args) and shape in paths.trees:
+            shortcuts[key] = shape, paths.trees[shape].run
         return result
 
     return compiled
+
+
+def _extent(argument: Any) -> Any:
+    """A float array's shape, `float` for a plain number, and None for anything else."""
+    if type(argument) is np.ndarray:
+        return argument.shape if argument.dtype is _DOUBLE else None
+    return float if type(argument) in _PLAIN else None

@@ -13,8 +13,9 @@ import numpy as np
 BITS = {"double": 64, "float": 32, "i64": 64, "i32": 32, "i1": 1, "ptr": 64}
 _SUFFIX = {"double": "f64", "float": "f32"}
 
-# LLVM takes ten times as long over a line if it optimises. Past this many, only loops are worth it.
-OPTIMISED_LINES = 12_000
+# LLVM takes ten times as long over a line if it optimises, which gains little on straight-line code.
+# So a module's functions are optimised only up to this many lines, or five times as many for loops.
+OPTIMISED_LINES = 6000
 
 
 class Target(NamedTuple):
@@ -213,6 +214,7 @@ class Function:
     def __init__(self, module: Module, *parameters: str) -> None:
         self.module = module
         self.lines: list[str] = []
+        self.tables: list[str] = []
         self.block, self.count, self.loops = "entry", 0, False
         self.arguments: list[Any] = [
             Pointer(self, kind[1:], f"%a{k}") if kind[0] == "*" else Register(self, kind, 1, f"%a{k}")
@@ -237,10 +239,9 @@ class Function:
     def call(self, name: str, *operands: Any, kind: str = "void", lanes: int = 1) -> Register:
         """Call a function of this module, of LLVM or of the C library."""
         result, texts = type_name(kind, lanes), list(map(str, operands))
-        if name not in self.module.names:
+        if name not in self.module.declarations:
             types = (x[: x.index(">") + 1] if x[0] == "<" else x.split()[0] for x in texts)
-            self.module.names.add(name)
-            self.module.parts.append(f"declare {result} @{name}({', '.join(types)})")
+            self.module.declarations[name] = f"declare {result} @{name}({', '.join(types)})"
         text = f"call {result} @{name}({', '.join(texts)})"
         return self.assign(kind, lanes, text)
 
@@ -259,9 +260,10 @@ class Function:
             return table[index]
         if (gap := spacing(table)) is not None:
             return index * gap + table[0] if gap else table[0]
-        name = f"@table{len(self.module.parts)}"
+        self.module.tables += 1
+        name = f"@table{self.module.tables}"
         entries = ", ".join(f"i32 {entry}" for entry in table)
-        self.module.parts.append(f"{name} = private constant [{len(table)} x i32] [{entries}]")
+        self.tables.append(f"{name} = private constant [{len(table)} x i32] [{entries}]")
         return (Pointer(self, "i32", name) + index).load().cast("sext", "i64")
 
     def _label(self) -> str:
@@ -335,22 +337,18 @@ class Function:
             yield whole, length - whole
 
     def finish(self, name: str | None = None, result: Register | None = None) -> str:
-        """Add the function to its module. One without a name is private, and shared with its twins."""
+        """Add the function to its module. It gets a name if it has none, or that of its twin."""
         module = self.module
         kind = type_name(result.kind, result.lanes) if result else "void"
         body = "\n".join([*self.lines, f"ret {result or 'void'}"])
         signature = f"({', '.join(map(str, self.arguments))})"
-        key = name or signature + body
-        if key not in module.defined:
-            module.defined[key] = name or f"step{len(module.defined)}"
-            module.names.add(module.defined[key])
+        text = f"{signature} nounwind {{\nentry:\n{body}\n}}"
+        if text not in module.names:
+            name = module.names[text] = name or f"step{len(module.names)}"
             module.lines += len(self.lines)
-            hasty = module.lines > OPTIMISED_LINES * (3 if self.loops else 1)
-            head = f"define {'' if name else 'internal '}{kind} @{module.defined[key]}{signature}"
-            module.parts.append(
-                f"{head} nounwind {'noinline optnone ' if hasty else ''}{{\nentry:\n{body}\n}}"
-            )
-        return module.defined[key]
+            optimised = module.lines <= OPTIMISED_LINES * (5 if self.loops else 1)
+            module.functions[optimised][name] = "\n".join([*self.tables, f"define {kind} @{name}{text}"])
+        return module.names[text]
 
 
 class Module:
@@ -358,10 +356,10 @@ class Module:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.parts: list[str] = []
-        self.defined: dict[str, str] = {}
-        self.names: set[str] = set()
-        self.lines = 0
+        self.functions: dict[bool, dict[str, str]] = {True: {}, False: {}}  # by whether to optimise, and name
+        self.names: dict[str, str] = {}  # of the functions, by their text
+        self.declarations: dict[str, str] = {}  # of all that is called
+        self.lines = self.tables = 0
         self.callbacks: dict[Any, Any] = {}  # Python functions that the code calls, and so must outlive it
 
     def lanes(self, kind: str, length: int | None = None) -> int:
@@ -369,8 +367,9 @@ class Module:
         widest = self.target.vector_bits // BITS[kind]
         return widest if length is None else min(widest, 1 << (length - 1).bit_length())
 
-    def __str__(self) -> str:
-        return "\n".join(self.parts)
+    def assembly(self, optimised: bool) -> str:
+        """The text of the functions that are to be optimised, or of the others."""
+        return "\n".join((self.declarations | self.functions[optimised]).values())
 
 
 def spacing(numbers: Sequence[int]) -> int | None:

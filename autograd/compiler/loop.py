@@ -3,9 +3,7 @@
 With several threads, each takes some tiles of a batch and then updates a share of the weights.
 """
 
-import ctypes
 import math
-import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -17,8 +15,7 @@ from .plan import PADDING, Plan
 from .program import Program
 
 COUNTER_STRIDE = 2 * CACHE_LINE // 8  # keeps the threads' counters off each other's cache lines
-_SPINS = 100_000  # at a barrier, before letting another thread have the core
-_SLEEP = ctypes.CFUNCTYPE(None, ctypes.c_int64)(time.sleep)
+_SPINS = 2000  # at a barrier, before letting another thread have the core
 
 
 class Setup(NamedTuple):
@@ -139,7 +136,7 @@ class Loop:
         code, spins = self.code, [count.like(0)]
         with code.repeat(spins, lambda: counter.acquire() < count):
             with code.when(spins[0] > _SPINS):
-                code.call_address(_SLEEP, count.like(0))
+                code.call("SwitchToThread" if "windows" in code.module.target.triple else "sched_yield")
             spins[0] += 1
 
     def _update(self, step: Register) -> None:

@@ -28,22 +28,27 @@ def host() -> Target:
     return Target(triple, llvm.get_host_cpu_name(), features.flatten(), bits, registers)
 
 
-def _target_machine(target: Target) -> Any:
+def _target_machine(target: Target, optimised: bool = False) -> Any:
     return (
         _llvm()
         .Target.from_triple(target.triple)
-        .create_target_machine(target.cpu, target.features, opt=2, jit=True)
+        .create_target_machine(target.cpu, target.features, opt=2 * optimised, jit=True)
     )
 
 
-def assemble(module: Module) -> bytes:
-    """The object file for a module."""
-    llvm = _llvm()
-    # LLVM frees types and constants only with their context, so each module gets its own.
-    with llvm.create_context() as context, llvm.parse_assembly(str(module), context) as parsed:
-        parsed.verify()
-        with _target_machine(module.target) as machine:
-            return machine.emit_object(parsed)  # type: ignore[no-any-return]
+def assemble(module: Module) -> list[bytes]:
+    """The object files for a module."""
+    llvm, objects = _llvm(), []
+    for optimised in (kind for kind, functions in module.functions.items() if functions):
+        # LLVM frees types and constants only with their context, so each module gets its own.
+        with (
+            llvm.create_context() as context,
+            llvm.parse_assembly(module.assembly(optimised), context) as parsed,
+            _target_machine(module.target, optimised) as machine,
+        ):
+            parsed.verify()
+            objects.append(machine.emit_object(parsed))
+    return objects
 
 
 class Machine:
@@ -52,9 +57,9 @@ class Machine:
     def __init__(self, module: Module) -> None:
         self.callbacks = list(module.callbacks.values())
         llvm = _llvm()
-        compiled = llvm.ObjectFileRef.from_data(assemble(module))
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(module.target))
-        engine.add_object_file(compiled)
+        for compiled in assemble(module):
+            engine.add_object_file(llvm.ObjectFileRef.from_data(compiled))
         engine.finalize_object()
         self._engine = engine
         weakref.finalize(self, engine.close).atexit = False  # a daemon thread may still be running it

@@ -5,10 +5,13 @@ that agrees up to the failed guard, so the paths of a function form a tree.
 """
 
 import enum
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from .. import ops
+from ..graph import ageless
 from ..structure import Shape, flatten, rebuild, stacked
 from ..tracing import MAX_OPERATIONS, recording, setting
 from ..transforms import as_value
@@ -33,6 +36,18 @@ class Budget:
         """Count one more path."""
         self.paths += 1
         self.instructions += instructions
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Building a path makes no cycles but millions of objects, and walking them would double its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 class Path:
@@ -87,11 +102,12 @@ def call(f: Function, shape: Shape, items: Sequence[Scalar]) -> Any:
     return f(*args, **kwargs)
 
 
-def eagerly(f: Function, shape: Shape, items: Sequence[Scalar]) -> tuple[list[Scalar], Shape]:
-    """Run f in Python, on Values as a trace does, and give its results with their shape."""
+def eagerly(f: Function, shape: Shape, items: Sequence[Any], keep_graph: bool) -> tuple[list[Scalar], Shape]:
+    """Run f in Python, on Values as a trace does. Give its results, as Values or numbers, and their shape."""
+    wrap, unwrap = (as_value, as_value) if keep_graph else (ageless, number)
     with setting(recording, True):
-        results, result_shape = flatten(call(f, shape, list(map(as_value, items))), bools=True)
-    return results, stacked(result_shape)
+        results, result_shape = flatten(call(f, shape, list(map(wrap, items))), bools=True)
+    return list(map(unwrap, results)), stacked(result_shape)
 
 
 def numbers_of(results: list[Scalar]) -> list[float]:

@@ -165,11 +165,25 @@ class Lowering:
 
     def emit(self, op: Any, *xs: Any) -> Symbol:
         """Add an instruction, unless the same one is there already."""
+        if op in ("add", "mul") and (folded := self._without_negation(op, *xs)):
+            return folded
         instruction = (op, *[x.operand if type(x) is Symbol else self.uniforms[x] for x in xs])
         index = self.known.setdefault(instruction, len(self.code))
         if index == len(self.code):
             self.code.append(instruction)
         return Symbol(self, index)
+
+    def _without_negation(self, op: str, a: Any, b: Any) -> Symbol | None:
+        """Move a negation outwards until a sum absorbs it. Gradients are full of them, and no bit changes."""
+        for x, other in (b, a), (a, b):
+            if type(x) is Symbol and x.operand >= 0 and self.code[x.operand][0] == "neg":
+                inner = Symbol(self, self.code[x.operand][1])
+                return (
+                    self.emit("sub", other, inner)
+                    if op == "add"
+                    else self.emit("neg", self.emit(op, other, inner))
+                )
+        return None
 
     def _operand(self, x: Any) -> int:
         return x.operand if type(x) is Symbol else self.uniforms[x]

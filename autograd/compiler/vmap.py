@@ -10,11 +10,10 @@ import numpy as np
 from ..structure import NUMBER, Shape, as_array, assemble, holds_values, leaves, pack, scalars, size, split
 from ..structure import dimensions as extent_of
 from ..tracing import recording
-from ..transforms import as_value
 from ..value import Scalar
 from .capture import capture
 from .kernels import RowsKernel
-from .paths import Budget, Function, Path, call, check_static, eagerly, numbers_of
+from .paths import Budget, Function, Path, call, check_static, collector_paused, eagerly, numbers_of
 from .program import Lowering
 
 _vmapped: "weakref.WeakSet[Function]" = weakref.WeakSet()
@@ -95,8 +94,8 @@ class _Results:
         items: list[Any] = []
         indices = range(max(1, self.count)) if rows is None else rows.tolist()
         for index in indices:
-            results, shape = eagerly(f, given.shape, given.merge(given.row(index), given.shared))
-            items += map(as_value, results) if keep_graph else numbers_of(results)
+            results, shape = eagerly(f, given.shape, given.merge(given.row(index), given.shared), keep_graph)
+            items += results
             if index == indices[0]:
                 first = shape
             elif shape != first:
@@ -122,6 +121,7 @@ def _widths(shape: Shape) -> list[int]:
 class _Tree:
     """A path, and the paths that leave it at each of its guards."""
 
+    @collector_paused()
     def __init__(self, f: Function, given: _Call, index: int, budget: Budget) -> None:
         shape, merge = given.shape, given.merge
         row, shared = numbers_of(given.row(index)), numbers_of(given.shared)

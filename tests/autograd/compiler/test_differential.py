@@ -14,7 +14,7 @@ from programs import random_program
 import autograd
 import nn
 from autograd import Value, custom_op, dot, grad, hessian, jacobian, jit, ops, value_and_grad, vmap, where
-from autograd.compiler import vectormath
+from autograd.compiler import llvm, vectormath
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, math.inf, -math.inf, math.nan, 1e300, -1e-300, 800.0, -800.0]
 COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
@@ -78,6 +78,13 @@ def on_values(f, row):
 def rows_for(seed, count):
     rng = random.Random(-seed)
     return np.array([[number(rng) for _ in range(3)] for _ in range(count)])
+
+
+@pytest.fixture(autouse=True)
+def either_level_of_optimisation(request, monkeypatch):
+    """Long programs are compiled in haste, in whole or in part. So are two in three of these."""
+    if "seed" in request.fixturenames:
+        monkeypatch.setattr(llvm, "OPTIMISED_LINES", [10**6, 100, 0][request.getfixturevalue("seed") % 3])
 
 
 @pytest.mark.parametrize("seed", seeds(40))

@@ -56,7 +56,7 @@ def test_it_compiles_for_other_processors(target, elf_machine, compile_for, monk
     ):
         with pytest.raises(Assembled) as caught:
             call()
-        assert caught.value.args[0][18] == elf_machine
+        assert caught.value.args[0][0][18] == elf_machine
 
 
 def fenced(size, dtype=np.float64, at_end=True):

@@ -1,6 +1,6 @@
 """Stage 4: write each step of a Plan as an LLVM function over a tile of rows.
 
-Rows go in the lanes of the vectors. In a tile of one row, a loop's members go there instead.
+Rows go in the lanes of the vectors. If a tile has too few to fill one, a loop's members go there too.
 """
 
 import operator
@@ -12,7 +12,7 @@ from ..custom import CustomOp
 from . import vectormath
 from .callbacks import call_back
 from .llvm import Function, Index, Module, Pointer, Register, spacing
-from .matrices import Matrix, multiply
+from .matrices import Matrix, accumulate, multiply, store
 from .plan import PADDING, Dense, Fold, Map, Outer, Plan, Step, SumRows
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
@@ -20,6 +20,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "div": operator.truediv,
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "lt", "le", "eq", "ne")},
 }
+_INTERLEAVE = 2  # vectors worked on side by side, so that one's long chain of results leaves no gaps
 _INTRINSICS = frozenset(("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign"))
 
 
@@ -61,6 +62,10 @@ class Tile:
         self.scratch = plan.slots * rows + -plan.slots * rows % PADDING  # where scratch memory starts
         self.size = self.scratch + PADDING
 
+    def reserve(self, count: int) -> None:
+        """Make the scratch memory hold this many numbers."""
+        self.size = max(self.size, self.scratch + count)
+
     def function(self, steps: list[Step]) -> str:
         """Write a function of the slots, the uniforms and their gradients that runs the steps."""
         code = Function(self.module, *[f"*{self.kind}"] * 3)
@@ -74,11 +79,16 @@ class Tile:
         return code.finish()
 
     def _map(self, step: Map, slots: Pointer, uniforms: Pointer, _: Pointer) -> None:
-        code, kind = slots.code, self.kind
-        across = self.rows == 1 and step.count > 1 and all(map(_fits_lanes, step.body))
-        lanes = self.module.lanes(kind, step.count) if across else self.lanes
-        for member in code.loop(0, step.count, lanes if across else 1):
-            for row in code.loop(0, self.rows, self.lanes):
+        code, kind, rows = slots.code, self.kind, self.rows
+        widest = self.module.lanes(kind)
+        members, lanes = 1, self.lanes  # in one vector
+        if rows < widest and step.count > 1 and all(map(_fits_lanes, step.body)):
+            lanes = self.module.lanes(kind, step.count * rows)
+            members = lanes // rows
+        elif rows % (_INTERLEAVE * lanes) == 0 and len(step.body) > 4:
+            lanes *= _INTERLEAVE
+        for member in code.loop(0, step.count, members):
+            for row in code.loop(0, rows, lanes):
                 lines: list[Register] = []
                 for op, *operands in step.body:
                     if op == "constant":
@@ -86,8 +96,8 @@ class Tile:
                     elif op in ("slot", "uniform"):
                         index = code.lookup(operands[0], member)
                         address = self._slot(slots, index, row) if op == "slot" else uniforms + index
-                        varies = spacing(operands[0]) if across else op == "slot"
-                        lines.append(address.load(lanes) if varies else address.load().splat(lanes))
+                        varies = members > 1 and spacing(operands[0]) == 1
+                        lines.append(_spread(address, members, lanes // members, varies, op == "slot"))
                     else:
                         lines.append(operate(op, [lines[x] for x in operands], kind))
                 for line, slot in step.stores:
@@ -140,18 +150,22 @@ class Tile:
         w = Matrix(code.arguments[0], n_out, n_in, out_stride, in_stride)
         x = Matrix(code.arguments[1], n_in, self.rows, self.rows, 1)
         y = Matrix(code.arguments[2], n_out, self.rows, self.rows, 1)
-
-        def scratch(size: int) -> Pointer:
-            self.size = max(self.size, self.scratch + size)
-            return code.arguments[3]  # type: ignore[no-any-return]
-
         if isinstance(step, Dense):
-            multiply(y, w, x, False, scratch)
+            self.reserve(multiply(y, w, x, store, code.arguments[3]))
         else:
-            multiply(w, y, x.T, True, scratch)
+            self.reserve(multiply(w, y, x.T, accumulate, code.arguments[3]))
         weights = (uniforms if isinstance(step, Dense) else gradients) + start
         operands = weights, slots + inputs * self.rows, slots + outputs * self.rows, slots + self.scratch
         slots.code.call(code.finish(), *operands)
+
+
+def _spread(address: Pointer, members: int, rows: int, by_member: bool, by_row: bool) -> Register:
+    """A vector of rows for each of some members, repeating numbers that do not vary with one or the other."""
+    across, down = members if by_member else 1, rows if by_row else 1
+    loaded = address.load(across * down)
+    if loaded.lanes in (1, members * rows):
+        return loaded.splat(members * rows) if loaded.lanes == 1 else loaded
+    return loaded.shuffle(loaded, [m % across * down + r % down for m in range(members) for r in range(rows)])
 
 
 def _fits_lanes(line: tuple[Any, ...]) -> bool:

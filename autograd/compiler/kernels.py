@@ -23,8 +23,8 @@ class RowKernel:
     """Runs a program on one row. Its memory holds the inputs, and after a run the outputs."""
 
     def __init__(self, program: Program) -> None:
-        self.plan = plan(program, padded=True)
         module = Module(machine.host())
+        self.plan = plan(program, 1, module.lanes("double"))
         tile = Tile(module, self.plan, 1, "double")
         steps = tile.function(self.plan.forward)
         code = Function(module, "*double")
@@ -94,7 +94,9 @@ class RowsKernel:
         if [(len(x), x.size) for x in inputs] != [(count, count * width) for width in self.input_widths]:
             raise ValueError(f"expected {count} rows of widths {self.input_widths}")
         uniforms, padded = self.plan.arrange(numbers), count + -count % self.rows
-        outputs = [np.empty((padded, width)) for width in self.output_widths]
+        outputs = [
+            aligned(padded * width, allocate=np.empty).reshape(padded, width) for width in self.output_widths
+        ]
         cost = self.plan.cost() + 30 * sum(self.input_widths + self.output_widths)
         workers = (
             1 if self.machine.callbacks else max(1, min(threads.allowed(), int(count * cost) // _THREAD_COST))

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from .llvm import Function, Index, Pointer, Register
 
+Put = Callable[[Pointer, Register, int], None]  # an address, a vector, and how many of its lanes are used
+
 
 class Matrix(NamedTuple):
     """Numbers in memory: the one at (i, j) is `i * down + j * across` after the start."""
@@ -78,16 +80,26 @@ def copy(source: Pointer, target: Pointer, length: int) -> None:
         (target + start).store((source + start).load(lanes, used), used)
 
 
-def multiply(c: Matrix, a: Matrix, b: Matrix, add: bool, scratch: Callable[[int], Pointer]) -> None:
-    """c = a @ b, or c += a @ b, in whichever way these sizes and strides make cheapest.
+def store(at: Pointer, result: Register, used: int) -> None:
+    """Write a result."""
+    at.store(result, used)
 
-    `scratch(n)` gives room for n numbers.
+
+def accumulate(at: Pointer, result: Register, used: int) -> None:
+    """Add a result to what is there."""
+    at.store(result + at.load(result.lanes, used), used)
+
+
+def multiply(c: Matrix, a: Matrix, b: Matrix, put: Put, scratch: Pointer) -> int:
+    """Emit a @ b in whichever way these sizes and strides make cheapest, and `put` each vector of it in c.
+
+    Returns how many numbers of scratch memory that takes.
     """
     code, kind = c.start.code, c.start.kind
     depth = a.columns
     # Each way has its cost in vector instructions. Vectors run along c's rows, or those of its transpose.
-    ways: list[tuple[float, Callable[..., None], tuple[object, ...]]] = [
-        (c.rows * c.columns * depth * 2, _broadcast, (c, a, b, add, 1))
+    ways: list[tuple[float, Callable[..., int | None], tuple[object, ...]]] = [
+        (c.rows * c.columns * depth * 2, _broadcast, (c, a, b, put, 1))
     ]
     for out, left, right in (c, a, b), (c.T, b.T, a.T):
         if not out.dense_rows:
@@ -96,17 +108,17 @@ def multiply(c: Matrix, a: Matrix, b: Matrix, add: bool, scratch: Callable[[int]
         vectors, deep_vectors = -(-out.columns // lanes), -(-depth // deep_lanes)
         cost = out.rows * vectors * (depth + 1)
         if right.dense_rows:
-            ways.append((cost, _broadcast, (out, left, right, add, lanes)))
+            ways.append((cost, _broadcast, (out, left, right, put, lanes)))
         elif right.T.dense_rows:
             ways.append(
-                (cost + 3 * vectors * max(depth, lanes), _repacked, (out, left, right, add, lanes, scratch))
+                (cost + 3 * vectors * max(depth, lanes), _repacked, (out, left, right, put, lanes, scratch))
             )
         if left.dense_rows and right.T.dense_rows and deep_lanes > 1:
             ways.append(
-                (out.rows * out.columns * (deep_vectors + 2), _inner, (out, left, right, add, deep_lanes))
+                (out.rows * out.columns * (deep_vectors + 2), _inner, (out, left, right, put, deep_lanes))
             )
     _, emit, arguments = min(ways, key=lambda way: way[0])
-    emit(*arguments)
+    return emit(*arguments) or 0
 
 
 def _even_size(length: int, most: int) -> int:
@@ -114,7 +126,7 @@ def _even_size(length: int, most: int) -> int:
     return -(-length // -(-length // most))
 
 
-def _broadcast(c: Matrix, a: Matrix, b: Matrix, add: bool, lanes: int) -> None:
+def _broadcast(c: Matrix, a: Matrix, b: Matrix, put: Put, lanes: int) -> None:
     """Hold a block of c in registers; add each number of a, broadcast, times vectors of b."""
     code = c.start.code
     registers = code.module.target.registers
@@ -134,20 +146,19 @@ def _broadcast(c: Matrix, a: Matrix, b: Matrix, add: bool, lanes: int) -> None:
             corner = c.at(i, j)
             for index, result in enumerate(sums):
                 row, (start, used) = index // len(vectors), vectors[index % len(vectors)]
-                _put(corner + (row * c.down + start * c.across), result, used, add)
+                put(corner + (row * c.down + start * c.across), result, used)
 
 
-def _repacked(
-    c: Matrix, a: Matrix, b: Matrix, add: bool, lanes: int, scratch: Callable[[int], Pointer]
-) -> None:
+def _repacked(c: Matrix, a: Matrix, b: Matrix, put: Put, lanes: int, scratch: Pointer) -> int:
     """Transpose b into scratch memory first, so that vectors can run along its rows."""
     stride = b.columns + -b.columns % lanes
-    packed = Matrix(scratch(b.rows * stride), b.rows, b.columns, stride, 1)
+    packed = Matrix(scratch, b.rows, b.columns, stride, 1)
     transpose(c.start.code, b.columns, b.rows, strided(b.start, b.across), strided(packed.start, stride))
-    _broadcast(c, a, packed, add, lanes)
+    _broadcast(c, a, packed, put, lanes)
+    return b.rows * stride
 
 
-def _inner(c: Matrix, a: Matrix, b: Matrix, add: bool, lanes: int) -> None:
+def _inner(c: Matrix, a: Matrix, b: Matrix, put: Put, lanes: int) -> None:
     """Run vectors along each dot product, then add up the lanes of several products together."""
     code = c.start.code
     for i in code.loop(0, c.rows):
@@ -160,8 +171,4 @@ def _inner(c: Matrix, a: Matrix, b: Matrix, add: bool, lanes: int) -> None:
             for size in (1 << stage for stage in range(lanes.bit_length() - 1)):
                 pairs = [_exchange(x, y, size) for x, y in zip(sums[::2], [*sums[1::2], zero], strict=False)]
                 sums = [low + high for low, high in pairs]
-            _put(c.at(i, j), sums[0], width, add)
-
-
-def _put(address: Pointer, result: Register, used: int, add: bool) -> None:
-    address.store(result + address.load(result.lanes, used) if add else result, used)
+            put(c.at(i, j), sums[0], width)

@@ -5,14 +5,18 @@ from typing import Any
 import numpy as np
 
 CACHE_LINE = 64  # bytes
+HUGE_PAGE = 2**21
 
 
-def aligned(size: int, dtype: Any = np.float64) -> np.ndarray:
-    """Zeros that start on a cache line, since a vector that straddles two costs double."""
+def aligned(size: int, dtype: Any = np.float64, allocate: Any = np.zeros) -> np.ndarray:
+    """An array that starts on a cache line, since a vector that straddles two costs double.
+
+    A large one starts on a huge page, which the system hands out far faster than 512 small ones.
+    """
     length = size * np.dtype(dtype).itemsize
-    raw = np.zeros(length + CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
-    return np.frombuffer(raw, dtype, size, start)
+    boundary = CACHE_LINE if length < HUGE_PAGE else HUGE_PAGE
+    raw = allocate(length + -length % boundary + boundary, np.uint8)
+    return np.frombuffer(raw, dtype, size, -raw.ctypes.data % boundary)
 
 
 def addresses(arrays: list[np.ndarray]) -> np.ndarray:

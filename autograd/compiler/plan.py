@@ -111,9 +111,9 @@ def _cost(step: Step) -> float:
     return step.weights.n_in * step.weights.n_out if isinstance(step, (Dense, Outer)) else 0
 
 
-def plan(program: Program, padded: bool = False) -> Plan:
-    """Plan a program. `padded` leaves room after each group, for loops that put members in lanes."""
-    return _Planner(program, padded).plan()
+def plan(program: Program, rows: int = PADDING, lanes: int = 1) -> Plan:
+    """Plan a program for tiles of about this many rows, and vectors of this many lanes."""
+    return _Planner(program, rows, lanes).plan()
 
 
 def _needed(program: Program) -> list[int]:
@@ -144,8 +144,9 @@ def _find_groups(program: Program) -> tuple[list[list[int]], list[int]]:
 
 
 class _Planner:
-    def __init__(self, program: Program, padded: bool) -> None:
-        self.program, self.padded = program, padded
+    def __init__(self, program: Program, rows: int, lanes: int) -> None:
+        self.program, self.lanes = program, lanes
+        self.padded = rows < lanes  # loops then put members in lanes, and run on past the last
         self.code = list(program.code)
         self.constants = {operand: float.fromhex(text) for operand, text in program.constants}
         self.groups, self.group_of = _find_groups(program)
@@ -185,7 +186,7 @@ class _Planner:
         group = self.group_of[index]
         if group not in self.first_slot:
             count = len(self.groups[group])
-            pad = PADDING if self.padded and count >= SHORT else 1
+            pad = self.lanes if self.padded and count >= SHORT else 1
             self.first_slot[group] = self.slots + -self.slots % pad
             self.slots = self.first_slot[group] + count + -count % pad
         return self.first_slot[group] + self.rank[index]
@@ -287,11 +288,13 @@ class _Planner:
         n_out, n_in = uniforms.shape
         self.layout += [-1] * (-len(self.layout) % PADDING)
         by_input = n_in < min(n_out, 2 * PADDING)
-        flat, start = (uniforms.T if by_input else uniforms).ravel(), len(self.layout)
+        table, start = uniforms.T if by_input else uniforms, len(self.layout)
+        gap = -table.shape[1] % self.lanes if table.shape[1] > self.lanes else 0  # keeps vectors aligned
+        flat, stride = np.pad(table, ((0, 0), (0, gap)), constant_values=-1).ravel(), table.shape[1] + gap
         self.layout += flat.tolist()
-        homeless = self.home[flat] < 0
-        self.home[flat[homeless]] = start + np.flatnonzero(homeless)
-        return Weights(start, n_out, n_in, *((1, n_out) if by_input else (n_in, 1)))
+        (homeless,) = np.nonzero((flat >= 0) & (self.home[flat] < 0))
+        self.home[flat[homeless]] = start + homeless
+        return Weights(start, n_out, n_in, *((1, stride) if by_input else (stride, 1)))
 
     def add_gradients(self, gradients: dict[int, int]) -> None:
         for members, block in self.blocks:

@@ -23,9 +23,11 @@ def run(work: Callable[[int], None], threads: int, abandon: Callable[[], None]) 
     """
     if threads == 1:
         return work(0)
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads - 1) as pool:
         try:
-            list(pool.map(work, range(threads)))
+            others = pool.map(work, range(1, threads))
+            work(0)
+            list(others)
         except BaseException:
             abandon()
             raise

@@ -10,16 +10,18 @@ from . import machine, threads
 from .callbacks import raise_if_interrupted
 from .descent import Rule, differentiated, trace_rule
 from .llvm import Module
-from .loop import ARRAYS, COUNTER_STRIDE, Arguments, Loop, Setup
+from .loop import ARRAYS, COUNTER_STRIDE, Arguments, Loop
 from .memory import addresses, aligned
 from .plan import Plan, plan
 from .rowwise import SinglePath, remembered
+from .update import Setup
 
 Objective = Callable[[list[Value], list[Value]], tuple[Scalar, Scalar]]  # (x, y) -> (loss, score)
 
 _TILE_ROWS = 64
-_THREAD_ROWS = 32  # a thread needs this many rows of a batch to repay fetching the others' gradients,
-_THREAD_COST = 200_000  # and this many multiply-adds to repay waiting for them
+_THREAD_ROWS = 8  # a thread needs this many rows of a batch to fill its vectors,
+_THREAD_COST = 300_000  # and this many multiply-adds to repay waiting for the others
+_MOST_THREADS = 8  # each reads what all the others computed
 
 
 class Rows(NamedTuple):
@@ -78,8 +80,8 @@ class Trainer:
         program, guards, self.others = differentiated(traced, len(weights))
         self.names, rule_program, self.settings = trace_rule(rule)
         kind, cores = "float" if X.dtype == np.float32 else "double", threads.allowed()
-        setup = Setup(program, guards, len(weights), width, rule_program, kind, rows=0, threads=0)
-        built = remembered((setup, batch, cores), lambda: _build(setup, batch, cores))
+        setup = Setup(program, guards, len(weights), width, rule_program, kind, batch)
+        built = remembered((setup, cores), lambda: _build(setup, cores))
         self.setup, self.plan, self.machine, self.size = built
         self.run = self.machine.function("run", ARRAYS, len(Arguments._fields) - ARRAYS)
 
@@ -87,46 +89,45 @@ class Trainer:
         """Run batches, each given by its start in `order`, its size, and 1 if it is only for validation."""
         setup, layout, dtype = self.setup, self.plan.layout, self.sources[0].X.dtype
         homes, workers = self.plan.home[: setup.trained], range(setup.threads)
-        memory = aligned(len(self.names) * len(layout), dtype).reshape(-1, len(layout))
+        memory = aligned((2 + len(self.names)) * len(layout), dtype).reshape(-1, len(layout))
         with np.errstate(over="ignore"):
-            uniforms = self.plan.arrange(np.append(state.weights, self.others), dtype)
-            for name, array in zip(self.names, memory, strict=True):
-                array[homes] = state.memory.get(name, 0.0)
-        gradients = [aligned(len(layout), dtype) for _ in workers]
+            memory[0] = self.plan.arrange(np.append(state.weights, self.others))
+            memory[1, homes] = 1
+            for name, row in zip(self.names, memory[2:], strict=True):
+                row[homes] = state.memory.get(name, 0.0)
+        gradients, slots = ([aligned(size, dtype) for _ in workers] for size in (len(layout), self.size))
         counters = aligned(COUNTER_STRIDE * setup.threads, np.int64)
         sources = np.array(
             [0 if x is None else x.ctypes.data for rows in self.sources for x in rows], np.uintp
         )
         order, batches = np.require(order, np.int64, ["C", "A"]), np.require(batches, np.int64, ["C", "A"])
-        trainable = (layout < setup.trained).astype(dtype)
         common = [
-            uniforms,
             memory,
-            trainable,
             self.settings,
             sources,
             order,
             batches,
-            addresses(gradients),
             counters,
+            *map(addresses, (gradients, slots)),
         ]
         tiles = [aligned(setup.rows, np.int64) for _ in workers]
         sums = np.empty((setup.threads, len(batches), 2))
 
         def work(thread: int) -> None:
-            arrays = [*common, aligned(self.size, dtype), tiles[thread], sums[thread], *gradients]
-            self.run(*(array.ctypes.data for array in arrays[:ARRAYS]), thread, len(batches), state.steps)
+            arrays = addresses([*common, tiles[thread], sums[thread]]).tolist()
+            self.run(*arrays, thread, len(batches), state.steps)
             raise_if_interrupted()
 
         # A thread that never started must not leave the others waiting.
         threads.run(work, setup.threads, abandon=lambda: counters.fill(np.iinfo(np.int64).max))
-        kept = {name: array[homes].astype(float) for name, array in zip(self.names, memory, strict=True)}
+        weights, _, *kept = memory[:, homes].astype(float, order="C")
         steps = state.steps + len(batches) - int(batches[:, 2].sum())
         suspects = [row for k in workers if not np.isfinite(sums[k]).all() for row in tiles[k].tolist()]
         with np.errstate(invalid="ignore", over="ignore"):
-            return Outcome(
-                State(uniforms[homes].astype(float), state.memory | kept, steps), sums.sum(0), suspects
-            )
+            totals = sums.sum(axis=0)
+        return Outcome(
+            State(weights, state.memory | dict(zip(self.names, kept, strict=True)), steps), totals, suspects
+        )
 
 
 def _is_like(rows: Rows, X: np.ndarray, y: np.ndarray) -> bool:
@@ -138,13 +139,13 @@ def _is_like(rows: Rows, X: np.ndarray, y: np.ndarray) -> bool:
     )
 
 
-def _build(setup: Setup, batch: int, cores: int) -> tuple[Setup, Plan, machine.Machine, int]:
+def _build(setup: Setup, cores: int) -> tuple[Setup, Plan, machine.Machine, int]:
     """Choose the tile and the threads, and build the loop. Gives the size of a thread's slots too."""
-    module, planned = Module(machine.host()), plan(setup.program, padded=batch == 1)
+    module, batch = Module(machine.host()), setup.batch
+    planned = plan(setup.program, batch, module.lanes(setup.kind))
     shareable = not planned.copies(setup.trained) and all(type(op) is str for op, *_ in setup.program.code)
-    workers = max(
-        1, min(cores if shareable else 1, batch // _THREAD_ROWS, int(batch * planned.cost()) // _THREAD_COST)
-    )
+    worthwhile = min(batch // _THREAD_ROWS, int(batch * planned.cost()) // _THREAD_COST, _MOST_THREADS)
+    workers = max(1, min(cores, worthwhile)) if shareable else 1
     tiles = workers * -(-batch // (workers * _TILE_ROWS))
     rows = -(-batch // tiles)
     setup = setup._replace(rows=rows + -rows % module.lanes(setup.kind, rows), threads=workers)

@@ -32,7 +32,8 @@ def jax_tiny():
 
 
 def over_paths(wrap):
-    f, calls = wrap(value_and_grad(many_paths)), np.random.default_rng(0).normal(size=(500, 12)).tolist()
+    f = wrap(value_and_grad(many_paths, argnums=tuple(range(12))))  # so that all twelve are Values in both
+    calls = np.random.default_rng(0).normal(size=(500, 12)).tolist()
     for xs in calls * 4:  # until `jit` has compiled all the paths that it will
         f(*xs)
     return timed(lambda: [f(*xs) for xs in calls], len(calls))

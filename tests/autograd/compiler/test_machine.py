@@ -94,7 +94,7 @@ def test_the_fence_catches_an_overrun():
 def test_generated_code_stays_inside_its_arrays(seed, processor, monkeypatch):
     rng, at_end = np.random.default_rng(seed), seed % 4 != 3
     for module in kernels, plan, trainer:
-        monkeypatch.setattr(module, "aligned", lambda size, dtype=np.float64: fenced(size, dtype, at_end))
+        monkeypatch.setattr(module, "aligned", lambda size, dtype=float, **_: fenced(size, dtype, at_end))
     rows, width, hidden, outputs, batch = (int(rng.integers(2, most)) for most in (70, 40, 40, 12, 70))
     dtype = ["float64", "float32"][seed % 2]
 

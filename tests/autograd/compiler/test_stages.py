@@ -8,7 +8,7 @@ from autograd import Value
 from autograd.compiler import machine
 from autograd.compiler.capture import capture
 from autograd.compiler.llvm import Function, Module
-from autograd.compiler.matrices import Matrix, multiply
+from autograd.compiler.matrices import Matrix, accumulate, multiply
 from autograd.compiler.plan import Dense, Map, plan
 from autograd.compiler.program import Lowering
 from autograd.compiler.sums import gather_dots
@@ -68,7 +68,7 @@ def test_products_of_any_shape_and_layout(seed, processor):
         Matrix(start, *x.shape, *(stride // x.itemsize for stride in x.strides))
         for start, x in zip(code.arguments, arrays, strict=False)
     ]
-    multiply(*matrices, True, lambda size: code.arguments[3])
+    multiply(*matrices, accumulate, code.arguments[3])
     code.finish("run")
     compiled = machine.Machine(code.module)
     compiled.function("run", 4)(*(x.ctypes.data for x in [*arrays, scratch]))

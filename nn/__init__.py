@@ -1,5 +1,9 @@
 """Neural networks made of `autograd` Values."""
 
+import importlib
+from types import ModuleType
+
+from .checkpoints import load, save
 from .history import History
 from .layers import MLP, Layer, Neuron, Sequential
 from .losses import (
@@ -36,5 +40,14 @@ __all__ = [
     "cross_entropy_with_logits",
     "fit",
     "hinge",
+    "load",
     "mse",
+    "save",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import `nn.plot` and `nn.sklearn` on first use: they need extras, which are slow to load."""
+    if name in ("plot", "sklearn"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

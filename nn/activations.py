@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import autograd
 from autograd import Value
 
 Activation = str | Callable[[Value], Any] | None
@@ -19,16 +20,28 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 }
 
 
-def checked(activation: Any, softmax: bool = False) -> Activation:
+def checked(activation: object, softmax: bool = False) -> Activation:
     """The activation, if it is one. `softmax` acts on a whole layer, so only some callers take it."""
     names = [*ACTIVATIONS, "softmax"] if softmax else list(ACTIVATIONS)
     if activation is None or callable(activation) or (isinstance(activation, str) and activation in names):
-        return activation  # type: ignore[no-any-return]
+        return activation
     raise ValueError(f"unknown activation {activation!r}: use a function, None, or one of {', '.join(names)}")
+
+
+def name_of(activation: Activation) -> Activation:
+    """The name of a built-in activation that was given as a function. Any other stays as it is."""
+    for name, method in ACTIVATIONS.items():
+        if activation is method or activation is getattr(autograd, name, method):
+            return name
+    return activation
 
 
 def activate(activation: Activation, z: Value) -> Any:
     """Apply an activation to one number."""
     if activation is None:
         return z
-    return activation(z) if callable(activation) else (ACTIVATIONS.get(activation) or checked(activation))(z)  # type: ignore[misc, operator]
+    if callable(activation):
+        return activation(z)
+    if activation not in ACTIVATIONS:  # an attribute can be set after construction
+        checked(activation)
+    return ACTIVATIONS[activation](z)

@@ -14,10 +14,12 @@ def table(name: str, data: Any, dtype: Any = None) -> np.ndarray:
 
     With a `dtype` it is also contiguous. It is copied only if it has to be.
     """
-    if hasattr(data, "toarray"):
+    if hasattr(type(data), "toarray"):
         raise ValueError(f"{name} is a sparse matrix: pass {name}.toarray()")
+    if hasattr(type(data), "filled"):  # a masked array, whose gaps `asarray` would fill with stale numbers
+        data = data.astype(float).filled(np.nan)
     try:
-        array = np.asarray(data.astype(float).filled(np.nan) if hasattr(data, "filled") else data)
+        array = np.asarray(data)
     except ValueError:
         raise ValueError(_unevenness(name, data)) from None
     if array.ndim not in (1, 2):
@@ -27,15 +29,17 @@ def table(name: str, data: Any, dtype: Any = None) -> np.ndarray:
     array = array[:, None] if array.ndim == 1 else array
     if array.shape[1] == 0:
         raise ValueError(f"{name} has no columns")
+    if array.dtype.kind in "US":  # one string turns all into strings, and would hide which it was
+        array = np.asarray(data, dtype=object).reshape(array.shape)
     if array.dtype.kind not in "biuf":
-        array = _from_objects(
-            name, np.asarray(data, dtype=object).reshape(array.shape) if array.dtype.kind in "US" else array
-        )
+        array = _from_objects(name, array)
     with np.errstate(over="ignore"):
-        converted = array if dtype is None else np.require(array, dtype, "CA")
+        converted = array if dtype is None else np.require(array, dtype, ["C", "A"])
     if converted.size and not (np.isfinite(converted.min()) and np.isfinite(converted.max())):
         row, column = np.argwhere(~np.isfinite(converted))[0]
-        raise ValueError(f"{name} must be finite, but has {array[row, column]} in row {row}, column {column}")
+        item = array[row, column]
+        limit = f"fit in {converted.dtype}" if np.isfinite(item) else "be finite"
+        raise ValueError(f"{name} must {limit}, but has {item} in row {row}, column {column}")
     return converted
 
 
@@ -56,7 +60,10 @@ def _from_objects(name: str, array: np.ndarray) -> np.ndarray:
         )
         hint = ". Encode text as numbers first, or use nn.sklearn" if isinstance(item, str) else ""
         raise ValueError(f"{name} must hold numbers, but has {item!r} in row {row}, column {column}{hint}")
-    return array.astype(float)
+    try:
+        return array.astype(float)
+    except OverflowError:
+        raise ValueError(f"{name} has a number too large for a float") from None
 
 
 def examples(X: Any, y: Any, dtype: Any = None, prefix: str = "") -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,8 @@ at any moment with a completed step, and can go back and run a stretch again.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +33,8 @@ class Objective:
 
     def __call__(self, x: list[Value], y: list[Value]) -> tuple[Scalar, Scalar]:
         output, target = self.model(x), y[0] if len(y) == 1 else y
-        self.loss = self.loss or default_loss(output)
+        if self.loss is None:
+            self.loss = default_loss(output)
         loss, *others = items(self.loss(output, target))
         if others:
             raise ValueError(f"a loss must return one number for a row, got {1 + len(others)}")
@@ -63,6 +65,19 @@ def is_finite(state: State) -> bool:
     return all(np.isfinite(array).all() for array in (state.weights, *state.memory.values()))
 
 
+@contextmanager
+def _fresh_gradients(weights: list[Value]) -> Iterator[None]:
+    """Start from zero, and then put back the gradients that were there: machine code leaves them alone."""
+    before = [weight.grad for weight in weights]
+    try:
+        for weight in weights:
+            weight.grad = 0.0
+        yield
+    finally:
+        for weight, grad in zip(weights, before, strict=True):
+            weight.grad = grad
+
+
 @dataclass
 class Eager:
     """Runs one batch at a time, the way one would by hand."""
@@ -78,21 +93,21 @@ class Eager:
         ((start, size, validating),) = batches.tolist()
         restore(self.optimizer, state)
         for row in dict.fromkeys(suspects):
-            if not math.isfinite(number(self.evaluate(row, validating)[0])):
-                return Outcome(state, np.full((1, 2), math.nan), [row])
-        self.objective.model.zero_grad()
-        self.optimizer.zero_grad()
-        sums = np.zeros((1, 2))
-        for row in order[start : start + size].tolist():
-            loss, score = self.evaluate(row, validating)
+            loss, _ = self.evaluate(row, validating)
             if not math.isfinite(number(loss)):
-                return Outcome(state, np.full((1, 2), number(loss)), [row])
-            sums += number(loss), number(score)
+                return Outcome(state, np.array([[number(loss), math.nan]]), [row])
+        loss_sum, score_sum = 0.0, 0.0
+        with _fresh_gradients([*self.objective.model.parameters(), *self.optimizer.params]):
+            for row in order[start : start + size].tolist():
+                loss, score = self.evaluate(row, validating)
+                if not math.isfinite(number(loss)):
+                    return Outcome(state, np.array([[number(loss), math.nan]]), [row])
+                loss_sum, score_sum = loss_sum + number(loss), score_sum + number(score)
+                if not validating:
+                    as_value(loss * (1 / size)).backward()
             if not validating:
-                as_value(loss * (1 / size)).backward()
-        if not validating:
-            self.optimizer.step()
-        return Outcome(state_of(self.optimizer), sums, [])
+                self.optimizer.step()
+        return Outcome(state_of(self.optimizer), np.array([[loss_sum, score_sum]]), [])
 
     def evaluate(self, row: int, validating: bool = False) -> tuple[Scalar, Scalar]:
         """One row's weighted loss and score."""
@@ -103,7 +118,7 @@ class Eager:
         except ValueError as error:
             if type(error) is not ValueError:
                 raise
-            separate = validating and X is not self.data.sources[0].X
+            separate = validating and self.data.sources[1] is not self.data.sources[0]
             raise ValueError(f"{'validation ' * separate}row {row}: {error}") from error
         weight = 1.0 if weights is None else float(weights[row])
         return loss * weight, score * weight

@@ -1,7 +1,8 @@
 """What `fit` records, and when that says to stop."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,29 +28,40 @@ class History:
         return f"History({len(self.loss)} epochs{figures})"
 
 
+class Patience(NamedTuple):
+    """Stop after `epochs` in a row in which the loss did not beat its best by more than `tolerance`."""
+
+    epochs: int
+    tolerance: float = 0.0
+
+
 @dataclass(frozen=True)
 class Stopping:
     """The rules for stopping early, and how the run stands against them."""
 
-    patience: int | None
+    patience: Patience | None
     target_loss: float | None
     epochs: int = 0
     best_epoch: int = 0  # counted from 1
     best_loss: float = math.inf
+    idle: int = 0  # epochs since the last that counted as progress
     stopped: bool = False
 
     def after(self, losses: np.ndarray, watched: np.ndarray) -> "Stopping":
         """The standing after more epochs, or after the one among them that ends the run."""
-        epoch, best_epoch, best_loss, stopped = self.epochs, self.best_epoch, self.best_loss, False
-        if self.patience is None and self.target_loss is None:
-            return Stopping(None, None, epoch + len(losses))
+        patience, target = self.patience, self.target_loss
+        if patience is None and target is None:
+            return replace(self, epochs=self.epochs + len(losses))
+        epoch, best_epoch, best_loss, idle = self.epochs, self.best_epoch, self.best_loss, self.idle
+        stopped = False
         for loss, figure in zip(losses.tolist(), watched.tolist(), strict=True):
             epoch += 1
-            if self.patience is not None and figure < best_loss:
-                best_epoch, best_loss = epoch, figure
-            stopped = (self.patience is not None and epoch - best_epoch >= self.patience) or (
-                self.target_loss is not None and loss <= self.target_loss
-            )
+            if patience:
+                idle = 0 if figure < best_loss - patience.tolerance else idle + 1
+                if figure < best_loss:
+                    best_epoch, best_loss = epoch, figure
+                stopped = idle >= patience.epochs
+            stopped |= target is not None and loss <= target
             if stopped:
                 break
-        return Stopping(self.patience, self.target_loss, epoch, best_epoch, best_loss, stopped)
+        return Stopping(patience, target, epoch, best_epoch, best_loss, idle, stopped)

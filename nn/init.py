@@ -36,5 +36,5 @@ def initial(init: Init, rng: Any, count: int, fan_in: int, fan_out: int) -> list
     if isinstance(init, numbers.Real) and math.isfinite(init):
         return [float(init)] * count
     if isinstance(init, str) and init in INITIALISERS:
-        return INITIALISERS[init](rng, count, fan_in, fan_out).tolist()  # type: ignore[no-any-return]
+        return list(INITIALISERS[init](rng, count, fan_in, fan_out).tolist())
     raise ValueError(f"unknown init {init!r}: use a number, a function, or one of {', '.join(INITIALISERS)}")

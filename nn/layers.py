@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Value, dot, softmax
+from autograd import dot, softmax
 from autograd.reductions import Vector, vector
 from autograd.transforms import as_value
-from autograd.value import operand
+from autograd.value import Leaf, operand
 
 from .activations import Activation, activate, checked
 from .arguments import count
@@ -17,16 +17,16 @@ from .module import Module, Tensor
 
 
 def _inputs(module: Module, x: Any, expected: int) -> Any:
-    if not hasattr(x, "__len__"):
-        x = list(x) if isinstance(x, Iterable) else [x]
+    if not isinstance(x, (list, tuple)):
+        x = list(x) if np.iterable(x) else [x[()] if isinstance(x, np.ndarray) else x]
     if len(x) != expected:
         noun = "input" if expected == 1 else "inputs"
         raise ValueError(f"{type(module).__name__} takes {expected} {noun}, got {len(x)}")
     return x
 
 
-def _describe(activation: Activation) -> str:
-    return getattr(activation, "__name__", None) or repr(activation)
+def _describe(step: Module | Activation) -> str:
+    return getattr(step, "__name__", None) or repr(step)
 
 
 class Neuron(Module):
@@ -48,8 +48,8 @@ class Neuron(Module):
         n_in, rng = count("n_in", n_in), np.random.default_rng(seed)
         self.activation = checked(activation)
         init = suited_to(activation) if init is None else init
-        self.w = [Value(weight) for weight in initial(init, rng, n_in, n_in, fan_out)]
-        self.b = Value(*initial(bias_init, rng, 1, n_in, fan_out))
+        self.w = [Leaf(weight) for weight in initial(init, rng, n_in, n_in, fan_out)]
+        self.b = Leaf(initial(bias_init, rng, 1, n_in, fan_out)[0])
         place = self._place
         for index, weight in enumerate(self.w):
             weight.place, weight.role = place, f"w{index}"
@@ -152,7 +152,7 @@ class Sequential(Module):
             yield prefix + name.removeprefix("steps."), tensor  # as torch.nn.Sequential names them
 
     def __repr__(self) -> str:
-        return f"Sequential({', '.join(map(_describe, self.steps))})"  # type: ignore[arg-type]
+        return f"Sequential({', '.join(map(_describe, self.steps))})"
 
 
 class MLP(Module):

@@ -16,7 +16,7 @@ SUM_TOLERANCE = 1e-4  # how far from 1 a distribution may sum: float32 and round
 
 def items(x: Any) -> list[Scalar]:
     """An output or target as a list, whether it came as a sequence or as one number."""
-    several = isinstance(x, Iterable) and not isinstance(x, str) and getattr(x, "ndim", 1)
+    several = isinstance(x, Iterable) and not isinstance(x, str) and getattr(x, "ndim", None) != 0
     return [operand(item) for item in x] if several else [operand(x)]
 
 

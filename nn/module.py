@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -44,12 +44,16 @@ class Module:
         """Copies of the weights as arrays, named and laid out as in PyTorch."""
         return {
             name: np.array([x.data for x in values], dtype=float).reshape(shape)
-            for name, (shape, values) in self._tensors("", {id(self)})
+            for name, (shape, values) in self.named_tensors().items()
         }
+
+    def named_tensors(self) -> dict[str, Tensor]:
+        """For each name in `state_dict`, the shape and the Values themselves, row by row."""
+        return dict(self._tensors("", {id(self)}))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Set the weights in place from arrays like those of `state_dict`: all of them, or none."""
-        tensors = dict(self._tensors("", {id(self)}))
+        tensors = self.named_tensors()
         if tensors.keys() != state.keys():
             missing, extra = sorted(tensors.keys() - state.keys()), sorted(state.keys() - tensors.keys())
             raise ValueError(f"the weights do not fit this model: missing {missing}, unexpected {extra}")
@@ -95,7 +99,7 @@ class Module:
 
     def _name_parts(self) -> None:
         """Tell each part where it sits, so that pictures can name and fold it."""
-        self._named = True
+        vars(self)["_named"] = True  # a frozen dataclass refuses assignment
         for name, member in self._members():
             owner, _, index = name.rpartition(".")
             short = f"{owner.removesuffix('s')}{index}" if index.isdigit() else name
@@ -108,34 +112,39 @@ class Module:
                 shape, values = member
                 for position, weight in zip(np.ndindex(shape), values, strict=True):
                     if weight.place is None:
-                        weight.place, weight.role = self._place, short + ",".join(map(str, position))
+                        vars(weight).update(place=self._place, role=short + ",".join(map(str, position)))
 
 
-Tensor = tuple[tuple[int, ...], list[Value]]  # a shape, and that many weights
+Tensor = tuple[tuple[int, ...], Sequence[Value]]  # a shape, and that many weights
 
 
-def _tensor(part: Any) -> Tensor | None:
+def _tensor(part: Any, around: tuple[int, ...]) -> Tensor | None:
     """The part as one rectangular block of leaves, if it is that."""
     if isinstance(part, Value):
         return None if part.op else ((), [part])
-    if not isinstance(part, (list, tuple)) or not part:
+    if not isinstance(part, (list, tuple)) or not part or id(part) in around:
         return None
     if all(issubclass(kind, Value) and kind is not Value for kind in set(map(type, part))):
         return (len(part),), list(part)
-    rows = [row for item in part if isinstance(item, (list, tuple)) and (row := _tensor(item))]
+    around = (*around, id(part))
+    rows = [row for item in part if isinstance(item, (list, tuple)) and (row := _tensor(item, around))]
     if len(rows) == len(part) and len({shape for shape, _ in rows}) == 1:
         return (len(rows), *rows[0][0]), [x for _, values in rows for x in values]
     return None
 
 
-def _search(name: str, part: Any) -> Iterator[tuple[str, Module | Tensor]]:
+def _search(name: str, part: Any, around: tuple[int, ...] = ()) -> Iterator[tuple[str, Module | Tensor]]:
+    """The modules and weights in a part. `around` holds the containers that lead to it, to end a cycle."""
+    if id(part) in around:
+        return
+    inside = (*around, id(part))
     if isinstance(part, np.ndarray) and part.dtype == object:
         part = part.tolist()
     if isinstance(part, Module):
         yield name, part
-    elif tensor := _tensor(part):
+    elif tensor := _tensor(part, around):
         yield name, tensor
     elif isinstance(part, (list, tuple, dict)):
         for key, item in part.items() if isinstance(part, dict) else enumerate(part):
             if not isinstance(item, (float, int, str)):
-                yield from _search(f"{name}.{key}", item)
+                yield from _search(f"{name}.{key}", item, inside)

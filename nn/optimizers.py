@@ -15,7 +15,7 @@ class Optimizer:
     """The base of optimisers. A subclass writes `rule`, which both `step` and compiled `fit` run."""
 
     def __init__(self, params: Iterable[Value], lr: float) -> None:
-        given = list(params)
+        given = list(params) if isinstance(params, Iterable) else [params]
         for weight in given:
             if not isinstance(weight, Value):
                 raise TypeError(
@@ -49,7 +49,8 @@ class Optimizer:
     def step(self) -> None:
         """Move each weight by its gradient."""
         weights, grads = np.array([[p.data for p in self.params], [p.grad for p in self.params]], dtype=float)
-        state = defaultdict(lambda: np.zeros(len(weights)), self.state)
+        state: dict[str, Any] = defaultdict(lambda: np.zeros(len(weights)))
+        state.update((name, memory.copy()) for name, memory in self.state.items())  # a rule may use +=
         with np.errstate(all="ignore"):
             moved = self.rule(weights, grads, state, self.steps + 1.0)
         self.state = {name: memory + np.zeros(len(weights)) for name, memory in state.items()}

@@ -23,6 +23,16 @@ def warn_eager(error: TraceError, stacklevel: int) -> None:
 
 def predict(model: Module, X: Any) -> np.ndarray:
     """The outputs as an array of floats, or of Values if their graph is wanted."""
+    try:
+        outputs = _outputs(model, X)
+    except ValueError as error:
+        if getattr(X, "ndim", None) == 1 or (isinstance(X, (list, tuple)) and not any(map(np.iterable, X))):
+            error.add_note("A flat sequence is read as one column. For one row x, use predict([x])")
+        raise
+    return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+
+def _outputs(model: Module, X: Any) -> np.ndarray:
     if _holds_values(X):
         X = as_array(X)
         outputs = _eagerly(model, X.reshape(len(X), -1), keep_graph=True)
@@ -34,11 +44,11 @@ def predict(model: Module, X: Any) -> np.ndarray:
         try:
             outputs, failed = map_rows(model, X)
         except TraceError as error:
-            warn_eager(error, stacklevel=3)
+            warn_eager(error, stacklevel=4)
             outputs, failed = _eagerly(model, X), np.arange(0)
         if len(failed):
             outputs[failed] = _eagerly(model, X[failed])
-    return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+    return outputs
 
 
 def _holds_values(X: Any) -> bool:

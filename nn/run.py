@@ -95,22 +95,17 @@ class Run:
         epochs = sums[: finished * per_epoch].reshape(finished, per_epoch, 2)
         with np.errstate(over="ignore"):
             training = epochs[:, : per_epoch - bool(len(data.validation))].sum(axis=1) / len(data.training)
-        return np.hstack([training, epochs[:, -1] / max(1, len(data.validation))]), [
-            sums[finished * per_epoch :]
-        ]
+        validation = epochs[:, -1] / max(1, len(data.validation))
+        return np.hstack([training, validation]), [sums[finished * per_epoch :]]
 
     def _record(self, means: np.ndarray) -> None:
-        history, classifies, validates = (
-            self.history,
-            self.eager.objective.classifies,
-            len(self.eager.data.validation),
-        )
-        lists = history.loss, history.accuracy, history.val_loss, history.val_accuracy
-        for series, figures, applies in zip(
-            lists, means.T, (True, classifies, validates, classifies and validates), strict=True
-        ):
-            if applies:
-                series += figures.tolist()
+        history, classifies = self.history, self.eager.objective.classifies
+        loss, accuracy, val_loss, val_accuracy = means.T.tolist()
+        history.loss += loss
+        history.accuracy += accuracy if classifies else []
+        if len(self.eager.data.validation):
+            history.val_loss += val_loss
+            history.val_accuracy += val_accuracy if classifies else []
 
 
 def _is_sound(outcome: Outcome) -> bool:

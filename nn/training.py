@@ -1,5 +1,7 @@
 """`fit`: train a model on a table."""
 
+import math
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +13,7 @@ from autograd.graph import nodes
 from .arguments import count
 from .data import prepare
 from .engines import Eager, Objective, state_of
-from .history import History, Stopping
+from .history import History, Patience, Stopping
 from .losses import Loss
 from .module import Module
 from .optimizers import Adam, Optimizer
@@ -34,7 +36,7 @@ def fit(
     seed: Any = None,
     validation: Any = None,
     sample_weight: Any = None,
-    patience: int | None = None,
+    patience: int | Patience | None = None,
     target_loss: float | None = None,
     callback: Callable[[int, History], Any] | None = None,
     progress: bool | None = None,
@@ -61,10 +63,7 @@ def fit(
     """
     _check(model, loss, optimizer, callback, dtype)
     epochs, rng = count("epochs", epochs, least=0), np.random.default_rng(seed)
-    stopping = Stopping(
-        None if patience is None else count("patience", patience),
-        None if target_loss is None else float(target_loss),
-    )
+    stopping = _stopping(patience, target_loss)
     data = prepare(X, y, validation, sample_weight, dtype, rng)
     rows = len(data.training)
     batch = rows if batch_size is None else min(rows, count("batch_size", batch_size))
@@ -72,7 +71,7 @@ def fit(
     schedule = Schedule(data, batch, epochs, rng if shuffle else None)
     run, bar = Run(eager, schedule, stopping), Progress(progress, epochs)
     # A callback may change anything, so the model is traced again after each.
-    initial, last_epochs = run.state, range(1 if callback else max(1, epochs), epochs + 1)
+    initial, last_epochs = run.state, range(max(1, epochs) if callback is None else 1, epochs + 1)
     try:
         for end in (epoch * schedule.per_epoch for epoch in last_epochs):
             _check_weights(eager)
@@ -84,13 +83,13 @@ def fit(
             while run.done < end and not run.stopping.stopped:
                 run.advance(end)
                 bar.show(run.done / schedule.per_epoch, run.history)
-            stop = callback and _call_back(callback, run, follow_model=optimizer is None)
+            stop = callback is not None and _call_back(callback, run, follow_model=optimizer is None)
             if stop or run.stopping.stopped:
                 break
         if run.best:
             run.state = run.best()
     except ValueError:
-        if not run.history.loss:  # a bad row shows in the first epoch, and leaves no trace
+        if not run.stopping.epochs:  # a bad row shows in the first epoch, and leaves no trace
             run.state = initial
         raise
     finally:
@@ -111,6 +110,14 @@ def _check(model: Any, loss: Any, optimizer: Any, callback: Any, dtype: Any) -> 
         raise ValueError(f'dtype must be "float64" or "float32", got {dtype!r}')
 
 
+def _stopping(patience: int | Patience | None, target_loss: float | None) -> Stopping:
+    if not isinstance(patience, Patience | None):
+        patience = Patience(count("patience", patience))
+    if target_loss is not None and (not isinstance(target_loss, numbers.Real) or math.isnan(target_loss)):
+        raise ValueError(f"target_loss must be a number, got {target_loss!r}")
+    return Stopping(patience, None if target_loss is None else float(target_loss))
+
+
 def _check_weights(eager: Eager) -> None:
     """An optimiser may move the model's weights, and any others that the loss uses."""
     strays = set(eager.optimizer.params).difference(eager.objective.model.parameters())
@@ -125,7 +132,7 @@ def _call_back(callback: Callable[[int, History], Any], run: Run, follow_model: 
     eager = run.eager
     run.store()
     try:
-        answer = callback(len(run.history.loss), run.history)
+        answer = callback(run.stopping.epochs, run.history)
     finally:
         run.state = state_of(eager.optimizer)
     if follow_model and set(weights := eager.objective.model.parameters()) != set(eager.optimizer.params):

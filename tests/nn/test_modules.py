@@ -1,0 +1,185 @@
+import copy
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+import nn
+from autograd import Value
+
+
+def weights(model):
+    return [weight.data for weight in model.parameters()]
+
+
+def test_an_mlp_computes_its_layers_in_turn():
+    model, x = nn.MLP(3, [4, 5, 2], ["tanh", "relu"], "softmax", bias_init="normal", seed=0), [0.5, -1, 2]
+    w0, b0, w1, b1, w2, b2 = model.state_dict().values()
+    z = np.exp(w2 @ np.maximum(w1 @ np.tanh(w0 @ x + b0) + b1, 0) + b2)
+    assert [y.data for y in model(x)] == pytest.approx(z / z.sum(), rel=1e-12)
+
+
+def test_one_output_is_a_value_but_a_layer_always_gives_a_list():
+    assert isinstance(nn.MLP(2, (4, 1))([1, 2]), Value)
+    assert isinstance(nn.Neuron(2)([1, 2]), Value)
+    assert len(nn.MLP(3, [4, 1, 2])([1, 2, 3])) == 2
+    assert len(nn.Layer(2, 1)([1, 2])) == 1
+
+
+def test_inputs_may_be_any_sequence_or_one_number():
+    model = nn.MLP(1, [3, 1], "tanh", seed=0)
+    forms = [[2.0], (2,), np.array([2], np.float32), [Value(2)], iter([2]), 2, Value(2), np.array(2.0)]
+    assert len({model(x).data for x in forms}) == 1
+
+
+@pytest.mark.parametrize("model", [nn.MLP(3, [4, 1]), nn.Layer(3, 2), nn.Neuron(3)], ids=repr)
+@pytest.mark.parametrize("length", [2, 5])
+def test_the_wrong_number_of_inputs_is_refused_with_both_lengths(model, length):
+    message = f"{type(model).__name__} takes 3 inputs, got {length}"
+    with pytest.raises(ValueError, match=message):
+        model([1.0] * length)
+    with pytest.raises(ValueError, match=message):
+        model.predict(np.ones((4, length)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"activation": "tahn"}, "'tahn'.*relu.*tanh"),
+        ({"activation": "tahn", "sizes": [1]}, "'tahn'"),
+        ({"activation": "softmax"}, "unknown activation"),
+        ({"activation": ["relu", "relu"]}, "1 hidden layers but 2 activations"),
+        ({"output": "softmx"}, "softmax"),
+        ({"output": "softmax"}, "softmax over one output"),
+        ({"init": "random"}, "'random'.*he, xavier"),
+        ({"bias_init": math.nan}, "unknown init"),
+        ({"sizes": []}, "sizes must list"),
+        ({"sizes": 4}, "sizes must list"),
+        ({"sizes": [4, 0]}, "at least 1, got 0"),
+        ({"n_in": 2.5}, "n_in must be a whole number"),
+    ],
+    ids=str,
+)
+def test_bad_arguments_are_refused_at_construction(options, message):
+    with pytest.raises(ValueError, match=message):
+        nn.MLP(**{"n_in": 2, "sizes": [4, 1]} | options)
+
+
+@pytest.mark.parametrize(
+    ("init", "activation", "deviation"),
+    [
+        ("he", "tanh", (2 / 200) ** 0.5),
+        ("xavier", "relu", (2 / 250) ** 0.5),
+        ("lecun", "relu", (1 / 200) ** 0.5),
+        ("normal", "relu", 1),
+        ("uniform", "relu", 3**-0.5),
+        (None, "relu", (2 / 200) ** 0.5),
+        (None, Value.gelu, (2 / 200) ** 0.5),
+        (None, "tanh", (2 / 250) ** 0.5),
+    ],
+)
+def test_random_weights_have_the_stated_spread(init, activation, deviation):
+    state = nn.Layer(200, 50, activation, init, seed=0).state_dict()
+    assert state["weight"].std() == pytest.approx(deviation, rel=0.03)
+    assert abs(state["weight"].mean()) < 0.03 * deviation
+    assert not state["bias"].any()
+
+
+def test_weights_may_be_a_constant_or_come_from_a_function():
+    assert weights(nn.Neuron(2, init="ones", bias_init=-0.5)) == [1, 1, -0.5]
+    assert weights(nn.Layer(1, 2, init=0, bias_init=lambda rng, n_in, n_out: n_in / n_out)) == [0, 0.5] * 2
+
+
+def test_randomness_comes_from_the_seed_alone():
+    before = pickle.dumps(np.random.get_state())
+    first, again, other, unseeded = (weights(nn.MLP(2, [3, 1], seed=seed)) for seed in (1, 1, 2, None))
+    assert first == again != other != unseeded
+    assert pickle.dumps(np.random.get_state()) == before
+
+
+def test_parameters_go_neuron_by_neuron_and_the_state_dict_has_pytorchs_layout():
+    model = nn.MLP(3, [2, 1])
+    for k, weight in enumerate(model.parameters()):
+        weight.data = k
+    assert {name: array.tolist() for name, array in model.state_dict().items()} == {
+        "layers.0.weight": [[0, 1, 2], [4, 5, 6]],
+        "layers.0.bias": [3, 7],
+        "layers.1.weight": [[8, 9]],
+        "layers.1.bias": [10],
+    }
+
+
+def test_sequential_applies_modules_and_activations_and_numbers_them_as_pytorch_does():
+    mlp = nn.MLP(2, [3, 2], "tanh", "softmax", seed=0)
+    steps = nn.Sequential(nn.Layer(2, 3, None), "tanh", nn.Layer(3, 2, None), lambda z: z + 1, "softmax")
+    names = ["0.weight", "0.bias", "2.weight", "2.bias"]
+    assert list(steps.state_dict()) == names
+    steps.load_state_dict(dict(zip(names, mlp.state_dict().values(), strict=True)))
+    assert [y.data for y in steps([1, 2])] == pytest.approx([y.data for y in mlp([1, 2])], rel=1e-12)
+
+
+class Assorted(nn.Module):
+    def __init__(self):
+        self.scale, self.grid = Value(1), [[Value(2), Value(3)], [Value(4), Value(5)]]
+        self.heads = {"a": nn.Neuron(1, init=6, bias_init=7), "b": (Value(8), "text", 9.0)}
+        self.array = np.array([Value(10), Value(11)])
+        self.again, self.computed, self.table = self.scale, self.scale * 2, np.ones(3)
+        self.heads["a"].owner = self
+
+
+def test_a_module_finds_each_weight_once_wherever_it_is_held():
+    model = Assorted()
+    assert weights(model) == [1, 2, 3, 4, 5, 6, 7, 8, 10, 11]
+    shapes = {name: array.shape for name, array in model.state_dict().items()}
+    assert (shapes["scale"], shapes["grid"], shapes["heads.a.weight"]) == ((), (2, 2), (1,))
+
+
+def test_a_list_that_holds_itself_is_searched_once():
+    model = nn.Module()
+    model.tree = {"weight": Value(1), "children": []}
+    model.tree["children"].append({"weight": Value(2), "parent": model.tree})
+    assert weights(model) == [1, 2]
+
+
+def test_zero_grad_clears_every_gradient():
+    model = nn.MLP(2, [3, 1], "tanh", seed=0)
+    model([1, 2]).backward()
+    assert all(weight.grad for weight in model.parameters())
+    model.zero_grad()
+    assert not any(weight.grad for weight in model.parameters())
+
+
+def test_loading_a_state_keeps_the_values_and_shares_no_memory():
+    source, model = nn.MLP(2, [3, 1], seed=0), nn.MLP(2, [3, 1], seed=1)
+    held, state = model.parameters(), source.state_dict()
+    model.load_state_dict(state)
+    state["layers.0.weight"][:] = 0
+    assert [weight.data for weight in held] == weights(source) == weights(nn.MLP(2, [3, 1], seed=0))
+
+
+@pytest.mark.parametrize(
+    "change", [{"layers.1.bias": [1, 2]}, {"layers.1.bias": ["a"]}, {"layers.1.bias": None}, {"more": 1}]
+)
+def test_a_state_that_does_not_fit_changes_nothing(change):
+    model = nn.MLP(2, [3, 1], seed=0)
+    with pytest.raises((TypeError, ValueError)):
+        model.load_state_dict(nn.MLP(2, [3, 1], seed=1).state_dict() | change)
+    assert weights(model) == weights(nn.MLP(2, [3, 1], seed=0))
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda pair: pickle.loads(pickle.dumps(pair))])
+def test_a_copied_model_and_optimiser_are_an_independent_pair(duplicate):
+    model, X, y = nn.MLP(2, [3, 1], seed=0), [[0, 1], [1, 0]], [1, 0]
+    optimizer = nn.Adam(model.parameters())
+    nn.fit(model, X, y, optimizer=optimizer, epochs=2)
+    before, (twin, its_optimizer) = weights(model), duplicate((model, optimizer))
+    nn.fit(twin, X, y, optimizer=its_optimizer, epochs=2)
+    assert weights(model) == before != weights(twin)
+    nn.fit(model, X, y, optimizer=optimizer, epochs=2)
+    assert weights(model) == weights(twin)
+
+
+def test_a_module_without_forward_says_so():
+    with pytest.raises(NotImplementedError, match="Module needs a forward"):
+        nn.Module()([1])

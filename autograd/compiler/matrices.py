@@ -29,6 +29,10 @@ class Matrix(NamedTuple):
         """Whether a vector can be loaded along a row."""
         return self.across == 1 or self.columns == 1
 
+    def upside_down(self) -> Matrix:
+        """The same rows, last first."""
+        return self._replace(start=self.at(self.rows - 1, 0), down=-self.down)
+
     def at(self, i: Index, j: Index) -> Pointer:
         """The address of one number."""
         return self.start + i * self.down + j * self.across

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -31,6 +32,20 @@ def run(work: Callable[[int], None], threads: int, abandon: Callable[[], None]) 
         except BaseException:
             abandon()
             raise
+
+
+def together_if_faster(run: Callable[[int, int, bool], None], count: int) -> None:
+    """Call `run(start, stop, alone)` over `range(count)`, on one thread or several as proves faster.
+
+    Threads that wait for each other every few microseconds lose to one thread if a core is busy or far
+    away, and that changes from moment to moment.
+    """
+    trial, seconds = max(count // 32, count >= 8), [0.0, 0.0]
+    for alone in (False, True) if trial else ():
+        began = time.perf_counter()
+        run(alone * trial, alone * trial + trial, alone)
+        seconds[alone] = time.perf_counter() - began
+    run(2 * trial, count, seconds[True] < seconds[False])
 
 
 def drain(jobs: list[T]) -> Iterator[T]:

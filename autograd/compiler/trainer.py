@@ -87,47 +87,46 @@ class Trainer:
 
     def advance(self, state: State, order: np.ndarray, batches: np.ndarray) -> Outcome:
         """Run batches, each given by its start in `order`, its size, and 1 if it is only for validation."""
-        setup, layout, dtype = self.setup, self.plan.layout, self.sources[0].X.dtype
-        homes, workers = self.plan.home[: setup.trained], range(setup.threads)
-        memory = aligned((2 + len(self.names)) * len(layout), dtype).reshape(-1, len(layout))
+        setup, dtype, pitch = self.setup, self.sources[0].X.dtype, len(self.plan.layout)
+        homes, parts = self.plan.home[: setup.trained], range(setup.threads)
+        memory = aligned((2 + len(self.names)) * pitch, dtype).reshape(-1, pitch)
         with np.errstate(over="ignore"):
             memory[0] = self.plan.arrange(np.append(state.weights, self.others))
             memory[1, homes] = 1
             for name, row in zip(self.names, memory[2:], strict=True):
                 row[homes] = state.memory.get(name, 0.0)
-        gradients, slots = ([aligned(size, dtype) for _ in workers] for size in (len(layout), self.size))
+        sources = [0 if x is None else x.ctypes.data for rows in self.sources for x in rows]
+        order, batches = (np.require(x, np.int64, ["C", "A"]) for x in (order, batches))
         counters = aligned(COUNTER_STRIDE * setup.threads, np.int64)
-        sources = np.array(
-            [0 if x is None else x.ctypes.data for rows in self.sources for x in rows], np.uintp
-        )
-        order, batches = np.require(order, np.int64, ["C", "A"]), np.require(batches, np.int64, ["C", "A"])
-        common = [
-            memory,
-            self.settings,
-            sources,
-            order,
-            batches,
-            counters,
-            *map(addresses, (gradients, slots)),
-        ]
-        tiles = [aligned(setup.rows, np.int64) for _ in workers]
-        sums = np.empty((setup.threads, len(batches), 2))
+        gradients, slots = ([aligned(size, dtype) for _ in parts] for size in (pitch, self.size))
+        tiles, sums = [aligned(setup.rows, np.int64) for _ in parts], np.empty((len(parts), len(batches), 2))
+        arrays = [memory, self.settings, np.array(sources, np.uintp), order, batches, counters]
+        arrays += map(addresses, (gradients, slots, tiles, list(sums)))
+        pointers = addresses(arrays).tolist()
 
-        def work(thread: int) -> None:
-            arrays = addresses([*common, tiles[thread], sums[thread]]).tolist()
-            self.run(*arrays, thread, len(batches), state.steps)
-            raise_if_interrupted()
+        def steps_after(count: int) -> int:
+            return state.steps + count - int(batches[:count, 2].sum())
 
-        # A thread that never started must not leave the others waiting.
-        threads.run(work, setup.threads, abandon=lambda: counters.fill(np.iinfo(np.int64).max))
+        def run(start: int, stop: int, alone: bool) -> None:
+            steps = steps_after(start)
+            threads.run(
+                lambda thread: self.run(*pointers, thread, alone, start, stop, steps),
+                1 if alone else setup.threads,
+                abandon=lambda: counters.fill(np.iinfo(np.int64).max),  # so that none waits for ever
+            )
+
+        if setup.threads > 1:
+            threads.together_if_faster(run, len(batches))
+        else:
+            run(0, len(batches), alone=True)
+        raise_if_interrupted()
         weights, _, *kept = memory[:, homes].astype(float, order="C")
-        steps = state.steps + len(batches) - int(batches[:, 2].sum())
-        suspects = [row for k in workers if not np.isfinite(sums[k]).all() for row in tiles[k].tolist()]
-        with np.errstate(invalid="ignore", over="ignore"):
-            totals = sums.sum(axis=0)
-        return Outcome(
-            State(weights, state.memory | dict(zip(self.names, kept, strict=True)), steps), totals, suspects
+        after = State(
+            weights, state.memory | dict(zip(self.names, kept, strict=True)), steps_after(len(batches))
         )
+        suspects = [row for k in parts if not np.isfinite(sums[k]).all() for row in tiles[k].tolist()]
+        with np.errstate(invalid="ignore", over="ignore"):
+            return Outcome(after, sums.sum(axis=0), suspects)
 
 
 def _is_like(rows: Rows, X: np.ndarray, y: np.ndarray) -> bool:
@@ -143,7 +142,9 @@ def _build(setup: Setup, cores: int) -> tuple[Setup, Plan, machine.Machine, int]
     """Choose the tile and the threads, and build the loop. Gives the size of a thread's slots too."""
     module, batch = Module(machine.host()), setup.batch
     planned = plan(setup.program, batch, module.lanes(setup.kind))
-    shareable = not planned.copies(setup.trained) and all(type(op) is str for op, *_ in setup.program.code)
+    shareable = not planned.copies(setup.trained) and all(
+        type(op) is str for op, *_ in setup.program.code + setup.rule.code
+    )
     worthwhile = min(batch // _THREAD_ROWS, int(batch * planned.cost()) // _THREAD_COST, _MOST_THREADS)
     workers = max(1, min(cores, worthwhile)) if shareable else 1
     tiles = workers * -(-batch // (workers * _TILE_ROWS))

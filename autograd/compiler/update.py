@@ -15,6 +15,8 @@ from .matrices import Matrix, multiply, strided, transpose
 from .plan import PADDING, Outer, Plan, SumRows, Weights
 from .program import Program
 
+_CACHED = 2048  # weights that surely stay in the nearest cache
+
 
 class Setup(NamedTuple):
     """All that the training loop's code depends on."""
@@ -58,7 +60,7 @@ def _share(length: int, thread: int, threads: int) -> tuple[int, int]:
 
 
 class Update:
-    """Writes the step. Its memory is rows like the uniforms: they, 1 where they are trained, and the state."""
+    """Writes the step. Its memory is equal rows: the uniforms, 1 where those are trained, and the state."""
 
     def __init__(self, setup: Setup, plan: Plan, tile: Tile) -> None:
         self.setup, self.plan, self.tile = setup, plan, tile
@@ -148,8 +150,11 @@ class Update:
             a = self._stack(sides[::2], height, scratch).T
             b = self._stack(sides[1::2], width, scratch + a.columns * a.across)
             taken = a.columns * (a.across + b.down)
+        c = Matrix(weights, height, width, down, across)
+        if height * width > _CACHED:  # start with the rows that the forward pass left in the cache
+            c, a = c.upside_down(), a.upside_down()
         more = multiply(
-            Matrix(weights, height, width, down, across),
+            c,
             a,
             b,
             lambda at, gradient, used: self._apply(at, known, gradient, used),

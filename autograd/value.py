@@ -342,6 +342,11 @@ def record(op: Op, result: float, a: Any, da: Any, b: Any = 0.0, db: Any = None)
     return node
 
 
+def constant(number: float) -> Value:
+    """A number as a node that is no leaf: it has no gradient to keep, and nothing will write to it."""
+    return record(ops.identity, number, number, 0.0)
+
+
 def apply(op: Op, *operands: Scalar) -> Value:
     """Compute an operation of the table and its local derivatives, and record them in a node."""
     xs = [x._data if isinstance(x, Value) else x for x in operands]

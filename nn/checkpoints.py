@@ -35,6 +35,7 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
     contents = json.dumps(
         {
             "activations": records.describe_mlp(model),
+            "threshold": model._threshold,
             "optimizer": None if optimizer is None else records.describe_optimizer(optimizer, model),
         }
     )
@@ -56,14 +57,16 @@ def load(
         _check(model, optimizer)
     with _reading(path):
         tensors, contents = _read(path)
+        threshold = None if contents.get("threshold") is None else float(contents["threshold"])
         if model is None:
-            return records.rebuild_mlp(contents.get("activations"), tensors)
-        if optimizer is None:
+            model = records.rebuild_mlp(contents.get("activations"), tensors)
+        elif optimizer is None:
             model.load_state_dict(tensors)
         else:
             attributes = records.optimizer_attributes(contents.get("optimizer"), optimizer, model)
             model.load_state_dict(tensors)
             vars(optimizer).update(attributes)
+    vars(model)["_threshold"] = threshold
     return model
 
 

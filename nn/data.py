@@ -88,12 +88,16 @@ def prepare(
 ) -> Data:
     """Check `fit`'s data, and split off the validation rows."""
     X, y = examples(X, y, dtype)
-    training, held_out, separate = np.arange(len(X)), np.arange(0), None
+    training, held_out, separate = (
+        np.arange(len(X), dtype=np.int32 if len(X) < 2**31 else np.int64),
+        np.arange(0),
+        None,
+    )
     if isinstance(validation, numbers.Real):
         count = round(float(validation) * len(X)) if 0 < float(validation) < 1 else 0
         if not 0 < count < len(X):
             raise ValueError(f"validation={validation} of {len(X)} rows leaves no rows on one side")
-        held_out, training = map(np.sort, np.split(rng.permutation(len(X)), [count]))
+        held_out, training = map(np.sort, np.split(rng.permutation(training), [count]))
     elif isinstance(validation, (tuple, list)) and len(validation) == 2:
         separate = Rows(*examples(validation[0], validation[1], dtype, "validation "), None)
         for name, own, other in ("X", X, separate.X), ("y", y, separate.y):

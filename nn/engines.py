@@ -22,6 +22,7 @@ from .losses import Loss, default_loss, items
 from .metrics import CORRECTNESS
 from .module import Module
 from .optimizers import Optimizer
+from .prediction import as_inputs
 
 
 @dataclass
@@ -114,7 +115,7 @@ class Eager:
         X, y, weights = self.data.sources[validating]
         try:
             with setting(recording, True):
-                loss, score = self.objective([*map(Value, X[row].tolist())], [*map(Value, y[row].tolist())])
+                loss, score = self.objective(as_inputs(X[row]), as_inputs(y[row]))
         except ValueError as error:
             if type(error) is not ValueError:
                 raise

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Value, mean, ops
+from autograd import mean, ops
 from autograd.functions import pick
 from autograd.reductions import argmax
 
@@ -12,6 +12,7 @@ from . import losses
 from .data import examples
 from .losses import Loss, items, source
 from .module import Module
+from .prediction import as_inputs
 
 
 def _before(op: ops.Op, output: Any) -> list[Any] | None:
@@ -45,23 +46,42 @@ def accuracy(model: Module, X: Any, y: Any, threshold: float | None = None) -> f
     """The share of rows that the model classifies correctly.
 
     Several outputs pick the largest; if they are sigmoids and y has a column for each, each is a label
-    of its own. One output is compared with `threshold`. That is by default 0.5 for an output that
-    estimates labels 0 and 1, and 0 for a logit or for labels -1 and 1.
+    of its own. One output is compared with `threshold`: by default 0.5 if it estimates labels 0 and 1,
+    and 0 if it is a logit or the labels are -1 and 1. The loss that `fit` last used says which.
     """
     X, y = examples(X, y)
     outputs = model.predict(X).reshape(len(X), -1)
     if y.shape[1] not in (1, outputs.shape[1]):
         raise ValueError(f"y has {y.shape[1]} columns, but the model has {outputs.shape[1]} outputs")
     defined = ~np.isnan(outputs).any(axis=1)
-    sigmoids = _before(ops.sigmoid, model([Value(x) for x in X[0]])) is not None
+    sigmoids = ends_in_sigmoid(model, X)
     if outputs.shape[1] > 1 and not (y.shape[1] > 1 and (sigmoids or not np.allclose(y.sum(axis=1), 1))):
         classes = y.argmax(axis=1) if y.shape[1] > 1 else _labels(y, range(outputs.shape[1]))[:, 0]
         return float(np.mean((outputs.argmax(axis=1) == classes) & defined))
     _labels(y, (-1, 1) if y.min() < 0 else (0, 1))
     if threshold is None:
-        estimates = y.min() >= 0 and np.mean(abs(outputs - 0.5) <= 1) >= 0.9
-        threshold = 0.5 if sigmoids or estimates else 0.0
+        threshold = 0.5 if sigmoids else linear_threshold(model, outputs, y)
     return float(np.mean(((outputs > threshold) == (y > 0)) & defined[:, None]))
+
+
+def ends_in_sigmoid(model: Module, X: np.ndarray) -> bool:
+    """Whether the model's outputs are sigmoids."""
+    return _before(ops.sigmoid, model(as_inputs(X[0]))) is not None
+
+
+def linear_threshold(model: Module, outputs: np.ndarray, y: np.ndarray) -> float:
+    """Where a linear output changes class. Unless `fit` said, outputs near 0 and 1 are estimates."""
+    if y.min() < 0:
+        return 0.0
+    if model._threshold is not None:
+        return model._threshold
+    return 0.5 if np.mean(abs(outputs - 0.5) <= 1) >= 0.9 else 0.0
+
+
+def note_threshold(model: Module, loss: Loss | None, y: np.ndarray) -> None:
+    """Record what a loss makes of the model's outputs: logits look like estimates while they are small."""
+    centred = loss in (losses.binary_cross_entropy_with_logits, losses.hinge) or y.min() < 0
+    vars(model)["_threshold"] = 0.0 if centred else 0.5 if loss is losses.mse else None
 
 
 def _labels(y: np.ndarray, allowed: Any) -> np.ndarray:

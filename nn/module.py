@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ import numpy as np
 from autograd import Value
 from autograd.place import Place
 from autograd.structure import as_array
+from autograd.tracing import LIBRARIES
+
+LIBRARIES.add(__package__)  # an error in a trace names the user's line, not one of ours
 
 
 class Module:
@@ -21,6 +25,7 @@ class Module:
 
     _kind = "module"  # what a picture calls this when it folds it
     _named = False
+    _threshold: float | None = None  # between the classes of a linear output, as `fit` last trained it
 
     def forward(self, x: Any) -> Any:
         """Compute one row's output from its inputs."""
@@ -33,7 +38,7 @@ class Module:
 
     def parameters(self) -> list[Value]:
         """Every weight, once, in the order of the attributes that hold them."""
-        return list(dict.fromkeys(self._weights({id(self)})))
+        return list(dict.fromkeys(chain.from_iterable(self._weights({id(self)}))))
 
     def zero_grad(self) -> None:
         """Set every weight's gradient to 0."""
@@ -81,7 +86,8 @@ class Module:
 
     def _members(self) -> Iterator[tuple[str, Module | Tensor]]:
         for name, part in self._parts():
-            yield from _search(name, part)
+            if isinstance(part, (Module, Value, list, tuple, dict, np.ndarray)):
+                yield from _search(name, part)
 
     def _tensors(self, prefix: str, around: set[int]) -> Iterator[tuple[str, Tensor]]:
         for name, member in self._members():
@@ -90,10 +96,10 @@ class Module:
             elif id(member) not in around:  # a part may point back to its owner
                 yield from member._tensors(f"{prefix}{name}.", around | {id(member)})
 
-    def _weights(self, around: set[int]) -> Iterator[Value]:
+    def _weights(self, around: set[int]) -> Iterator[Sequence[Value]]:
         for _, member in self._members():
             if not isinstance(member, Module):
-                yield from member[1]
+                yield member[1]
             elif id(member) not in around:
                 yield from member._weights(around | {id(member)})
 

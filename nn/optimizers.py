@@ -16,7 +16,7 @@ class Optimizer:
 
     def __init__(self, params: Iterable[Value], lr: float) -> None:
         given = list(params) if isinstance(params, Iterable) else [params]
-        for weight in given:
+        for weight in dict(zip(map(type, given), given, strict=True)).values():  # one of each type
             if not isinstance(weight, Value):
                 raise TypeError(
                     f"an optimiser takes Values, as from model.parameters(), got {type(weight).__name__}"

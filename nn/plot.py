@@ -17,7 +17,8 @@ from .activations import ACTIVATIONS, Activation, activate, checked
 from .arguments import count
 from .data import examples, table
 from .history import History
-from .losses import binary_cross_entropy, default_loss, items
+from .losses import items
+from .metrics import ends_in_sigmoid, linear_threshold
 from .module import Module
 
 try:
@@ -107,10 +108,9 @@ def decision_boundary(
 
     ax = _panel(ax)
     if outputs.shape[2] == 1:
-        sigmoid = default_loss(model([Value(x) for x in points[0]])) is binary_cross_entropy
+        sigmoid = ends_in_sigmoid(model, points)
         if threshold is None:
-            estimates = classes[0] == 0 and np.mean(abs(model.predict(points) - 0.5) <= 1) >= 0.9
-            threshold = 0.5 if sigmoid or estimates else 0.0
+            threshold = 0.5 if sigmoid else linear_threshold(model, model.predict(points), targets)
         _shade_output(ax, xs, ys, outputs[..., 0], threshold, sigmoid)
     else:
         _shade_winners(ax, xs, ys, outputs)

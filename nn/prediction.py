@@ -10,7 +10,7 @@ from autograd.compiler import map_rows
 from autograd.structure import as_array, flatten, pack
 from autograd.tracing import recording, setting
 from autograd.transforms import as_value
-from autograd.value import number
+from autograd.value import constant, number
 
 from .data import table
 from .module import Module
@@ -59,12 +59,15 @@ def _holds_values(X: Any) -> bool:
     return isinstance(X, Value)
 
 
+def as_inputs(row: np.ndarray) -> list[Value]:
+    """A row as Values. They are not leaves, so a module that keeps one has not gained a weight."""
+    return [x if isinstance(x, Value) else constant(float(x)) for x in row.tolist()]
+
+
 def _eagerly(model: Module, X: np.ndarray, keep_graph: bool = False) -> np.ndarray:
     outputs: list[Any] = []
     with setting(recording, True):
         for row in X:
-            results, _ = flatten(
-                model([x if isinstance(x, Value) else Value(x) for x in row.tolist()]), bools=True
-            )
+            results, _ = flatten(model(as_inputs(row)), bools=True)
             outputs += map(as_value if keep_graph else number, results)
     return pack(outputs, (len(X), -1))

@@ -18,7 +18,7 @@ class Schedule:
             self.epoch = np.vstack([self.epoch, [0, len(data.validation), 1]])
         self.per_epoch, self.per_block = len(self.epoch), max(1, min(epochs, _ROWS_AHEAD // rows))
         self.block = -1
-        self.order = np.concatenate([data.validation, data.training])
+        self.order = np.arange(0) if self.rng else np.concatenate([data.validation, data.training])
         # Shuffled epochs follow each other in `order`; unshuffled ones all use the same stretch.
         self.batches = np.tile(self.epoch, (self.per_block, 1, 1))
         offsets = len(data.validation) + np.arange(self.per_block) * (rows if self.rng else 0)
@@ -33,6 +33,7 @@ class Schedule:
         block, first = divmod(start, len(self.batches))
         if self.rng and block != self.block:
             self.block, held_out, training = block, len(self.data.validation), self.data.training
+            del self.order  # or two would be in memory at once
             self.order = np.empty(held_out + self.per_block * len(training), np.int64)
             self.order[:held_out] = self.data.validation
             epochs = self.order[held_out:].reshape(self.per_block, -1)

@@ -15,6 +15,7 @@ from .data import prepare
 from .engines import Eager, Objective, state_of
 from .history import History, Patience, Stopping
 from .losses import Loss
+from .metrics import note_threshold
 from .module import Module
 from .optimizers import Adam, Optimizer
 from .prediction import warn_eager
@@ -74,7 +75,8 @@ def fit(
     initial, last_epochs = run.state, range(max(1, epochs) if callback is None else 1, epochs + 1)
     try:
         for end in (epoch * schedule.per_epoch for epoch in last_epochs):
-            _check_weights(eager)
+            if optimizer is not None:
+                _check_weights(eager)
             try:
                 run.compiled = eager.compiled(batch, run.compiled) if compile else None
             except TraceError as error:
@@ -83,6 +85,7 @@ def fit(
             while run.done < end and not run.stopping.stopped:
                 run.advance(end)
                 bar.show(run.done / schedule.per_epoch, run.history)
+            note_threshold(model, eager.objective.loss, data.sources[0].y)
             stop = callback is not None and _call_back(callback, run, follow_model=optimizer is None)
             if stop or run.stopping.stopped:
                 break
@@ -129,7 +132,7 @@ def _check_weights(eager: Eager) -> None:
 
 def _call_back(callback: Callable[[int, History], Any], run: Run, follow_model: bool) -> bool:
     """Show the callback the model as it stands, and take up whatever it changes. True means stop."""
-    eager = run.eager
+    eager, before = run.eager, list(run.eager.optimizer.params)
     run.store()
     try:
         answer = callback(run.stopping.epochs, run.history)
@@ -137,5 +140,7 @@ def _call_back(callback: Callable[[int, History], Any], run: Run, follow_model: 
         run.state = state_of(eager.optimizer)
     if follow_model and set(weights := eager.objective.model.parameters()) != set(eager.optimizer.params):
         eager.optimizer = Adam(weights)
-        run.state, run.best = state_of(eager.optimizer), None
+        run.state = state_of(eager.optimizer)
+    if list(map(id, eager.optimizer.params)) != list(map(id, before)):
+        run.best = None  # those weights are no longer the ones being trained
     return answer is True or answer is np.True_

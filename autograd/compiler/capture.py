@@ -10,7 +10,7 @@ from ..custom import CustomOp
 from ..graph import nodes
 from ..structure import Shape, flatten, stacked
 from ..tracing import Trace, TraceError
-from ..value import Scalar, Value, apply, record
+from ..value import Scalar, Value, apply, constant
 from .randomness import Generators
 
 
@@ -60,7 +60,7 @@ def _run(
     function: Callable[..., Any], row: Sequence[float], shared: Sequence[float], may_branch: bool
 ) -> Capture:
     trace = Trace(may_branch)
-    inputs, leaves = [record(ops.identity, x, x, 0.0) for x in row], [Value(x) for x in shared]
+    inputs, leaves = list(map(constant, row)), list(map(Value, shared))
     with trace.watching():
         results, shape = flatten(function(list(inputs), list(leaves)), bools=True)
     return Capture(

@@ -65,7 +65,7 @@ class Loop:
             else (0, 1)
         )
         for batch in code.loop(given.start, given.stop, carry=carry):
-            for part in code.loop(*parts, carry=carry):
+            for part in code.loop(parts[0], parts[1], carry=carry):
                 carry[1] = self._sweep(batch, part, carry[1])
             with code.when((given.batches + batch * 3 + 2).load() == 0, carry):
                 carry[0] += 1
@@ -108,7 +108,7 @@ class Loop:
 
     def _gather(self, source: Pointer, order: Pointer, left: Register, size: Register) -> None:
         """Fill the input slots. A short tile repeats its last row with weight 0."""
-        code, given, setup = self.code, self.given, self.setup
+        code, setup = self.code, self.setup
         program, x_width, kind, rows = setup.program, setup.x_width, setup.kind, setup.rows
         X, y, weights = ((source + k).follow(kind) for k in range(3))
         weight_slot, share_slot = (self.slots + (program.inputs - k) * rows for k in (2, 1))

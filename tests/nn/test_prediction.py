@@ -111,3 +111,26 @@ def test_accuracy_takes_a_threshold():
 def test_accuracy_refuses_targets_that_are_not_the_models_classes(outputs, y, message):
     with pytest.raises(ValueError, match=message):
         nn.accuracy(nn.Sequential(), outputs, y)
+
+
+@pytest.mark.parametrize(("loss", "bias"), [(nn.binary_cross_entropy_with_logits, 0), (nn.mse, 0.5)])
+def test_accuracy_reads_a_linear_output_as_fit_trained_it(loss, bias, tmp_path):
+    model, X, y = nn.MLP(1, [1], init=0.3, bias_init=bias), [[-1], [1]], [0, 1]
+    nn.fit(model, X, y, loss=loss, epochs=1)
+    nn.save(tmp_path / "model", model)
+    assert nn.accuracy(model, X, y) == nn.accuracy(nn.load(tmp_path / "model"), X, y) == 1
+
+
+def test_a_module_that_keeps_its_input_gains_no_weights():
+    class Remembering(nn.Module):
+        def __init__(self):
+            self.w = Value(2.0)
+
+        def forward(self, x):
+            self.last = x
+            return self.w * x[0]
+
+    model = Remembering()
+    nn.fit(model, [1, 2], [1, 2], epochs=1, compile=False)
+    model.predict([[3]])
+    assert len(model.parameters()) == 1

@@ -119,26 +119,33 @@ def test_arrays_start_on_a_cache_line():
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("cores", [2, 3])
-def test_threads_train_to_the_same_weights_and_repeat_their_bits(cores, monkeypatch):
-    rng, start = np.random.default_rng(0), nn.MLP(9, [21, 3], "tanh", "softmax", seed=0)
-    X, y = rng.normal(size=(300, 9)), rng.integers(0, 3, 300)
+@pytest.mark.parametrize("batch", [67, 230])  # one tile for each thread, and several
+def test_threads_train_to_the_same_weights_and_repeat_their_bits(cores, batch, monkeypatch):
+    rng, start = np.random.default_rng(0), nn.MLP(37, [41, 3], "tanh", "softmax", seed=0)
+    X, y = rng.normal(size=(300, 37)), rng.integers(0, 3, 300)
+    used, run = set(), threads.run
 
     def trained():
         model = copy.deepcopy(start)
-        history = nn.fit(model, X, y, epochs=3, batch_size=130, validation=0.1, seed=0)
+        history = nn.fit(model, X, y, epochs=8, batch_size=batch, validation=0.1, seed=0)
         return [p.data for p in model.parameters()] + history.loss + history.val_loss
 
-    monkeypatch.setattr(threads, "allowed", lambda: 1)
-    alone, used, run = trained(), set(), threads.run
-    monkeypatch.setattr(threads, "allowed", lambda: cores)
+    monkeypatch.setattr(trainer, "_THREAD_COST", 1)
     monkeypatch.setattr(
         threads, "run", lambda work, count, abandon: used.add(count) or run(work, count, abandon)
     )
-    monkeypatch.setattr(trainer, "_THREAD_COST", 1)
-    together = trained()
-    assert used == {cores}
-    np.testing.assert_allclose(together, alone, atol=1e-12)
-    assert in_a_fork(lambda: np.testing.assert_array_equal(trained(), together)) == 0
+    monkeypatch.setattr(threads, "allowed", lambda: 1)
+    single = trained()
+    monkeypatch.setattr(threads, "allowed", lambda: cores)
+    shared = trained()
+    assert used == {1, cores}
+    np.testing.assert_allclose(shared, single, atol=1e-12)
+    assert in_a_fork(lambda: np.testing.assert_array_equal(trained(), shared)) == 0
+    for alone in False, True:
+        monkeypatch.setattr(
+            threads, "together_if_faster", lambda run, count, alone=alone: run(0, count, alone)
+        )
+        assert trained() == shared
 
 
 def test_the_thread_count_follows_omp_num_threads(monkeypatch):

@@ -1,0 +1,58 @@
+"""Random scalar programs with shared nodes, which run on Values and, as a reference, in mpmath."""
+
+import random
+from dataclasses import dataclass
+
+import mpmath as mp
+from edges import FUNCTIONS, TRUTHS
+
+SMOOTH = ["add", "sub", "mul", "div", "neg", "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "atan"]
+SMOOTH += ["tanh", "erf", "sigmoid", "softplus", "gelu", "silu", "hypot", "pow", "add", "mul", "mul"]
+KINKED = ["relu", "abs", "leaky_relu", "maximum", "minimum"]
+BINARY = {"add", "sub", "mul", "div", "hypot", "pow", "maximum", "minimum"}
+
+
+@dataclass
+class Program:
+    """Each step is an operation's name and its operands: constants, or the indices of earlier results."""
+
+    point: list[float]
+    steps: list[tuple[str, list[int | float]]]
+
+    def run(self, functions, xs):
+        results = list(xs)
+        for name, operands in self.steps:
+            results.append(functions[name](*(results[x] if isinstance(x, int) else x for x in operands)))
+        return results[-1]
+
+    def __call__(self, *xs):
+        return self.run(FUNCTIONS, xs)
+
+    def truth(self, *indices):
+        """The derivative at the point with respect to the inputs at `indices`, in turn."""
+        with mp.workdps(60):
+            orders = [indices.count(k) for k in range(len(self.point))]
+            return float(mp.diff(lambda *xs: self.run(TRUTHS, xs), self.point, orders))
+
+
+def random_program(seed, names=SMOOTH + KINKED, decades=0, largest=50.0, length=12):
+    """A program whose every step is finite. Its inputs and constants span 10**-decades to 10**decades."""
+    rng = random.Random(seed)
+
+    def constant():
+        return rng.uniform(-2, 2) * 10 ** rng.uniform(-decades, decades)
+
+    program = Program([constant() for _ in range(rng.randint(1, 3))], [])
+    values, length = list(program.point), rng.randint(2, length)
+    while len(program.steps) < length:
+        name = rng.choice(names)
+        operands = [len(values) - 1 if rng.random() < 0.7 else rng.randrange(len(values))]
+        if name in BINARY:
+            operands.append(constant() if rng.random() < 0.3 else rng.randrange(len(values)))
+            rng.shuffle(operands)
+        xs = [values[x] if isinstance(x, int) else x for x in operands]
+        inside = xs[0] > 1 / largest if name in ("pow", "log", "sqrt") else name != "hypot" or any(xs)
+        if inside and abs(y := FUNCTIONS[name](*xs)) < largest:
+            program.steps.append((name, operands))
+            values.append(y)
+    return program

@@ -43,6 +43,7 @@ def test_special_values_match_eager_to_the_sign_of_zero(exponent):
     np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
 
 
+@pytest.mark.filterwarnings("ignore:Descending")  # the argument that replaces it needs mpmath 1.4
 def test_the_erfc_polynomial_is_the_stated_fit():
     def scaled(t):
         x = 4 * (1 + t) / (1 - t)

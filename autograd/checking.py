@@ -3,14 +3,15 @@
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from . import ops
 from .custom import CustomOp
-from .differences import SHARP, Estimate, slopes
+from .differences import Estimate, slopes
 from .graph import first_non_finite, is_older, nodes, now
 from .rounding import noise
 from .structure import Shape, flatten, rebuild
@@ -18,6 +19,8 @@ from .tracing import recording, setting
 from .value import Scalar, Value, number, operands_of, slopes_of
 
 ROWS = 20  # the most that a printed report shows
+SLACK = 1e-7  # the relative error that any gradient may have, however sharp the measurement
+ROUGH = 1e-3  # a pass with a wider relative tolerance than this is marked as saying little
 
 
 @dataclass(frozen=True)
@@ -29,17 +32,10 @@ class Entry:
     backward: float
     left: float
     right: float
+    difference: float  # how far backward's gradient lies outside the numerical slopes
     tolerance: float
     ok: bool
     note: str
-
-    @property
-    def difference(self) -> float:
-        """How far backward's gradient lies outside the numerical slopes."""
-        sides = [slope for slope in (self.left, self.right) if not math.isnan(slope)]
-        if sides and min(sides) <= self.backward <= max(sides):
-            return 0.0
-        return min((abs(self.backward - slope) for slope in sides), default=math.nan)
 
     @property
     def error(self) -> float:
@@ -127,6 +123,9 @@ def gradcheck(f: Callable[..., Any], *args: Any, params: Iterable[Value] = ()) -
         names.setdefault(leaf, leaf.label or f"params[{index}]")
     if not names:
         raise ValueError("gradcheck has nothing to check: give it numbers for f's arguments, or params")
+    for leaf, name in names.items():
+        if not math.isfinite(leaf.data):
+            raise ValueError(f"gradcheck needs finite inputs, but {name} is {leaf.data}")
 
     before = [(leaf, leaf.data, leaf.grad) for leaf in names]
     try:
@@ -174,27 +173,22 @@ def _check(run: Callable[[], Scalar], names: dict[Value, str]) -> Report:
         at, leaf.data = leaf.data, to
         try:
             return number(run())
-        except (ArithmeticError, ValueError):  # how plain Python says that the step left f's domain
+        except (ArithmeticError, AssertionError, TypeError, ValueError):  # the step left f's domain
             return math.nan
         finally:
             leaf.data = at
 
     entries = []
     for leaf, name in names.items():
-        if not math.isfinite(leaf.data):
-            raise ValueError(f"gradcheck needs finite inputs, but {name} is {leaf.data}")
         sides = slopes(partial(moved, leaf), leaf.data, y, rounding)
-        entry = _judge(name, leaf.data, grads.get(leaf), *sides)
-        if not entry.ok:
-            entry = _judge(name, leaf.data, grads.get(leaf), *sides, _backward_rounding(leaf, graph, grads))
+        entry = _judge(name, leaf.data, grads.get(leaf), sides)
+        if not entry.ok:  # this allowance takes a walk of the graph, so only a suspect gets it
+            entry = _judge(name, leaf.data, grads.get(leaf), sides, _unmeasurable(leaf, graph, grads))
         entries.append(entry)
     report = Report(tuple(entries))
     if report.failures:
         _require_repeatable(run, y, times=20)  # a rare random choice looks like a wrong gradient
-        custom = dict.fromkeys(node.op for node in graph if node.op and isinstance(node._op, CustomOp))
-        advice = f"Check the derivative of {', '.join(custom)}, and look" if custom else "Look"
-        advice += " for a read of .data, a detach() or a Value computed outside f."
-        raise GradcheckError(f"{report}\n{advice}", report)
+        raise GradcheckError(f"{report}\n{_advice(graph)}", report)
     return report
 
 
@@ -221,36 +215,47 @@ def _gradients(result: Scalar, graph: list[Value]) -> dict[Value, float]:
             node.grad = grad
 
 
-def _backward_rounding(leaf: Value, graph: list[Value], grads: dict[Value, float]) -> float:
-    """The rounding error of backward itself, which matters where large shares of a gradient cancel."""
+def _unmeasurable(leaf: Value, graph: list[Value], grads: dict[Value, float]) -> float:
+    """How much of a leaf's gradient no step could confirm.
+
+    That is backward's own rounding, which matters where large shares cancel, and any share that passes
+    through a wave too fine for the floats around it, as in sin(1e22).
+    """
     tangents: dict[Scalar, float] = {leaf: 1.0}
-    shares = 0.0
+    doubt = 0.0
     for node in graph:
         for x, slope in zip(operands_of(node), slopes_of(node), strict=True):
             if x in tangents:
                 tangents[node] = tangents.get(node, 0.0) + tangents[x] * slope
-                share = abs(tangents[x] * slope * grads[node])
-                shares += share if math.isfinite(share) else 0.0
-    return 16 * sys.float_info.epsilon * shares
+                if math.isfinite(share := abs(tangents[x] * slope * grads[node])):
+                    grain = max(math.ulp(number(x)), abs(tangents[x]) * math.ulp(leaf.data))
+                    aliased = node._op in (ops.sin, ops.cos, ops.tan) and grain > 0.01
+                    doubt += share * (2 if aliased else 16 * sys.float_info.epsilon)
+    return doubt
 
 
 def _judge(
-    name: str, at: float, grad: float | None, left: Estimate, right: Estimate, slack: float = 0.0
+    name: str, at: float, grad: float | None, sides: tuple[Estimate, Estimate], doubt: float = 0.0
 ) -> Entry:
     """Compare one gradient, None if the graph does not reach its input, with the numerical slopes."""
     backward = grad or 0.0
-    sides = [side.slope for side in (left, right) if not math.isnan(side.slope)]
-    margins = [
-        side.error + slack + SHARP * abs(side.slope) for side in (left, right) if math.isfinite(side.slope)
-    ]
-    entry = Entry(name, at, backward, left.slope, right.slope, max(margins, default=0.0), True, "")
-    if not sides:
-        return replace(entry, ok=False, note="f is not defined on either side")
-    if entry.difference <= entry.tolerance:
-        return replace(
-            entry, note="edge of the domain" if len(sides) == 1 else "kink" if left != right else ""
-        )
-    return replace(entry, ok=False, note=_diagnosis(grad, sides))
+    left, right = (side.slope + side.drift for side in sides)
+    entry = partial(Entry, name, at, backward, left, right)
+    known = [side for side in sides if not math.isnan(side.slope)]
+    if not known:
+        return entry(math.nan, 0.0, False, "f is not defined on either side")
+    # The gradient may lie anywhere among the slopes, or outside them by the nearest one's error.
+    limits = [side.slope + side.drift for side in known]
+    span = limits + [side.slope for side in known]
+    inside = min(span) <= backward <= max(span)
+    difference = 0.0 if inside else min(abs(backward - slope) for slope in span)
+    nearest = min(known, key=lambda side: abs(backward - side.slope))
+    tolerance = nearest.error + doubt + SLACK * abs(nearest.slope)
+    if not difference <= tolerance:
+        return entry(difference, tolerance, False, _diagnosis(grad, limits))
+    if left != right:
+        return entry(difference, tolerance, True, "kink" if len(known) == 2 else "edge of the domain")
+    return entry(difference, tolerance, True, "rough" if tolerance > ROUGH * abs(backward) > 0 else "")
 
 
 def _diagnosis(grad: float | None, sides: list[float]) -> str:
@@ -266,3 +271,24 @@ def _diagnosis(grad: float | None, sides: list[float]) -> str:
         return "f is flat here" if grad else "no gradient arrives"
     ratio = grad / sides[0]
     return "the sign is flipped" if math.isclose(ratio, -1, rel_tol=1e-6) else f"{ratio:.7g} times the slope"
+
+
+def _advice(graph: list[Value]) -> str:
+    """Where to look for the cause of a failure."""
+    inner = [node for node in graph if node.op]
+    lines = []
+    if custom := dict.fromkeys(node.op for node in inner if isinstance(node._op, CustomOp)):
+        lines.append(f"Check the derivative of {', '.join(custom)}.")
+    if kinks := dict.fromkeys(node.op for node in inner if _on_a_kink(node)):
+        lines.append(
+            f"This point is exactly on a kink of {', '.join(kinks)}. Through several kinks at once "
+            "the chain rule can miss the slope: check a point nearby."
+        )
+    return "\n".join([*lines, "Look for a read of .data, a detach() or a Value computed outside f."])
+
+
+def _on_a_kink(node: Value) -> bool:
+    x, *others = map(number, operands_of(node))
+    if node._op in (ops.maximum, ops.minimum, ops.clip):
+        return x in others
+    return node._op in (ops.relu, ops.leaky_relu, ops.absolute) and x == 0

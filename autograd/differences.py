@@ -1,36 +1,64 @@
 """The slope of a function of one float, found from its values alone.
 
-Too long a step measures the curve and too short a step measures rounding, so steps form a ladder. We go
-down until neighbouring rungs agree, then back up for as long as that makes the estimate sharper.
+Too long a step measures the curve and too short a step measures rounding. Most functions are settled by
+one step to each side. For the rest, steps form a ladder: we go down until neighbouring rungs agree, then
+back up for as long as that makes the estimate sharper.
 """
 
 import math
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import pairwise
 from typing import NamedTuple
 
+# Steps, relative to the size of x.
+GLANCE = 1e-6  # the only one that an ordinary function needs
+FIRST = 2e-5  # the ladder's rung 0
 RATIO = 4.123  # between rungs; not a round number, so that neither rounding nor a period repeats on them
-FIRST = 2e-5  # the first step, relative to x: for most functions the first two rungs are enough
-REACH = 1.0  # the longest step, relative to x or 1
-AGREED = 1e-9  # rungs that agree this well, relative to the slope, need no shorter step
-SHARP = 1e-7  # an estimate this good needs no longer step
+
+# Errors, relative to the slope.
+SHARP = 4e-6  # an estimate this good is final
+AGREED = 1e-9  # rungs that agree this well need no shorter step
 
 
 class Estimate(NamedTuple):
-    """A slope, with the two parts of its error."""
+    """A slope, with what is known of its error."""
 
     slope: float
-    disagreement: float = 0.0  # between neighbouring rungs
+    disagreement: float = 0.0  # between neighbouring steps
     rounding: float = 0.0
+    drift: float = 0.0  # how much further it would move, if rounding allowed shorter steps
 
     @property
     def error(self) -> float:
         """How far the true slope may be from this one."""
         return 2 * self.disagreement + self.rounding
 
+    @property
+    def sharp(self) -> bool:
+        """Whether the error is small enough to stop looking."""
+        return self.error + abs(self.drift) <= SHARP * abs(self.slope) < math.inf
+
+    @property
+    def settled(self) -> bool:
+        """Whether a shorter step would only add rounding."""
+        return self.disagreement <= AGREED * abs(self.slope) + self.rounding < math.inf
+
     def agrees_with(self, other: "Estimate") -> bool:
         """Whether both could be right."""
-        return self.slope == other.slope or abs(self.slope - other.slope) <= self.error + other.error
+        return abs(self.slope - other.slope) <= self.error + other.error
+
+
+class Chord(NamedTuple):
+    """The line from f(x) to f(x + step)."""
+
+    step: float
+    slope: float
+    rounding: float
+
+    def tangent(self, other: "Chord") -> float:
+        """The slope at x of the parabola through both chords."""
+        return self.slope + (self.slope - other.slope) * (self.step / (other.step - self.step))
 
 
 def slopes(f: Callable[[float], float], x: float, y: float, noise: float) -> tuple[Estimate, Estimate]:
@@ -38,85 +66,96 @@ def slopes(f: Callable[[float], float], x: float, y: float, noise: float) -> tup
 
     `y` is f(x), and `noise` bounds its rounding error. A side where f is not finite has slope NaN.
     """
-    ladder = _Ladder(f, x, y, noise)
-    if flat := ladder.flat():
-        return flat, flat
-    central = ladder.best(ladder.central)
-    if math.isfinite(central.slope) and central.error <= SHARP * abs(central.slope):
+    curve = _Curve(f, x, y, noise)
+    if quick := curve.glance():
+        return quick, quick
+    central = curve.best(curve.central)
+    if central.sharp:
         return central, central
-    left, right = (ladder.best(partial(ladder.one_sided, side)) for side in (-1, 1))
-    return (central, central) if left.agrees_with(right) and math.isfinite(central.slope) else (left, right)
+    left, right = (curve.best(partial(curve.one_sided, side)) for side in (-1, 1))
+    smooth = left.agrees_with(right) and not (left.drift or right.drift or math.isnan(central.slope))
+    return (central, central) if smooth else (left, right)
 
 
-class _Ladder:
-    """Differences of f around x. Rung 0 has the first step, and higher numbers have shorter ones."""
+class _Curve:
+    """Differences of f around x. The ladder's rungs are numbered downwards, towards shorter steps."""
 
     def __init__(self, f: Callable[[float], float], x: float, y: float, noise: float) -> None:
         self.f, self.x, self.y, self.noise = cache(f), x, y, noise
+        # A small x may be the scale on which f varies, as for log, or merely near 0, as for exp.
         self.size = max(abs(x), 1e-290) if x else 1.0
-        self.top = self.rung_of(REACH * max(abs(x), 1.0))
-        self.usual = self.rung_of(FIRST * max(abs(x), 1.0))
-        self.bottom = self.rung_of(max(math.ulp(x), 1e-305)) - 3
+        self.reach = max(abs(x), 1.0)
+
+    def chord(self, step: float) -> Chord:
+        step = (self.x + step) - self.x  # one that x can take exactly
+        y = self.f(self.x + step)
+        return Chord(step, (y - self.y) / step, 2 * max(self.noise, math.ulp(y)) / abs(step))
+
+    def glance(self) -> Estimate | None:
+        """The slope from one chord on each side, if they are all but in line."""
+        step = min(GLANCE * self.reach, self.size / 1000)
+        # Unequal steps, or the chords of an odd function would agree however much it bends.
+        left, right = self.chord(-step), self.chord(step * math.sqrt(2))
+        found = Estimate(left.tangent(right), abs(right.slope - left.slope) / 2, left.rounding)
+        # The short cut for a network's many dead weights: f does not move, near or far.
+        flat = left.slope == right.slope == 0 and step == GLANCE * self.reach
+        return found if found.sharp or (flat and self.chord(self.reach / RATIO).slope == 0) else None
 
     def rung_of(self, step: float) -> int:
         return math.ceil((math.log(FIRST * self.size) - math.log(step)) / math.log(RATIO))
 
-    def secant(self, side: int, rung: int) -> tuple[float, float, float]:
-        """A rung's step, the slope of the chord over it, and that slope's rounding error."""
-        step: float = FIRST * self.size * RATIO**-rung
-        step = (abs(self.x) + step) - abs(self.x)  # a step that x can take exactly, to either side
-        y = self.f(self.x + side * step)
-        return step, side * (y - self.y) / step, 2 * (self.noise + math.ulp(y)) / step
-
-    def flat(self) -> Estimate | None:
-        """Slope 0 if f does not move, near or far: a short cut for the many dead weights of a network."""
-        if any(self.secant(side, rung)[1] != 0 for rung in (0, self.top + 1) for side in (-1, 1)):
-            return None
-        return Estimate(0.0, 0.0, 2 * (self.noise + math.ulp(self.y)) / (FIRST * max(abs(self.x), 1.0)))
-
-    def extrapolated(self, side: int, rung: int) -> Estimate:
-        """Where one side's chords on this rung and the next point, as the step goes to 0."""
-        (long, far, _), (short, near, rounding) = self.secant(side, rung), self.secant(side, rung + 1)
-        return Estimate(near + (near - far) * (short / (long - short)), 0.0, rounding)
+    def chords(self, side: int, rung: int) -> list[Chord]:
+        """The chords on a rung and the next one down."""
+        return [self.chord(side * FIRST * self.size * RATIO**-k) for k in (rung, rung + 1)]
 
     def one_sided(self, side: int, rung: int) -> Estimate:
-        far, near = self.extrapolated(side, rung), self.extrapolated(side, rung + 1)
-        return near._replace(disagreement=abs(near.slope - far.slope))
+        (far, middle), (_, near) = self.chords(side, rung), self.chords(side, rung + 1)
+        slope = near.tangent(middle)
+        return Estimate(slope, abs(slope - middle.tangent(far)), near.rounding)
 
     def central(self, rung: int) -> Estimate:
-        far, near = (self.secant(-1, k)[1] / 2 + self.secant(1, k)[1] / 2 for k in (rung, rung + 1))
-        left, right = self.extrapolated(-1, rung), self.extrapolated(1, rung)
-        # Central differences agree across a kink too. The two sides do not.
-        disagreement = abs(near - far) + abs(right.slope - left.slope)
-        return Estimate(
-            near + (near - far) / (RATIO**2 - 1), disagreement, max(left.rounding, right.rounding)
-        )
+        (far_left, left), (far_right, right) = self.chords(-1, rung), self.chords(1, rung)
+        far, near = far_left.tangent(far_right), left.tangent(right)
+        kink = abs(left.tangent(far_left) - right.tangent(far_right))  # which central differences hide
+        slope = near + (near - far) / (RATIO**2 - 1)  # Richardson's extrapolation
+        return Estimate(slope, abs(near - far) / RATIO + kink, max(left.rounding, right.rounding))
 
     def best(self, estimate: Callable[[int], Estimate]) -> Estimate:
         """The sharpest estimate that shorter steps do not contradict."""
-        rung, found = 0, estimate(0)
-        while not (
-            math.isfinite(found.error) and found.disagreement <= AGREED * abs(found.slope) + found.rounding
-        ):
-            if rung >= self.bottom:
-                far, middle = estimate(rung - 4).slope, estimate(rung - 2).slope
-                if (
-                    far * middle > 0
-                    and middle * found.slope > 0
-                    and abs(found.slope) > 1.5 * abs(middle) > 2 * abs(far)
-                ):
-                    return Estimate(math.copysign(math.inf, found.slope))  # a jump, or a vertical tangent
-                return found if math.isfinite(found.error) else Estimate(math.nan)
-            rung = min(rung + 1 + rung // 20, self.bottom)  # below x = 0 there are hundreds of rungs
-            found = estimate(rung)
-        last = found
-        while rung > self.top and found.error > SHARP * abs(found.slope):
-            rung -= 1
+        lowest, bottom = 0, self.rung_of(max(math.ulp(self.x), 1e-300 * self.size)) - 3
+        while not estimate(lowest).settled and lowest < bottom:
+            lowest = min(lowest + 1 + lowest // 20, bottom)  # below x = 0 there are hundreds of rungs
+        if not math.isfinite(estimate(lowest).error):
+            return Estimate(math.nan)
+        found = estimate(rung := self.climb(estimate, lowest))
+        if found.sharp or lowest < 3:
+            return found
+        drift = _drift([estimate(k).slope for k in range(rung - 3, rung + 1)])
+        # Rungs that steepen without end disagree, but leave no doubt that the slope is at least this steep.
+        return Estimate(found.slope, 0.0 if math.isinf(drift) else found.disagreement, found.rounding, drift)
+
+    def climb(self, estimate: Callable[[int], Estimate], chosen: int) -> int:
+        """The rung to use: go up from the chosen one for as long as that sheds rounding error."""
+        found = last = estimate(chosen)
+        for rung in range(chosen - 1, self.rung_of(self.reach) - 1, -1):
+            if found.sharp:
+                break
             longer = estimate(rung)
             if not (longer.error < last.error and longer.agrees_with(last) and longer.agrees_with(found)):
                 break
             last = longer
             # A long step that sees no slope proves little: f may vary quickly, by less than its rounding.
-            if rung >= self.usual or longer.error < abs(longer.slope) / 10:
-                found = longer
-        return found
+            if rung >= self.rung_of(FIRST * self.reach) or longer.error < abs(longer.slope) / 10:
+                chosen, found = rung, longer
+        return chosen
+
+
+def _drift(slopes: list[float]) -> float:
+    """How far the slopes of four rungs have yet to go, if they are still moving as a geometric series.
+
+    They do beside x**p at 0: slowly towards a limit for p just above 1, and without end for a root or a jump.
+    """
+    a, b, c = (near - far for far, near in pairwise(slopes))
+    if not (a and b and c / b > 1 / RATIO and math.isclose(b / a, c / b, rel_tol=0.3)):
+        return 0.0
+    return c * (c / (b - c)) if c / b < 1 else c * math.inf

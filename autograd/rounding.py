@@ -55,6 +55,8 @@ def _own_error(node: Value) -> float:
     if op is ops.dot or op is ops.total:  # their partial sums round too
         terms = map(mul, xs, xs[len(xs) // 2 :]) if op is ops.dot else xs
         return math.ulp(sum(map(abs, terms)))
+    if op is ops.gelu and -40 < xs[0] < 0:  # it rounds x / sqrt(2), and its tail magnifies that
+        return math.ulp(number(node)) * (1 + xs[0] ** 2)
     if isinstance(op, CustomOp):
         moving = [k for k, x in enumerate(operands_of(node)) if isinstance(x, Value)]
         roughness = (min(_roughness(op, xs, k, side) for side in (-1, 1)) for k in moving)

@@ -36,7 +36,7 @@ class CustomOp(Op):
         if self.derivative is None:
             _Unknown(self.name).refuse()
         found = self.derivative(*operands)
-        slopes = list(found) if hasattr(found, "__len__") and getattr(found, "ndim", 1) else [found]
+        slopes = list(found) if isinstance(found, Sequence) or getattr(found, "shape", None) else [found]
         if len(slopes) != len(operands):
             raise ValueError(
                 f"the derivative of {self.name} must return {len(operands)} partials, got {len(slopes)}"

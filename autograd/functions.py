@@ -9,11 +9,13 @@ from . import ops
 from .floats import value_of
 from .ops import Op
 from .tracing import NO_INVERSE, Condition
-from .value import Value, apply, bounds, operand
+from .value import Value, apply, as_value, bounds, operand
 
 
 def boxed(x: object) -> np.ndarray:
     """An array of objects. NumPy hands a bare Value back to us, but computes with a boxed one."""
+    if isinstance(x, np.ndarray) and hasattr(x, "filled"):  # asarray would expose what a mask hides
+        x = np.ma.filled(x.astype(object), np.nan)
     return np.asarray(x, dtype=object)
 
 
@@ -23,9 +25,12 @@ def elementwise(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
     with np.errstate(all="ignore"):
         results = np.frompyfunc(function, len(arguments), 1)(*map(boxed, arguments))
-    if isinstance(results, np.ndarray) and not any(isinstance(x, Value) for x in results.flat):
+    if not isinstance(results, np.ndarray):
+        return results
+    if not any(isinstance(x, Value) for x in results.flat):
         return results.astype(float)
-    return results
+    # Values throughout, because np.exp and its kind fail on a float among them.
+    return np.fromiter(map(as_value, results.flat), object, results.size).reshape(results.shape)
 
 
 def compute(op: Op, *arguments: Any) -> Any:

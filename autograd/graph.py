@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from operator import attrgetter
+from typing import Any
 
 from .value import Scalar, Value, clock, operands_of, slopes_of
 
@@ -35,10 +36,11 @@ def nodes(roots: Iterable[Scalar], since: float = math.inf, leaves: bool = True)
     seen = set(found)
     for node in found:
         if node._stamp < since:
-            for x in operands_of(node):
+            operands: list[Any] = operands_of(node)
+            for x in operands:
                 if (type(x) is Value or (leaves and type(x) is not float)) and x not in seen:
-                    seen.add(x)  # type: ignore[arg-type]
-                    found.append(x)  # type: ignore[arg-type]
+                    seen.add(x)
+                    found.append(x)
     found.sort(key=attrgetter("_stamp"), reverse=True)
     return found
 

@@ -82,7 +82,9 @@ power = declare(
     lambda m, y, a, b: m.where((a == 0) & (b > 0), 0.0, y * m.log(a)),
     domain=(POSITIVE, REAL),
 )
-mod = declare("mod", _mod, lambda m, y, a, b: 1.0, lambda m, y, a, b: -(a // b), domain=(REAL, POSITIVE))
+mod = declare(
+    "mod", _mod, lambda m, y, a, b: 1.0, lambda m, y, a, b: -m.floordiv(a, b), domain=(REAL, POSITIVE)
+)
 floordiv = declare(
     "floordiv", _floordiv, _level, _level, domain=(REAL, POSITIVE), flat=True, ufunc="floor_divide"
 )

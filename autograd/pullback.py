@@ -15,9 +15,10 @@ from typing import Any, TypeAlias
 
 from . import ops
 from .custom import CustomOp
+from .floats import real
 from .functions import compute, pick
 from .reductions import dot
-from .value import Scalar, Value, apply, number, operands_of, slopes_of
+from .value import Scalar, Value, apply, as_value, number, operands_of, slopes_of, tracer
 
 Live: TypeAlias = Value | None  # a condition's node; None is always
 Gradient: TypeAlias = tuple[Scalar, Live]
@@ -125,7 +126,7 @@ class Pullback:
     def _through(self, node: Value, upstream: Scalar, live: Live) -> None:
         op = node._op
         operands: list[Any] = operands_of(node)
-        custom = op.slope_nodes(node) if isinstance(op, CustomOp) else None
+        custom = _custom_slopes(op, node) if isinstance(op, CustomOp) else None
         for index, recorded in enumerate(slopes_of(node)):
             x = operands[index]
             if type(x) is float or x not in self.active:
@@ -137,7 +138,7 @@ class Pullback:
             elif custom:
                 self._send(x, _times(upstream, custom[index]), live)
             else:
-                slope = _unchanged(op.partials[index](_OnValues(), node, *operands), recorded)
+                slope = _unchanged(_slope(node, index, operands), recorded)
                 share = _times(upstream, slope)
                 self._send(x, _OnValues.where(slope == 0, 0.0, share) if op.flat else share, live)
 
@@ -167,11 +168,29 @@ def _passes_gradient(node: Value) -> bool:
     )
 
 
+def _slope(node: Value, index: int, operands: list[Scalar]) -> Scalar:
+    """The derivative of a node with respect to one operand, as more graph."""
+    formula: Callable[..., Scalar] = node._op.partials[index]
+    try:
+        return formula(_OnValues(), node, *operands)
+    except ArithmeticError:  # Python's own arithmetic on a constant, such as the 1 / 0 in x / 0
+        return formula(_OnValues(), node, *map(as_value, operands))
+
+
+def _custom_slopes(op: CustomOp, node: Value) -> list[Scalar]:
+    """The same for each operand of a custom operation, whose derivative must still say what it said."""
+    if not tracer.get():  # on floats, since Values may round the user's formula differently
+        again = op.slopes([number(x) for x in operands_of(node)])
+        for slope, recorded in zip(again, slopes_of(node), strict=True):
+            _unchanged(real(slope), recorded)
+    return op.slope_nodes(node)
+
+
 def _unchanged(slope: Scalar, recorded: float) -> Scalar:
     """Guard against building a derivative from other numbers than the forward pass used."""
     if number(slope) != recorded and recorded == recorded:
         raise RuntimeError(
-            "a Value's data changed after it was used in the function being differentiated. "
-            "Change it before or after the call"
+            "a Value's data, or something that a custom_op reads, changed after it was used in the "
+            "function being differentiated. Change it before or after the call"
         )
     return slope

@@ -77,6 +77,11 @@ def argmax(xs: Sequence[Scalar]) -> Any:
     )
 
 
+def _nan_among(xs: list[Scalar]) -> Any:
+    """NaN if any item is, else 0."""
+    return total(pick(x != x, x, 0.0) for x in xs)
+
+
 def _normalise(logits: list[Scalar]) -> tuple[Any, list[Any], Any]:
     """The largest logit, each logit less that, and the log of the sum of their exponentials.
 
@@ -88,13 +93,14 @@ def _normalise(logits: list[Scalar]) -> tuple[Any, list[Any], Any]:
     largest = total(pick(first, z, 0.0) for first, z in zip(is_top, logits, strict=True))
     shifted = [pick(first, 0.0, z - largest) for first, z in zip(is_top, logits, strict=True)]
     rest = total(pick(first, 0.0, compute(ops.exp, s)) for first, s in zip(is_top, shifted, strict=True))
-    return largest, shifted, log1p(rest)
+    return largest, shifted, log1p(rest if len(logits) > 1 else _nan_among(logits))
 
 
 def logsumexp(xs: Iterable[Any]) -> Any:
     """log(sum(exp(x))), without overflow."""
-    largest, _, log_sum = _normalise(_some(xs, "logsumexp"))
-    return largest + pick(abs(largest) == math.inf, 0.0, log_sum)
+    logits = _some(xs, "logsumexp")
+    largest, _, log_sum = _normalise(logits)
+    return largest + pick(abs(largest) == math.inf, _nan_among(logits), log_sum)
 
 
 def log_softmax(xs: Iterable[Any]) -> list[Any]:

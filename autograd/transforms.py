@@ -11,7 +11,7 @@ from .graph import AGELESS, is_older, nodes, now
 from .pullback import Pullback
 from .structure import Shape, assemble, dimensions, flatten, pack, rebuild, size, stacked
 from .tracing import recording, setting
-from .value import Scalar, Value, apply, constant, number, tracer
+from .value import Scalar, Value, apply, as_value, number, tracer
 
 Argnums = int | tuple[int, ...]
 Function = Callable[..., Any]
@@ -68,11 +68,6 @@ class _Derivatives:
             return assemble(self.wrt, by_variable)
 
         return assemble(self.shape, of_result)
-
-
-def as_value(x: Scalar) -> Value:
-    """A Value as it is, or a number as a constant node."""
-    return x if isinstance(x, Value) else constant(x)
 
 
 def _describe(returned: Any) -> str:

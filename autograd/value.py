@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from . import ops
-from .floats import REAL_TYPES, partial_of, real, value_of
+from .floats import BLOCKED, QUICK, REAL_TYPES, partial_of, real, value_of
 from .ops import Op
 from .place import Place
 
@@ -30,36 +30,76 @@ tracer: ContextVar[Trace | None] = ContextVar("tracer", default=None)
 _blank = object.__new__
 
 
+# An operation's method is `apply` for a fixed number of operands, which saves half its time. Where
+# Python's floats raise rather than give inf or NaN, it hands over to `apply`.
+
+
 def _method(op: Op, doc: str | None = None) -> Callable[[Value], Value]:
+    value, (partial,) = getattr(QUICK, op.name), op.partials
+
     def method(self: Value) -> Value:
-        x = (self._data,)
-        result = value_of(op, x)
-        return record(op, result, self, partial_of(op, 0, result, x))
+        try:
+            result = value(self._data)
+            slope = partial(QUICK, result, self._data)
+        except (ArithmeticError, ValueError):
+            return apply(op, self)
+        return record(op, result, self, BLOCKED if op.flat and slope == 0 else slope)
 
     method.__name__, method.__doc__ = op.name, doc
     return method
 
 
-def _operator(op: Op, reflected: bool = False) -> Callable[[Value, Any], Value]:
-    def method(self: Value, other: Any) -> Any:
-        if not isinstance(other, Value):
-            if not isinstance(other, REAL_TYPES):
-                return NotImplemented
-            other = float(other)
-        return apply(op, other, self) if reflected else apply(op, self, other)
+def _operator(op: Op, doc: str | None = None, reflected: bool = False) -> Callable[[Value, Any], Value]:
+    value, (by_a, by_b) = getattr(QUICK, op.name), op.partials
 
+    def method(self: Value, other: Any) -> Value:
+        if isinstance(other, Value):
+            y = other._data
+        elif isinstance(other, REAL_TYPES):
+            y = other = float(other)
+        else:
+            return _decline(other)
+        a, b, x, y = (other, self, y, self._data) if reflected else (self, other, self._data, y)
+        if op.flat:
+            return apply(op, a, b)
+        try:
+            result = value(x, y)
+            da = 0.0 if type(a) is float else by_a(QUICK, result, x, y)
+            db = 0.0 if type(b) is float else by_b(QUICK, result, x, y)
+        except (ArithmeticError, ValueError):
+            return apply(op, a, b)
+        return record(op, result, a, da, b, db)
+
+    method.__name__, method.__doc__ = op.name, doc
     return method
 
 
 def _comparison(op: Op, reflected: bool = False) -> Callable[[Value, Any], Any]:
+    holds: Any = op.value
+
     def method(self: Value, other: Any) -> Any:
-        if not isinstance(other, (Value, *REAL_TYPES)):
+        if isinstance(other, Value):
+            y = other._data
+        elif isinstance(other, REAL_TYPES):
+            y = other = float(other)
+        else:
             return NotImplemented
-        a, b = (operand(other), self) if reflected else (self, operand(other))
-        trace = tracer.get()
-        return trace.compare(op, a, b) if trace else bool(value_of(op, (number(a), number(b))))
+        if trace := tracer.get():
+            return trace.compare(op, other, self) if reflected else trace.compare(op, self, other)
+        return holds(QUICK, y, self._data) if reflected else holds(QUICK, self._data, y)
 
     return method
+
+
+def _decline(other: object) -> Value:
+    """Leave an operation to its other operand, unless that would take the Value for a plain number."""
+    # A whole Value would repeat a list, and a masked array would read `_data`.
+    if isinstance(other, Sequence) or hasattr(other, "filled"):
+        raise TypeError(
+            f"cannot do arithmetic with a Value and a {type(other).__name__}. "
+            "Use a plain NumPy array to work on each item, or int(v) to repeat a list"
+        )
+    return NotImplemented  # type: ignore[no-any-return]
 
 
 class Value:
@@ -87,6 +127,8 @@ class Value:
         return self  # type: ignore[no-any-return]
 
     def __init__(self, data: Any, label: str = "") -> None:
+        if label and not isinstance(label, str):  # micrograd takes a node's operands here
+            raise TypeError(f"a label is a string, got {label!r}. To add an operation, use custom_op")
         self._data: float = data if type(data) is float else real(data)
         self._stamp: int
         self._label = label
@@ -169,7 +211,7 @@ class Value:
                 b.grad, waiting[stamp] = upstream * node._db, b
                 heappush(stamps, stamp)
 
-    # Most nodes come from + - *, so these three spell out `apply`, at a quarter of its time.
+    # Most nodes come from + - *, so these spell out their formulas too.
 
     def __add__(self, other: Any) -> Value:
         if isinstance(other, Value):
@@ -177,7 +219,7 @@ class Value:
         elif isinstance(other, REAL_TYPES):
             y = other = float(other)
         else:
-            return NotImplemented
+            return _decline(other)
         node = _blank(Value)
         node._op, node._data = ops.add, self._data + y
         node._a, node._da = self, 1.0
@@ -191,7 +233,7 @@ class Value:
         elif isinstance(other, REAL_TYPES):
             y = other = float(other)
         else:
-            return NotImplemented
+            return _decline(other)
         node = _blank(Value)
         node._op, node._data = ops.sub, self._data - y
         node._a, node._da = self, 1.0
@@ -205,7 +247,7 @@ class Value:
         elif isinstance(other, REAL_TYPES):
             y = other = float(other)
         else:
-            return NotImplemented
+            return _decline(other)
         x = self._data
         node = _blank(Value)
         node._op, node._data = ops.mul, x * y
@@ -214,7 +256,18 @@ class Value:
         node._stamp, node.grad = next(clock), 0.0
         return node
 
-    __radd__, __rmul__, __rsub__ = __add__, __mul__, _operator(ops.sub, reflected=True)
+    def __rmul__(self, other: Any) -> Value:
+        if not isinstance(other, REAL_TYPES):  # [0.0] * n repeats: in compiled code, a count is a Value
+            return NotImplemented if isinstance(other, Sequence) else self.__mul__(other)
+        x, y = self._data, float(other)
+        node = _blank(Value)
+        node._op, node._data = ops.mul, x * y
+        node._a, node._da = self, y
+        node._b, node._db = y, x
+        node._stamp, node.grad = next(clock), 0.0
+        return node
+
+    __radd__, __rsub__ = __add__, _operator(ops.sub, reflected=True)
     __truediv__, __rtruediv__ = _operator(ops.div), _operator(ops.div, reflected=True)
     __pow__, __rpow__ = _operator(ops.power), _operator(ops.power, reflected=True)
     __mod__, __rmod__ = _operator(ops.mod), _operator(ops.mod, reflected=True)
@@ -258,7 +311,7 @@ class Value:
 
     __lt__, __gt__ = _comparison(ops.less), _comparison(ops.less, reflected=True)
     __le__, __ge__ = _comparison(ops.less_equal), _comparison(ops.less_equal, reflected=True)
-    __eq__, __ne__ = _comparison(ops.equal), _comparison(ops.not_equal)  # type: ignore[assignment]
+    __eq__, __ne__ = _comparison(ops.equal), _comparison(ops.not_equal)
     __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
@@ -312,12 +365,16 @@ class Value:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._data, self.grad, self._label, attributes = state
+        self._stamp = next(clock)  # pickle's oldest protocols skip __new__
         vars(self).update(attributes)
 
     # On an array of Values, NumPy calls each element's method of the ufunc's name.
 
-    arcsin, arccos, arctan, fabs, conjugate = asin, acos, atan, __abs__, __pos__
-    arctan2, hypot = _operator(ops.atan2), _operator(ops.hypot)
+    arcsin, arccos, arctan = asin, acos, atan
+    fabs = _method(ops.absolute, "abs(x), with slope 0 at 0.")
+    conjugate = _method(ops.identity, "x itself, since it is real.")
+    arctan2 = _operator(ops.atan2, "The angle of the point (other, self), from -pi to pi.")
+    hypot = _operator(ops.hypot, "sqrt(self**2 + other**2), without overflow.")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         from .ufuncs import dispatch
@@ -328,6 +385,8 @@ class Value:
 class Leaf(Value):
     """What `Value(...)` returns. Unlike the far more numerous inner nodes, it can hold attributes."""
 
+
+Leaf.__name__ = "Value"  # what error messages call it
 
 Scalar = Value | float
 
@@ -345,6 +404,11 @@ def record(op: Op, result: float, a: Any, da: Any, b: Any = 0.0, db: Any = None)
 def constant(number: float) -> Value:
     """A number as a node that is no leaf: it has no gradient to keep, and nothing will write to it."""
     return record(ops.identity, number, number, 0.0)
+
+
+def as_value(x: Scalar) -> Value:
+    """A Value as it is, or a number as a constant node."""
+    return x if isinstance(x, Value) else constant(x)
 
 
 def apply(op: Op, *operands: Scalar) -> Value:

@@ -14,8 +14,7 @@ import numpy as np
 from autograd import Value
 from autograd.compiler import Outcome, State, Trainer
 from autograd.tracing import TraceError, recording, setting
-from autograd.transforms import as_value
-from autograd.value import Scalar, number
+from autograd.value import Scalar, as_value, number
 
 from .data import Data
 from .losses import Loss, default_loss, items

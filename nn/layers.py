@@ -7,8 +7,7 @@ import numpy as np
 
 from autograd import dot, softmax
 from autograd.reductions import Vector, vector
-from autograd.transforms import as_value
-from autograd.value import Leaf, operand
+from autograd.value import Leaf, as_value, operand
 
 from .activations import Activation, activate, checked
 from .arguments import count

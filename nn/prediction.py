@@ -9,8 +9,7 @@ from autograd import TraceError, Value
 from autograd.compiler import map_rows
 from autograd.structure import as_array, flatten, pack
 from autograd.tracing import recording, setting
-from autograd.transforms import as_value
-from autograd.value import constant, number
+from autograd.value import as_value, constant, number
 
 from .data import table
 from .module import Module

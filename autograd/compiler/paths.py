@@ -14,8 +14,7 @@ from .. import ops
 from ..graph import ageless
 from ..structure import Shape, flatten, rebuild, stacked
 from ..tracing import MAX_OPERATIONS, recording, setting
-from ..transforms import as_value
-from ..value import Scalar, Value, apply, number, operands_of
+from ..value import Scalar, Value, apply, as_value, number, operands_of
 from .program import Lowering
 
 MAX_PATHS = 32  # for one function, over all shapes of arguments

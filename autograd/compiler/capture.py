@@ -21,6 +21,7 @@ class Capture:
     trace: Trace
     inputs: list[Value]  # these differ from row to row
     shared: list[Value]  # these leaves stand for arguments that all rows share
+    guards: list[Value]
     results: list[Scalar]
     shape: Shape  # of the results
     again: Callable[[], "Capture"]  # repeats the run
@@ -48,7 +49,7 @@ def capture(
     run = partial(_run, function, row, shared, may_branch)
     generators = Generators([function])
     captured = run()
-    if generators.suspect() and (line := generators.find_draw(run)):
+    if line := generators.find_draw(run):
         raise TraceError(
             f"{line} draws random numbers, which cannot be compiled. "
             "Draw them outside, and pass them in as data"
@@ -64,5 +65,11 @@ def _run(
     with trace.watching():
         results, shape = flatten(function(list(inputs), list(leaves)), bools=True)
     return Capture(
-        trace, inputs, leaves, results, stacked(shape), partial(_run, function, row, shared, may_branch)
+        trace,
+        inputs,
+        leaves,
+        list(trace.guards),
+        results,
+        stacked(shape),
+        partial(_run, function, row, shared, may_branch),
     )

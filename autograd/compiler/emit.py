@@ -24,7 +24,7 @@ _INTERLEAVE = 2  # vectors worked on side by side, so that one's long chain of r
 _INTRINSICS = frozenset(("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign"))
 
 
-def number(x: Register, kind: str) -> Register:
+def as_number(x: Register, kind: str) -> Register:
     """A condition as 1 or 0; anything else as it is."""
     return x.where(x.code.constant(1, kind, x.lanes), 0.0) if x.kind == "i1" else x
 
@@ -39,8 +39,8 @@ def operate(op: Any, operands: Sequence[Register], kind: str) -> Register:
         a, b = map(_truth, operands)
         return a & b if op == "and" else a | b
     if op == "where":
-        return _truth(operands[0]).where(number(operands[1], kind), number(operands[2], kind))
-    xs = [number(x, kind) for x in operands]
+        return _truth(operands[0]).where(as_number(operands[1], kind), as_number(operands[2], kind))
+    xs = [as_number(x, kind) for x in operands]
     if op in _OPERATORS:
         return _OPERATORS[op](*xs)  # type: ignore[no-any-return]
     if isinstance(op, CustomOp):
@@ -101,7 +101,7 @@ class Tile:
                     else:
                         lines.append(operate(op, [lines[x] for x in operands], kind))
                 for line, slot in step.stores:
-                    self._slot(slots, member + slot, row).store(number(lines[line], kind))
+                    self._slot(slots, member + slot, row).store(as_number(lines[line], kind))
 
     def _slot(self, slots: Pointer, index: Index, row: Index) -> Pointer:
         return slots + row + index * self.rows

@@ -55,11 +55,11 @@ def _runner(path: Path, arguments: list[Any]) -> Callable[[Any], Any]:
     """A function from the blocks of a call's arguments to the path's results, or to `_Failed`."""
     kernel = RowKernel(path.program)
     run, guards, callbacks, numbers = kernel.run, path.guards, kernel.machine.callbacks, path.numbers
-    read, captured = _reader(path.shape, kernel.plan.outputs + 1), path.captured
-    order = np.full(len(numbers) + 1, -1)
-    order[path.positions] = range(len(captured))
-    (homes,) = np.nonzero(order[kernel.plan.layout] >= 0)
-    homes, sources = homes + kernel.uniforms, order[kernel.plan.layout[homes]]
+    read, captured = _reader(path.shape, kernel.plan.outputs + 1), list(path.values.values())
+    # Each call copies captured[sources[k]] to addresses[k]. One Value may have several addresses.
+    (addresses,) = np.nonzero(np.isin(kernel.plan.layout, list(path.values)))
+    sources = np.searchsorted(list(path.values), kernel.plan.layout[addresses])
+    addresses += kernel.uniforms
     spare: list[tuple[Any, np.ndarray]] = []  # each call in progress has memory of its own
     write = _writer(arguments)
 
@@ -70,7 +70,7 @@ def _runner(path: Path, arguments: list[Any]) -> Callable[[Any], Any]:
             address, memory = own = kernel.memory(numbers)
         write(memory, 0, *blocks)
         if captured:
-            memory[homes] = np.array([value._data for value in captured])[sources]
+            memory[addresses] = np.array([value._data for value in captured])[sources]
         held = run(address)
         if callbacks:
             raise_if_interrupted()
@@ -98,12 +98,12 @@ def _writer(arguments: list[Any]) -> Callable[..., None]:
     return write
 
 
-class _Tree:
+class _CallTree:
     """A path, and the paths that leave it at each of its guards."""
 
     def __init__(self, path: Path, arguments: list[Any]) -> None:
         self.run, self.branches = _runner(path, arguments), path.branches
-        self.others: dict[Any, _Tree] = {}
+        self.others: dict[Any, _CallTree] = {}
 
 
 class _Paths:
@@ -111,7 +111,7 @@ class _Paths:
 
     def __init__(self, f: Function) -> None:
         self.f, self.budget = f, Budget()
-        self.trees: dict[Any, _Tree] = {}  # by the shape of the arguments
+        self.trees: dict[Any, _CallTree] = {}  # by the shape of the arguments
         self.debt = self.calls = 0
 
     def call(self, shape: Shape, blocks: list[Any], failed: _Failed | None = None) -> Any:
@@ -139,11 +139,11 @@ class _Paths:
         return result
 
     @collector_paused()
-    def _grow(self, trees: dict[Any, _Tree], key: Any, shape: Shape, blocks: list[Any]) -> Any:
+    def _grow(self, trees: dict[Any, _CallTree], key: Any, shape: Shape, blocks: list[Any]) -> Any:
         f, row = self.f, list(map(float, scalars(blocks)))
         path = Path(Lowering(capture(lambda xs, _: call(f, shape, xs), row, may_branch=True)), exact=True)
         self.budget.spend(len(path.program.code))
-        return trees.setdefault(key, _Tree(path, blocks)).run(blocks)
+        return trees.setdefault(key, _CallTree(path, blocks)).run(blocks)
 
 
 def jit(f: Function) -> Function:

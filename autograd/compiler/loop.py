@@ -64,6 +64,7 @@ class Loop:
             if setup.threads > 1
             else (0, 1)
         )
+        # `carry` is the optimiser's steps so far, and whether every loss has been finite.
         for batch in code.loop(given.start, given.stop, carry=carry):
             for part in code.loop(parts[0], parts[1], carry=carry):
                 carry[1] = self._sweep(batch, part, carry[1])
@@ -89,7 +90,7 @@ class Loop:
             (given.sums + part).follow("double") + batch * 2,
         )
         zero = code.constant(0, "double")
-        carry = [finite, zero, zero]
+        carry = [finite, zero, zero]  # then the sums of the loss and of the score
         stride = setup.threads * setup.rows  # even a short batch gives each part a tile, for `Update`
         for first in code.loop(part * setup.rows, (size < stride).where(stride, size), stride, carry):
             with code.when(carry[0], carry):

@@ -14,7 +14,7 @@ from .. import ops
 from ..graph import ageless
 from ..structure import Shape, flatten, rebuild, stacked
 from ..tracing import MAX_OPERATIONS, recording, setting
-from ..value import Scalar, Value, apply, as_value, number, operands_of
+from ..value import Scalar, Value, apply, as_value, constant, number, operands_of
 from .program import Lowering
 
 MAX_PATHS = 32  # for one function, over all shapes of arguments
@@ -54,33 +54,37 @@ class Path:
 
     def __init__(self, lowering: Lowering, exact: bool) -> None:
         captured = lowering.captured
-        guards, self.shape = captured.trace.guards, captured.shape
+        guards, self.shape = captured.guards, captured.shape
         graph = captured.graph([*guards, *captured.results])
         checks = captured.checks(graph)
         self.branches = len(guards)  # a failure beyond these is for eager code to explain
         self.guards = len(guards) + len(checks)
         counting = _count_leading([*guards, *checks])
         lowering.lower(graph + checks + counting, None if exact else _deciding(guards))
-        self.program = lowering.program([counting[-1] if counting else 0.0, *captured.results])
+        self.program = lowering.program([counting[-1], *captured.results])
         self.numbers = lowering.numbers()
-        own = list(enumerate(list(lowering.uniforms)[len(captured.shared) :], len(captured.shared)))
-        self.positions = [k for k, x in own if isinstance(x, Value)]
-        self.captured = [x for _, x in own if isinstance(x, Value)]
+        self.values = {  # the captured Values, by their place among the uniforms
+            place: x
+            for place, x in enumerate(lowering.uniforms)
+            if place >= len(captured.shared) and type(x) is not str
+        }
 
     def uniforms(self, shared: Sequence[float] = ()) -> list[float]:
         """The uniforms for a call: its shared arguments, and what the captured Values hold now."""
         numbers = [*shared, *self.numbers[len(shared) :]]
-        for position, value in zip(self.positions, self.captured, strict=True):
-            numbers[position] = value._data
+        for place, value in self.values.items():
+            numbers[place] = value._data
         return numbers
 
 
 def _count_leading(conditions: list[Value]) -> list[Value]:
-    """Nodes of which the last counts the conditions that hold before any fails."""
-    made = conditions[:1] * 2
-    for condition in conditions[1:]:
-        holding = apply(ops.both, made[-2], condition)
-        made += holding, made[-1] + holding
+    """New nodes, of which the last counts the conditions that hold before any fails."""
+    holding, count = constant(1.0), constant(0.0)
+    made = [holding, count]
+    for condition in conditions:
+        holding = apply(ops.both, holding, condition)
+        count = count + holding
+        made += holding, count
     return made
 
 

@@ -144,6 +144,8 @@ def _find_groups(program: Program) -> tuple[list[list[int]], list[int]]:
 
 
 class _Planner:
+    """Takes the groups in order, and hands out slots and addresses as steps first need them."""
+
     def __init__(self, program: Program, rows: int, lanes: int) -> None:
         self.program, self.lanes = program, lanes
         self.padded = rows < lanes  # loops then put members in lanes, and run on past the last
@@ -268,6 +270,7 @@ class _Planner:
         return self.slot(members[0])
 
     def add_dense(self, members: list[int]) -> None:
+        """Add a product, with its rows and columns in the order that its weights lie in memory."""
         n_in = len(self.code[members[0]]) // 2
         inputs = self.code[members[0]][1 + n_in :]
         uniforms = ~np.array([self.code[index][1 : 1 + n_in] for index in members])

@@ -54,6 +54,7 @@ def weights_of(node: Value) -> range | None:
     """For a `dot` of uniforms with computed values, the positions of the uniforms among its operands."""
     if node._op is not ops.dot:
         return None
+    # Leaves are of a subclass, so a side with no plain Value holds only leaves and constants.
     left, right = (Value not in set(map(type, side)) for side in (node._a, node._b))
     return None if left == right else range(len(node._a)) if left else range(len(node._a), 2 * len(node._a))
 

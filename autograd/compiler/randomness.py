@@ -5,7 +5,7 @@ import gc
 import pickle
 import random
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -16,6 +16,8 @@ from ..tracing import is_library, users_line
 from ..value import Leaf, Value
 
 _SEARCH_LIMIT = 50_000  # objects; the nearest come first
+_CONFIRMATIONS = 4
+_MOST_MOMENTS = 1000
 _BARREN = {Value, Leaf, Place, float, int, bool, str, bytes, type(None), np.ndarray, np.float64, CodeType}
 # Names that suggest a generator seeded by the operating system, which leaves no state to compare.
 _ENTROPY = {"default_rng", "RandomState", "SeedSequence", "SystemRandom", "Random", "secrets", "seed"}
@@ -33,39 +35,43 @@ class Generators:
         self._search(list(holders))
         self.before = self._states()
 
-    def suspect(self) -> bool:
-        """Whether anything may have been drawn since."""
-        return self.may_use_entropy or self._states() != self.before
-
     def find_draw(self, call: Callable[[], Any]) -> str | None:
-        """Repeat the call line by line, and name the first line that draws. Undoes the draws.
-
-        It finds none if the draw that raised suspicion was another thread's.
-        """
-        states, line, found = self._states(), "the function", None
-
-        def watch(frame: FrameType, event: str, _: Any) -> Any:
-            nonlocal line, found
-            if found is None and _takes_entropy(frame):
-                found = users_line(frame)
-            if found is not None or is_library(frame.f_globals.get("__name__")):
-                return None
-            if self._states() != states:
-                found = line
-            line = users_line(frame.f_back if event == "return" and frame.f_back else frame)
-            return watch
-
-        debugger = sys.gettrace()
-        sys.settrace(watch)
-        try:
-            call()
-        finally:
-            sys.settrace(debugger)
-        if found is None and self._states() == states:
+        """Name the line at which `call`, which has just run, draws; and undo its draws. None if it draws none."""
+        if self._states() == self.before:
+            return _find_entropy(call) if self.may_use_entropy else None
+        # Another thread may be drawing too, but not at the same moments of every run.
+        draws = self._changes(call, None)
+        for _ in range(_CONFIRMATIONS):
+            draws = draws and self._changes(call, draws.keys())
+        if not draws:
             return None
         for (_, restore), state in zip(self.access, self.before, strict=True):
             restore(pickle.loads(state))
-        return found or line
+        return draws[min(draws)]
+
+    def _changes(self, call: Callable[[], Any], moments: Container[int] | None) -> dict[int, str]:
+        """Repeat the call, counting the user's lines. Gives those at `moments` (or any) that changed a state."""
+        found: dict[int, str] = {}
+        moment, line = 0, "the function"
+        states = self._states() if moments is None or 0 in moments else None
+
+        def next_line(frame: FrameType | None) -> None:
+            nonlocal moment, line, states
+            if states and states != self._states():
+                found[moment] = line
+            moment += 1
+            watched = len(found) < _MOST_MOMENTS if moments is None else moment in moments
+            states, line = (self._states(), users_line(frame)) if watched and frame else (None, "")
+
+        def watch(frame: FrameType, event: str, _: Any) -> Any:
+            if is_library(frame.f_globals.get("__name__")):
+                return None
+            next_line(frame.f_back if event == "return" else frame)
+            return watch
+
+        _run_watched(call, watch)
+        next_line(None)
+        return found
 
     def _states(self) -> list[bytes]:
         return [pickle.dumps(read()) for read, _ in self.access]
@@ -122,8 +128,24 @@ def _names(code: CodeType) -> set[str]:
     return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if type(inner) is CodeType))
 
 
-def _takes_entropy(frame: FrameType) -> bool:
-    if frame.f_globals is not vars(random):
-        return False
-    unseeded = frame.f_code.co_name == "seed" and frame.f_locals.get("a") is None
-    return unseeded or frame.f_code.co_qualname.startswith("SystemRandom.")
+def _run_watched(call: Callable[[], Any], watch: Callable[[FrameType, str, Any], Any]) -> None:
+    debugger = sys.gettrace()
+    sys.settrace(watch)
+    try:
+        call()
+    finally:
+        sys.settrace(debugger)
+
+
+def _find_entropy(call: Callable[[], Any]) -> str | None:
+    """Repeat the call, and name the line that asks the operating system for randomness. NumPy asks `random`."""
+    lines = []
+
+    def watch(frame: FrameType, *_: Any) -> None:
+        if frame.f_globals is vars(random):
+            unseeded = frame.f_code.co_name == "seed" and frame.f_locals.get("a") is None
+            if unseeded or frame.f_code.co_qualname.startswith("SystemRandom."):
+                lines.append(users_line(frame))
+
+    _run_watched(call, watch)
+    return lines[0] if lines else None

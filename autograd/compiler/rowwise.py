@@ -1,8 +1,10 @@
 """Functions of one row that have a single path. They are traced afresh for each use, so never stale."""
 
 import itertools
+import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from .capture import Capture, capture
 from .kernels import RowsKernel
 from .paths import Path
 from .program import Lowering
-from .sums import gather_dots
+from .sums import with_dots
 
 T = TypeVar("T")
 RowFunction = Callable[[list[Value]], Any]
@@ -38,33 +40,47 @@ class _Numbering(dict[Any, Any]):
         return x.hex() if type(x) is float else self.setdefault(x, len(self))
 
 
-def _outline(captured: Capture, weights: Sequence[Value]) -> tuple[Hashable, list[Value], list[Value]]:
-    """The graph as plain data, equal for graphs that compile alike; the Values that it captures; its nodes.
+class Outline(NamedTuple):
+    """A graph as plain data: equal for graphs that compile alike, and ten times as quick to make as a Program."""
 
-    Making this takes a tenth as long as lowering does.
-    """
-    trace = captured.trace
-    roots = [*captured.results, *trace.guards]
-    young = [node for node in captured.graph(roots) if not is_older(node, trace.start)]
-    computed = dict.fromkeys([*captured.inputs, *young])
-    numbering = _Numbering(zip([*computed, *weights], itertools.count()))
+    inputs: int
+    weights: int
+    results: int
+    steps: tuple[Any, ...]  # each node's operation and operands
+    ends: Any  # the results, and then the guards
+    inner: tuple[int, ...]  # which captured Values are not leaves
+
+
+def _outline(captured: Capture, graph: list[Value], weights: Sequence[Value]) -> tuple[Outline, list[Value]]:
+    """The outline of a capture's own nodes, and the other Values that those use, the weights first."""
+    numbering = _Numbering(zip([*captured.inputs, *graph, *weights], itertools.count()))
     lists: dict[int, Hashable] = {}  # a layer's dots share one list of inputs
 
-    def side(x: Any) -> Any:
+    def numbered(x: Any) -> Any:
         if type(x) is not list:
             return numbering[x]
         return lists.get(id(x)) or lists.setdefault(id(x), tuple(map(numbering.__getitem__, x)))
 
-    steps = tuple(
-        [(node._op, side(node._a), side(node._b)) for node in list(computed)[len(captured.inputs) :]]
-    )
-    ends, leaves = side(roots), list(numbering)[len(computed) :]
-    older = tuple(k for k, x in enumerate(leaves[len(weights) :]) if type(x) is Value)
-    return (len(captured.inputs), len(weights), len(captured.results), steps, ends, older), leaves, young
+    steps = tuple([(node._op, numbered(node._a), numbered(node._b)) for node in graph])
+    ends = numbered([*captured.results, *captured.guards])
+    leaves = list(numbering)[len(captured.inputs) + len(graph) :]
+    inner = tuple([k for k, x in enumerate(leaves[len(weights) :]) if type(x) is Value])
+    return Outline(len(captured.inputs), len(weights), len(captured.results), steps, ends, inner), leaves
+
+
+def _own_nodes(captured: Capture) -> list[Value]:
+    inputs, trace = set(captured.inputs), captured.trace
+    graph = captured.graph([*captured.results, *captured.guards])
+    return [node for node in graph if not is_older(node, trace.start) and node not in inputs]
+
+
+def _alike(a: Value, b: Value) -> bool:
+    """Whether two runs captured one Value, or each made a leaf of the same number."""
+    return a is b or (not a.op and not b.op and a._data.hex() == b._data.hex())
 
 
 class SinglePath:
-    """A trace of a function that must not branch. `weights` come first among its captured `leaves`.
+    """A trace of a function that must not branch. `weights` come first among the `leaves` that it captures.
 
     Unless it has the `known` outline, a second trace checks that the function keeps no state.
     """
@@ -73,13 +89,13 @@ class SinglePath:
         self, function: RowFunction, row: list[float], weights: Sequence[Value] = (), known: Hashable = None
     ) -> None:
         self.captured = capture(lambda inputs, _: function(inputs), row, may_branch=False)
-        self.outline, self.leaves, self.graph = _outline(self.captured, weights)
+        self.graph = _own_nodes(self.captured)
+        self.outline, self.leaves = _outline(self.captured, self.graph, weights)
         if self.outline != known:
-            outline, leaves, _ = _outline(self.captured.again(), weights)
-            first, second = (
-                np.array([x._data for x in own[len(weights) :]]) for own in (self.leaves, leaves)
-            )
-            if outline != self.outline or first.tobytes() != second.tobytes():
+            again = self.captured.again()
+            outline, leaves = _outline(again, _own_nodes(again), weights)
+            others = self.leaves[len(weights) :], leaves[len(weights) :]
+            if outline != self.outline or not (all(map(operator.is_, *others)) or all(map(_alike, *others))):
                 raise TraceError(
                     "two calls on the same row compute different things, which cannot be compiled. "
                     "Pass whatever changes from call to call in as data"
@@ -87,9 +103,7 @@ class SinglePath:
 
     def lowering(self) -> Lowering:
         """Start a program whose first uniforms are the leaves."""
-        self.captured.shared = self.leaves
-        gather_dots(self.captured)
-        return Lowering(self.captured)
+        return Lowering(with_dots(replace(self.captured, shared=self.leaves)))
 
 
 def map_rows(function: RowFunction, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """Rewrites `w0*x0 + w1*x1 + ...` as a `dot`, so that a network written with `sum` and `*` is as fast."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from .. import ops
@@ -17,13 +18,13 @@ def _weight_and_input(term: Scalar) -> tuple[Value, Value] | None:
     return (w, x) if type(x) is Value and type(w) not in (Value, float) else None
 
 
-def gather_dots(captured: Capture) -> None:
-    """Replace the results and guards of a capture with equal ones that use `dot` where they can."""
-    roots = [*captured.results, *captured.trace.guards]
+def with_dots(captured: Capture) -> Capture:
+    """The same capture, with results and guards that use `dot` where they can."""
+    roots = [*captured.results, *captured.guards]
     graph = [node for node in captured.graph(roots) if not is_older(node, captured.trace.start)]
     products = {node: pair for node in graph if (pair := _weight_and_input(node))}
     if len(products) < 2:
-        return
+        return captured
     sums = {node for node in graph if node._op is ops.add or node._op is ops.total}
     uses = Counter([x for node in graph for x in operands_of(node) if x in sums] + roots)
     partial_sums = {x for node in sums for x in operands_of(node) if x in sums and uses[x] == 1}
@@ -44,7 +45,7 @@ def gather_dots(captured: Capture) -> None:
             copies[node]._data = node._data  # the later nodes recorded their slopes at this number
         else:
             copies[node] = record(node._op, node._data, copy(node._a), node._da, copy(node._b), node._db)
-    captured.results, captured.trace.guards = copy(captured.results), copy(captured.trace.guards)
+    return replace(captured, results=copy(captured.results), guards=copy(captured.guards))
 
 
 def _terms(node: Value, partial_sums: set[Any]) -> list[Any]:

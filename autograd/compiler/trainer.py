@@ -72,7 +72,8 @@ class Trainer:
             raise ValueError("the rows must be contiguous float arrays of matching shapes")
 
         def weighted(row: list[Value]) -> list[Scalar]:
-            return [x * row[-2] for x in objective(row[:width], row[width:-2])]
+            *example, weight, _ = row  # the last input scales the gradient
+            return [x * weight for x in objective(example[:width], example[width:])]
 
         row = [*X[first].tolist(), *y[first].tolist(), 1.0, 1.0]
         traced = SinglePath(weighted, row, weights, previous and previous.outline)
@@ -92,7 +93,7 @@ class Trainer:
         memory = aligned((2 + len(self.names)) * pitch, dtype).reshape(-1, pitch)
         with np.errstate(over="ignore"):
             memory[0] = self.plan.arrange(np.append(state.weights, self.others))
-            memory[1, homes] = 1
+            memory[1, homes] = 1  # marks what is trained
             for name, row in zip(self.names, memory[2:], strict=True):
                 row[homes] = state.memory.get(name, 0.0)
         sources = [0 if x is None else x.ctypes.data for rows in self.sources for x in rows]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .emit import Tile, number, operate
+from .emit import Tile, as_number, operate
 from .llvm import Function, Index, Pointer, Register
 from .matrices import Matrix, multiply, strided, transpose
 from .plan import PADDING, Outer, Plan, SumRows, Weights
@@ -81,7 +81,7 @@ class Update:
             elif index > 0:
                 op, *operands = self.setup.rule.code[index]
                 known[index] = operate(op, [known[x] for x in operands], "double")
-            (common + position).store(number(known[index], "double").to(self.setup.kind))
+            (common + position).store(as_number(known[index], "double").to(self.setup.kind))
 
     def run(self, thread: int, memory: Pointer, common: Pointer, gradients: Pointer, slots: Pointer) -> None:
         """One thread's share. `gradients` and `slots` hold the address of each thread's array."""
@@ -123,7 +123,7 @@ class Update:
         for index in range(rule.inputs, len(rule.code)):
             if index not in common:
                 known[index] = operate(rule.code[index][0], list(map(get, rule.code[index][1:])), kind)
-        after = [number(get(output), kind) for output in rule.outputs]
+        after = [as_number(get(output), kind) for output in rule.outputs]
         if self.masked:
             after[0] = ((weights + pitch).load(lanes, used) != 0).where(after[0], before[0])
         for place, result in zip(places, after, strict=True):

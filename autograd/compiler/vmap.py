@@ -118,7 +118,7 @@ def _widths(shape: Shape) -> list[int]:
     return list(map(size, leaves(shape)))
 
 
-class _Tree:
+class _RowsTree:
     """A path, and the paths that leave it at each of its guards."""
 
     @collector_paused()
@@ -132,13 +132,13 @@ class _Tree:
         budget.spend(len(path.program.code))
         widths = [int(np.prod(array.shape[1:])) for array in given.arrays]
         self.kernel = RowsKernel(path.program, widths, _widths(path.shape), path.guards)
-        self.others: dict[Any, _Tree] = {}
+        self.others: dict[Any, _RowsTree] = {}
 
 
-def _run(f: Function, given: _Call, trees: dict[Any, _Tree], budget: Budget) -> Any:
+def _run(f: Function, given: _Call, trees: dict[Any, _RowsTree], budget: Budget) -> Any:
     """Run all rows on the first path, then those that left it on the path that they took, and so on."""
     results, shared = _Results(given.count), numbers_of(given.shared)
-    pending: list[tuple[dict[Any, _Tree] | None, Any, Any]] = [
+    pending: list[tuple[dict[Any, _RowsTree] | None, Any, Any]] = [
         (trees, (given.shape, tuple(given.mapped)), None)
     ]
     while pending:
@@ -147,7 +147,7 @@ def _run(f: Function, given: _Call, trees: dict[Any, _Tree], budget: Budget) -> 
             results.put_eager(f, given, rows)
             continue
         first, new = 0 if rows is None else rows[0], key not in siblings
-        tree = siblings.setdefault(key, _Tree(f, given, first, budget)) if new else siblings[key]
+        tree = siblings.setdefault(key, _RowsTree(f, given, first, budget)) if new else siblings[key]
         inputs = given.arrays if rows is None else [array[rows] for array in given.arrays]
         outputs, failed, held = tree.kernel(inputs, len(inputs[0]), tree.path.uniforms(shared))
         if len(failed) < len(inputs[0]) or not given.count:
@@ -173,7 +173,7 @@ def vmap(f: Function, in_axes: Any = 0) -> Function:
     """
     if not callable(f):
         raise TypeError(f"vmap takes a function, got {type(f).__name__}")
-    trees: dict[Any, _Tree] = {}
+    trees: dict[Any, _RowsTree] = {}
     budget = Budget()
 
     @functools.wraps(f, updated=())

@@ -11,12 +11,12 @@ from autograd.compiler.llvm import Function, Module
 from autograd.compiler.matrices import Matrix, accumulate, multiply
 from autograd.compiler.plan import Dense, Map, plan
 from autograd.compiler.program import Lowering
-from autograd.compiler.sums import gather_dots
+from autograd.compiler.sums import with_dots
 
 
 def lowered(f, width):
     captured = capture(lambda row, _: f(row), [1.0] * width, may_branch=False)
-    gather_dots(captured)
+    captured = with_dots(captured)
     lowering = Lowering(captured)
     lowering.lower(captured.graph(captured.results))
     return lowering.program(captured.results)

@@ -21,7 +21,7 @@ def is_older(node: Value, moment: float) -> bool:
 
 
 def ageless(number: float) -> Value:
-    """A leaf that is older than no moment. Its gradient is of no interest, so transforms keep no graph for it."""
+    """A leaf older than no moment. Its gradient is of no interest, so transforms keep no graph for it."""
     leaf = Value(number)
     leaf._stamp = AGELESS
     return leaf

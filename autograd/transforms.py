@@ -47,7 +47,7 @@ class _Derivatives:
             rows = _by_backward(results, variables, young)
         # Numbers would cut the graph between an older Value and whatever uses the result.
         foreign = len(young) < len(graph) or any(node._stamp == AGELESS for node in graph[-1:])
-        convert: Callable[[Scalar], Any] = as_value if foreign else number
+        convert: Callable[[Scalar], Any] = _snapshot if foreign else number
         self.results = list(map(convert, results))
         self.rows = [list(map(convert, row)) for row in rows]
 
@@ -68,6 +68,11 @@ class _Derivatives:
             return assemble(self.wrt, by_variable)
 
         return assemble(self.shape, of_result)
+
+
+def _snapshot(x: Scalar) -> Value:
+    """An inner node for x. The gradient of w * x is the leaf w, but must not change when w is updated."""
+    return apply(ops.identity, x) if isinstance(x, Value) and not x.op else as_value(x)
 
 
 def _describe(returned: Any) -> str:

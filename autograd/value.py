@@ -127,8 +127,8 @@ class Value:
         return self  # type: ignore[no-any-return]
 
     def __init__(self, data: Any, label: str = "") -> None:
-        if label and not isinstance(label, str):  # micrograd takes a node's operands here
-            raise TypeError(f"a label is a string, got {label!r}. To add an operation, use custom_op")
+        if label and isinstance(label, (tuple, list, set)):  # micrograd takes a node's operands here
+            raise TypeError(f"expected a label, got {label!r}. To add an operation, use custom_op")
         self._data: float = data if type(data) is float else real(data)
         self._stamp: int
         self._label = label

@@ -41,8 +41,8 @@ from .value import Value
 
 __all__ = [
     "GradcheckError", "TraceError", "Value", "acos", "asin", "atan", "atan2", "clip", "cos", "cosh",
-    "custom_op", "detach", "dot", "draw", "erf", "exp", "expm1", "first_non_finite", "gelu", "grad", "gradcheck",
-    "hessian", "jacobian", "jit", "leaky_relu", "log", "log1p", "log_softmax", "logsumexp", "maximum", "mean",
-    "minimum", "relu", "sigmoid", "silu", "sin", "sinh", "softmax", "softplus", "sqrt", "tan", "tanh",
-    "total", "value_and_grad", "vmap", "where",
+    "custom_op", "detach", "dot", "draw", "erf", "exp", "expm1", "first_non_finite", "gelu", "grad",
+    "gradcheck", "hessian", "jacobian", "jit", "leaky_relu", "log", "log1p", "log_softmax", "logsumexp",
+    "maximum", "mean", "minimum", "relu", "sigmoid", "silu", "sin", "sinh", "softmax", "softplus", "sqrt",
+    "tan", "tanh", "total", "value_and_grad", "vmap", "where",
 ]  # fmt: skip

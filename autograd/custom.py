@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from .floats import real
 from .functions import elementwise
 from .ops import Op
-from .tracing import setting
+from .tracing import recording, setting
 from .value import Scalar, Value, number, operand, operands_of, record, tracer
 
 
@@ -24,7 +24,8 @@ class CustomOp(Op):
     def _on_scalars(self, *arguments: Any) -> Scalar:
         operands = [operand(x) for x in arguments]
         xs = [number(x) for x in operands]
-        with setting(tracer, None):  # they run again on every call, so nothing in them gets frozen
+        # They take floats, and run again on every call, so nothing in them gets frozen.
+        with setting(tracer, None), setting(recording, False):
             result = real(self.forward(*xs))
             if not any(isinstance(x, Value) for x in operands):
                 return result

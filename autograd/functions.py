@@ -16,6 +16,8 @@ def boxed(x: object) -> np.ndarray:
     """An array of objects. NumPy hands a bare Value back to us, but computes with a boxed one."""
     if isinstance(x, np.ndarray) and hasattr(x, "filled"):  # asarray would expose what a mask hides
         x = np.ma.filled(x.astype(object), np.nan)
+    if isinstance(x, Condition):  # NumPy would make it a bool, and so a guard
+        return np.fromiter([x], object).reshape(())
     return np.asarray(x, dtype=object)
 
 

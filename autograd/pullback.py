@@ -22,6 +22,8 @@ from .value import Scalar, Value, apply, as_value, number, operands_of, slopes_o
 
 Live: TypeAlias = Value | None  # a condition's node; None is always
 Gradient: TypeAlias = tuple[Scalar, Live]
+# Takes a `dot` and its gradient. Returns the side whose gradient it will see to, and the gradient to go on.
+Dense: TypeAlias = Callable[[Value, Gradient], tuple[list[Scalar] | None, Gradient]]
 
 
 class _OnValues:
@@ -41,7 +43,8 @@ def _times(a: Scalar, b: Scalar) -> Scalar:
     return b if type(a) is float and a == 1 else a * b
 
 
-def _masked(gradient: Gradient, wider: Live = None) -> Scalar:
+def masked(gradient: Gradient, wider: Live = None) -> Scalar:
+    """A gradient that is 0 where it is not live, and so can count as live under the wider condition."""
     amount, live = gradient
     return amount if live is wider or live is None else apply(ops.select, live, amount, 0.0)
 
@@ -92,35 +95,36 @@ class Pullback:
         self,
         result: Scalar,
         seed: Scalar = 1.0,
-        takes_over: Callable[[Value, Scalar], range | None] | None = None,
+        dense: Dense | None = None,
     ) -> dict[Value, Scalar]:
         """`seed` times the derivative of `result`, for each variable that it depends on.
 
-        `takes_over(node, gradient)` sees each `dot`, and may name operands whose share it will
-        compute itself. Past such a node, gradients count as always live.
+        `dense` is for training, which forms the gradients of a layer's weights itself.
         """
+        self.dense = dense
         self.gradients: dict[Value, Gradient] = {result: (seed, None)} if isinstance(result, Value) else {}
         # What dots send to a node adds up in another dot: a layer's way back is then a layer too.
-        self.products: dict[Value, dict[Live, list[Scalar]]] = defaultdict(lambda: defaultdict(list))
+        self.products: dict[Value, dict[Live, list[tuple[Scalar, Scalar]]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
         for node in reversed(self.steps):
             if gradient := self._collect(node):
                 if node._op is ops.dot:
-                    self._through_dot(node, gradient, takes_over)
+                    self._through_dot(node, gradient)
                 else:
                     self._through(node, *gradient)
         reached = sorted({*self.gradients, *self.products} & self.variables, key=lambda x: -x._stamp)
-        return {x: _masked(gradient) for x in reached if (gradient := self._collect(x))}
+        return {x: masked(gradient) for x in reached if (gradient := self._collect(x))}
 
     def _send(self, node: Value, amount: Scalar, live: Live) -> None:
         if earlier := self.gradients.get(node):
             wider = self.conditions.widen(earlier[1], live)
-            amount, live = _masked(earlier, wider) + _masked((amount, live), wider), wider
+            amount, live = masked(earlier, wider) + masked((amount, live), wider), wider
         self.gradients[node] = amount, live
 
     def _collect(self, node: Value) -> Gradient | None:
-        if node in self.products:
-            for live, pairs in self.products.pop(node).items():
-                self._send(node, _times(*pairs) if len(pairs) == 2 else dot(pairs[::2], pairs[1::2]), live)
+        for live, pairs in self.products.pop(node, {}).items():
+            self._send(node, _times(*pairs[0]) if len(pairs) == 1 else dot(*zip(*pairs, strict=True)), live)
         return self.gradients.pop(node, None)
 
     def _through(self, node: Value, upstream: Scalar, live: Live) -> None:
@@ -142,22 +146,14 @@ class Pullback:
                 share = _times(upstream, slope)
                 self._send(x, _OnValues.where(slope == 0, 0.0, share) if op.flat else share, live)
 
-    def _through_dot(
-        self, node: Value, gradient: Gradient, takes_over: Callable[[Value, Scalar], range | None] | None
-    ) -> None:
-        operands: list[Any] = operands_of(node)
-        half, slopes = len(operands) // 2, slopes_of(node)
-        wanted = range(2 * half)
-        if takes_over and (taken := takes_over(node, plain := _masked(gradient))):
-            gradient, wanted = (plain, None), range(half - taken.start, 2 * half - taken.start)
-        if self.active.isdisjoint(operands[wanted.start : wanted.stop]):  # a first layer's inputs
-            return
-        for index in wanted:
-            if type(x := operands[index]) is not float and x in self.active:
-                self.products[x][gradient[1]] += (
-                    gradient[0],
-                    _unchanged(operands[index - half], slopes[index]),
-                )
+    def _through_dot(self, node: Value, gradient: Gradient) -> None:
+        weights, (upstream, live) = self.dense(node, gradient) if self.dense else (None, gradient)
+        for side, slopes, other in (node._a, node._da, node._b), (node._b, node._db, node._a):
+            if side is weights or self.active.isdisjoint(side):
+                continue
+            for x, recorded, slope in zip(side, slopes, other, strict=True):
+                if type(x) is not float and x in self.active:
+                    self.products[x][live].append((upstream, _unchanged(slope, recorded)))
 
 
 def _passes_gradient(node: Value) -> bool:

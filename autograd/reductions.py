@@ -22,7 +22,7 @@ def _read(items: Iterable[Any]) -> tuple[list[Any], list[float], bool]:
         return items.read
     operands = list(items)
     try:
-        return operands, [x._data for x in operands], bool(operands)
+        return operands, [x._number for x in operands], bool(operands)
     except AttributeError:
         operands = [x if type(x) is float else operand(x) for x in operands]
         return operands, list(map(number, operands)), any(type(x) is not float for x in operands)

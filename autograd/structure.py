@@ -1,5 +1,6 @@
 """Takes arguments and results apart into scalars, and puts scalars back into the same shapes."""
 
+import enum
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from .value import Scalar, Value, operand
 class Shape(NamedTuple):
     """The structure of a nest of numbers, without the numbers."""
 
-    kind: Any  # float, bool, np.ndarray, dict, a type of list or tuple, or None for anything else
+    kind: Any  # float, bool, np.ndarray, np.bool_ (an array of bools), dict, a list or tuple type, or None
     detail: Any = None  # an array's shape, a dict's keys, or the other thing with its type
     parts: tuple["Shape", ...] = ()
 
@@ -39,13 +40,18 @@ def split(x: Any, blocks: list[Any], bools: bool = False) -> Shape:
             return Shape(None, (bool, bool(x)))
         blocks.append(x.node if isinstance(x, Condition) else float(x))
         return Shape(bool)
-    if isinstance(x, (Value, *REAL_TYPES)):
+    if isinstance(x, (Value, *REAL_TYPES)) and not isinstance(x, enum.Enum):
         blocks.append(operand(x))
         return NUMBER
     if not isinstance(x, (str, bytes)) and (hasattr(x, "__array__") or isinstance(x, range)):
         blocks.append(as_array(x))
-        return Shape(np.ndarray, blocks[-1].shape)
+        return array_shape(blocks[-1].dtype, blocks[-1].shape)
     return Shape(None, (type(x), x))
+
+
+def array_shape(dtype: np.dtype, extent: tuple[int, ...]) -> Shape:
+    """The shape of an array. A mask stays a mask."""
+    return Shape(np.bool_ if dtype.kind == "b" else np.ndarray, extent)
 
 
 def as_array(x: Any) -> np.ndarray:
@@ -84,6 +90,27 @@ def flatten(x: Any, bools: bool = False) -> tuple[list[Scalar], Shape]:
     return scalars(blocks), shape
 
 
+def flatten_results(returned: Any) -> tuple[list[Scalar], Shape]:
+    """The scalars that a function returned, and the shape in which callers get them."""
+    results, shape = flatten(returned, bools=True)
+    for thing in others(shape):
+        if not (thing is None or isinstance(thing, (str, bytes, enum.Enum))):  # it might hide a number
+            raise TypeError(
+                "the function must return numbers, or arrays, lists, tuples or dicts of them; "
+                f"got {type(thing).__name__}"
+            )
+    return results, stacked(shape)
+
+
+def others(shape: Shape) -> list[Any]:
+    """The things in a shape that are neither numbers nor containers."""
+    return (
+        [shape.detail[1]]
+        if shape.kind is None
+        else [x for part in shape.parts if part is not NUMBER for x in others(part)]
+    )
+
+
 def size(shape: Shape) -> int:
     """How many scalars a shape holds."""
     extent = dimensions(shape)
@@ -92,7 +119,9 @@ def size(shape: Shape) -> int:
 
 def dimensions(shape: Shape) -> tuple[int, ...] | None:
     """The array shape of a number or an array; None for a container."""
-    return () if shape.kind in (float, bool) else shape.detail if shape.kind is np.ndarray else None
+    return (
+        () if shape.kind in (float, bool) else shape.detail if shape.kind in (np.ndarray, np.bool_) else None
+    )
 
 
 def stacked(shape: Shape, kinds: tuple[type, ...] = (list,)) -> Shape:
@@ -124,6 +153,8 @@ def rebuild(shape: Shape, items: Iterator[Any]) -> Any:
     def block(part: Shape) -> Any:
         if part.kind is np.ndarray:
             return pack([next(items) for _ in range(size(part))], part.detail)
+        if part.kind is np.bool_:
+            return np.array([bool(next(items)) for _ in range(size(part))], bool).reshape(part.detail)
         return next(items) if part.kind is float else next(items) != 0
 
     return assemble(shape, block)

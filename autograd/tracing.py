@@ -10,7 +10,7 @@ import linecache
 import operator
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
@@ -19,6 +19,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from . import ops
+from .floats import real
 from .graph import now
 from .ops import Op
 from .value import Scalar, Value, apply, number, tracer
@@ -57,10 +58,19 @@ def is_library(module: object) -> bool:
 
 def users_line(frame: FrameType) -> str:
     """The file, number and text of the innermost line, from `frame` outwards, that the user wrote."""
-    for caller, line in traceback.walk_stack(frame):
-        if not is_library(caller.f_globals.get("__name__")):
-            file = caller.f_code.co_filename
-            return f"{file}:{line}: `{linecache.getline(file, line).strip() or caller.f_code.co_name}`"
+    return _first_of_users(traceback.walk_stack(frame))
+
+
+def line_of(error: BaseException) -> str:
+    """Likewise, from where an error was raised."""
+    return _first_of_users(reversed(list(traceback.walk_tb(error.__traceback__))))
+
+
+def _first_of_users(frames: Iterable[tuple[FrameType, int]]) -> str:
+    for frame, line in frames:
+        if not is_library(frame.f_globals.get("__name__")):
+            file = frame.f_code.co_filename
+            return f"{file}:{line}: `{linecache.getline(file, line).strip() or frame.f_code.co_name}`"
     return "the function"
 
 
@@ -94,6 +104,11 @@ class Trace:
                 f"{MAX_OPERATIONS:,}. Compile the body of its loop, or run it eagerly"
             )
 
+    @staticmethod
+    def operand(x: object) -> Scalar:
+        """A number as a float, or a condition as the node that holds its 1 or 0."""
+        return x.node if isinstance(x, Condition) else real(x)
+
     def compare(self, op: Op, a: Scalar, b: Scalar) -> Condition:
         """Record a comparison."""
         return Condition(apply(op, a, b))
@@ -101,8 +116,17 @@ class Trace:
     def branch(self, condition: Value) -> None:
         """Record which way a Python branch went."""
         if not self.may_branch:
-            self.refuse("branches on a Value", "Use where(condition, a, b), maximum or minimum")
-        self.guards.append(condition if condition._data else apply(ops.equal, condition, 0.0))
+            self.refuse(
+                "branches or indexes on a Value",
+                "Use where(condition, a, b), maximum, minimum or an Embedding",
+            )
+        self.guards.append(condition if condition._number else apply(ops.equal, condition, 0.0))
+
+
+_JOINS: dict[Any, Op] = {
+    **dict.fromkeys([np.logical_and, np.bitwise_and], ops.both),
+    **dict.fromkeys([np.logical_or, np.bitwise_or], ops.either),
+}
 
 
 def _arithmetic(operate: Callable[[Any, Any], Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -117,7 +141,6 @@ class Condition:
     """The outcome of a comparison in a trace. It stands in for the bool that eager code gets."""
 
     __slots__ = ("node",)
-    __array_ufunc__ = None  # NumPy's operators then defer to the ones below
 
     def __init__(self, node: Value) -> None:
         self.node = node  # holds 1.0 or 0.0
@@ -125,7 +148,7 @@ class Condition:
     def __bool__(self) -> bool:
         if trace := tracer.get():
             trace.branch(self.node)
-        return bool(self.node._data)
+        return bool(self.node._number)
 
     def _join(self, op: Op, other: Any, operate: Callable[[Any, Any], Any]) -> Any:
         if isinstance(other, (Condition, bool, np.bool_)):
@@ -156,10 +179,19 @@ class Condition:
     def __neg__(self) -> int:
         return -int(self)
 
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(bool(self), dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        scalars = all(isinstance(x, (Condition, bool, np.bool_)) for x in inputs)
+        if ufunc in _JOINS and method == "__call__" and scalars:
+            return Condition(apply(_JOINS[ufunc], *map(Trace.operand, inputs)))
+        return getattr(ufunc, method)(*(bool(x) if type(x) is Condition else x for x in inputs), **options)
+
     def __repr__(self) -> str:
         return repr(bool(self))
 
-    __hash__ = __index__
+    __hash__ = __abs__ = __pos__ = __index__
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
     __add__, __radd__ = _arithmetic(operator.add)
     __sub__, __rsub__ = _arithmetic(operator.sub)
@@ -178,6 +210,6 @@ def require(condition: Any, message: str, *shown: Scalar) -> None:
     if isinstance(condition, Condition):
         if trace := tracer.get():
             trace.guards.append(condition.node)
-        condition = condition.node._data
+        condition = condition.node._number
     if not condition:
         raise ValueError(message.format(*map(number, shown)))

@@ -82,7 +82,7 @@ def _describe(returned: Any) -> str:
 
 
 def _all_numbers(shape: Shape) -> bool:
-    return shape.kind is not None and all(map(_all_numbers, shape.parts))
+    return shape.kind not in (None, np.bool_) and all(map(_all_numbers, shape.parts))
 
 
 def _with_variables(args: tuple[Any, ...], argnums: Argnums) -> tuple[list[Any], list[Value], Shape]:

@@ -39,8 +39,8 @@ def _method(op: Op, doc: str | None = None) -> Callable[[Value], Value]:
 
     def method(self: Value) -> Value:
         try:
-            result = value(self._data)
-            slope = partial(QUICK, result, self._data)
+            result = value(self._number)
+            slope = partial(QUICK, result, self._number)
         except (ArithmeticError, ValueError):
             return apply(op, self)
         return record(op, result, self, BLOCKED if op.flat and slope == 0 else slope)
@@ -54,12 +54,12 @@ def _operator(op: Op, doc: str | None = None, reflected: bool = False) -> Callab
 
     def method(self: Value, other: Any) -> Value:
         if isinstance(other, Value):
-            y = other._data
+            y = other._number
         elif isinstance(other, REAL_TYPES):
             y = other = float(other)
         else:
             return _decline(other)
-        a, b, x, y = (other, self, y, self._data) if reflected else (self, other, self._data, y)
+        a, b, x, y = (other, self, y, self._number) if reflected else (self, other, self._number, y)
         if op.flat:
             return apply(op, a, b)
         try:
@@ -79,22 +79,21 @@ def _comparison(op: Op, reflected: bool = False) -> Callable[[Value, Any], Any]:
 
     def method(self: Value, other: Any) -> Any:
         if isinstance(other, Value):
-            y = other._data
+            y = other._number
         elif isinstance(other, REAL_TYPES):
             y = other = float(other)
         else:
             return NotImplemented
         if trace := tracer.get():
             return trace.compare(op, other, self) if reflected else trace.compare(op, self, other)
-        return holds(QUICK, y, self._data) if reflected else holds(QUICK, self._data, y)
+        return holds(QUICK, y, self._number) if reflected else holds(QUICK, self._number, y)
 
     return method
 
 
 def _decline(other: object) -> Value:
     """Leave an operation to its other operand, unless that would take the Value for a plain number."""
-    # A whole Value would repeat a list, and a masked array would read `_data`.
-    if isinstance(other, Sequence) or hasattr(other, "filled"):
+    if isinstance(other, Sequence):  # a whole Value would repeat it
         raise TypeError(
             f"cannot do arithmetic with a Value and a {type(other).__name__}. "
             "Use a plain NumPy array to work on each item, or int(v) to repeat a list"
@@ -111,7 +110,7 @@ class Value:
     6.0
     """
 
-    __slots__ = ("_a", "_b", "_da", "_data", "_db", "_label", "_op", "_stamp", "grad")
+    __slots__ = ("_a", "_b", "_da", "_db", "_grad", "_label", "_number", "_op", "_stamp")
     _a: Any
     _b: Any
     _da: Any
@@ -129,23 +128,34 @@ class Value:
     def __init__(self, data: Any, label: str = "") -> None:
         if label and isinstance(label, (tuple, list, set)):  # micrograd takes a node's operands here
             raise TypeError(f"expected a label, got {label!r}. To add an operation, use custom_op")
-        self._data: float = data if type(data) is float else real(data)
+        self._number: float = data if type(data) is float else real(data)
         self._stamp: int
         self._label = label
-        self.grad = 0.0
+        self._grad = 0.0
 
     @property
     def data(self) -> float:
         """The number that this Value holds."""
         if trace := tracer.get():
             trace.refuse("reads a Value's data", "Use the Value itself, or v.detach() to stop its gradient")
-        return self._data
+        return self._number
 
     @data.setter
     def data(self, data: Any) -> None:
         if trace := tracer.get():
             trace.refuse("writes a Value's data", "Make the change outside the compiled function")
-        self._data = data if type(data) is float else real(data)
+        self._number = data if type(data) is float else real(data)
+
+    @property
+    def grad(self) -> float:
+        """The derivative that `backward` left here: 0.0 at first."""
+        if trace := tracer.get():
+            trace.refuse("reads a Value's grad", "Use grad(f), or pass the gradient in")
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: float) -> None:
+        self._grad = grad
 
     @property
     def label(self) -> str:
@@ -174,97 +184,97 @@ class Value:
         if trace := tracer.get():
             trace.refuse("calls backward()", "Use grad(f) inside compiled code")
         if type(self) is not Value:
-            self.grad += 1.0
+            self._grad += 1.0
             return
-        self.grad = 1.0
+        self._grad = 1.0
         # A node is younger than its operands, so the youngest one waiting has its whole gradient.
         waiting, stamps = {self._stamp: self}, [self._stamp]
         while stamps:
             node = waiting.pop(heappop(stamps))
-            upstream, a, b = node.grad, node._a, node._b
+            upstream, a, b = node._grad, node._a, node._b
             if type(a) is list:
                 for x, local in zip(a + b, node._da + node._db):  # noqa: B905 (strict costs a tenth)
                     if type(x) is not Value:
                         if type(x) is not float:
-                            x.grad += upstream * local
+                            x._grad += upstream * local
                     elif x._stamp in waiting:
-                        x.grad += upstream * local
+                        x._grad += upstream * local
                     else:
-                        x.grad, waiting[x._stamp] = upstream * local, x
+                        x._grad, waiting[x._stamp] = upstream * local, x
                         heappush(stamps, x._stamp)
                 continue
             # The same for one or two operands, without the loop: it would double the time.
             if type(a) is not Value:
                 if type(a) is not float:
-                    a.grad += upstream * node._da
+                    a._grad += upstream * node._da
             elif (stamp := a._stamp) in waiting:
-                a.grad += upstream * node._da
+                a._grad += upstream * node._da
             else:
-                a.grad, waiting[stamp] = upstream * node._da, a
+                a._grad, waiting[stamp] = upstream * node._da, a
                 heappush(stamps, stamp)
             if type(b) is not Value:
                 if type(b) is not float:
-                    b.grad += upstream * node._db
+                    b._grad += upstream * node._db
             elif (stamp := b._stamp) in waiting:
-                b.grad += upstream * node._db
+                b._grad += upstream * node._db
             else:
-                b.grad, waiting[stamp] = upstream * node._db, b
+                b._grad, waiting[stamp] = upstream * node._db, b
                 heappush(stamps, stamp)
 
     # Most nodes come from + - *, so these spell out their formulas too.
 
     def __add__(self, other: Any) -> Value:
         if isinstance(other, Value):
-            y = other._data
+            y = other._number
         elif isinstance(other, REAL_TYPES):
             y = other = float(other)
         else:
             return _decline(other)
         node = _blank(Value)
-        node._op, node._data = ops.add, self._data + y
+        node._op, node._number = ops.add, self._number + y
         node._a, node._da = self, 1.0
         node._b, node._db = other, 1.0
-        node._stamp, node.grad = next(clock), 0.0
+        node._stamp, node._grad = next(clock), 0.0
         return node
 
     def __sub__(self, other: Any) -> Value:
         if isinstance(other, Value):
-            y = other._data
+            y = other._number
         elif isinstance(other, REAL_TYPES):
             y = other = float(other)
         else:
             return _decline(other)
         node = _blank(Value)
-        node._op, node._data = ops.sub, self._data - y
+        node._op, node._number = ops.sub, self._number - y
         node._a, node._da = self, 1.0
         node._b, node._db = other, -1.0
-        node._stamp, node.grad = next(clock), 0.0
+        node._stamp, node._grad = next(clock), 0.0
         return node
 
     def __mul__(self, other: Any) -> Value:
         if isinstance(other, Value):
-            y = other._data
+            y = other._number
         elif isinstance(other, REAL_TYPES):
             y = other = float(other)
         else:
             return _decline(other)
-        x = self._data
+        x = self._number
         node = _blank(Value)
-        node._op, node._data = ops.mul, x * y
+        node._op, node._number = ops.mul, x * y
         node._a, node._da = self, y
         node._b, node._db = other, x
-        node._stamp, node.grad = next(clock), 0.0
+        node._stamp, node._grad = next(clock), 0.0
         return node
 
     def __rmul__(self, other: Any) -> Value:
         if not isinstance(other, REAL_TYPES):  # [0.0] * n repeats: in compiled code, a count is a Value
             return NotImplemented if isinstance(other, Sequence) else self.__mul__(other)
-        x, y = self._data, float(other)
+        x, y = self._number, float(other)
         node = _blank(Value)
-        node._op, node._data = ops.mul, x * y
+        node._op, node._number = ops.mul, x * y
         node._a, node._da = self, y
         node._b, node._db = y, x
-        node._stamp, node.grad = next(clock), 0.0
+        node._stamp, node._grad = next(clock), 0.0
         return node
 
     __radd__, __rsub__ = __add__, _operator(ops.sub, reflected=True)
@@ -305,7 +315,7 @@ class Value:
 
     def detach(self) -> Value:
         """The same number, through which no gradient flows."""
-        return apply(ops.detach, self) if tracer.get() else Value(self._data)
+        return apply(ops.detach, self) if tracer.get() else Value(self._number)
 
     # Comparisons and conversions go by value, as a number's do. The hash goes by identity.
 
@@ -319,8 +329,9 @@ class Value:
 
     def _whole(self, rounding: Op) -> int:
         rounded = apply(rounding, self)
-        bool(rounded == rounded._data)  # tells a trace what the program relies on from here
-        return int(rounded._data)
+        # These tell a trace what the program relies on from here: this number, or NaN.
+        bool(rounded == rounded._number or rounded != rounded)
+        return int(rounded._number)
 
     def __int__(self) -> int:
         return self._whole(ops.trunc)
@@ -337,9 +348,9 @@ class Value:
     __trunc__ = __int__
 
     def __index__(self) -> int:
-        if not (self._data.is_integer() and self == self._data):
-            raise TypeError(f"only a whole Value can count or index, got {self._data}")
-        return int(self._data)
+        if not (self % 1 == 0 and self == self._number):
+            raise TypeError(f"only a whole Value can count or index, got {self._number}")
+        return int(self._number)
 
     def __float__(self) -> NoReturn:
         raise TypeError(
@@ -352,7 +363,7 @@ class Value:
 
     def __repr__(self) -> str:
         label = f", label={self.label!r}" if self.label else ""
-        numbers = "traced" if tracer.get() else f"data={self._data}, grad={self.grad}"
+        numbers = "traced" if tracer.get() else f"data={self._number}, grad={self._grad}"
         return f"Value({numbers}{label})"
 
     def __getstate__(self) -> tuple[Any, ...]:
@@ -361,10 +372,10 @@ class Value:
                 f"cannot pickle or copy the result of {self.op!r}: its graph would be lost. "
                 "Use v.detach() for a leaf that holds the same number"
             )
-        return self._data, self.grad, self._label, vars(self)
+        return self.data, self._grad, self._label, vars(self)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._data, self.grad, self._label, attributes = state
+        self._number, self._grad, self._label, attributes = state
         self._stamp = next(clock)  # pickle's oldest protocols skip __new__
         vars(self).update(attributes)
 
@@ -394,10 +405,10 @@ Scalar = Value | float
 def record(op: Op, result: float, a: Any, da: Any, b: Any = 0.0, db: Any = None) -> Value:
     """Make an inner node. `db` is None where there is no second operand."""
     node = _blank(Value)
-    node._op, node._data = op, result
+    node._op, node._number = op, result
     node._a, node._da = a, da
     node._b, node._db = b, db
-    node._stamp, node.grad = next(clock), 0.0
+    node._stamp, node._grad = next(clock), 0.0
     return node
 
 
@@ -413,7 +424,7 @@ def as_value(x: Scalar) -> Value:
 
 def apply(op: Op, *operands: Scalar) -> Value:
     """Compute an operation of the table and its local derivatives, and record them in a node."""
-    xs = [x._data if isinstance(x, Value) else x for x in operands]
+    xs = [x._number if isinstance(x, Value) else x for x in operands]
     result = value_of(op, xs)
     slopes = [0.0] * len(xs)
     for index in range(len(op.partials)):
@@ -446,12 +457,14 @@ def slopes_of(node: Value) -> list[float]:
 
 def operand(x: object) -> Scalar:
     """A Value as it is, or a real number as a float."""
-    return x if isinstance(x, Value) else real(x)
+    if isinstance(x, Value) or type(x) is float:
+        return x
+    return trace.operand(x) if (trace := tracer.get()) else real(x)
 
 
 def number(x: Scalar) -> float:
     """The number in a Value or float. A trace does not see this read: it is for the engine alone."""
-    return x._data if isinstance(x, Value) else x
+    return x._number if isinstance(x, Value) else x
 
 
 def bounds(low: object, high: object) -> tuple[Scalar, Scalar]:

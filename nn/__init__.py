@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from .checkpoints import load, save
+from .embedding import Embedding
 from .history import History
 from .layers import MLP, Layer, Neuron, Sequential
 from .losses import (
@@ -26,6 +27,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "DivergenceError",
+    "Embedding",
     "History",
     "Layer",
     "Module",

@@ -20,8 +20,8 @@ from .data import Data
 from .losses import Loss, default_loss, items
 from .metrics import CORRECTNESS
 from .module import Module
-from .optimizers import Optimizer
-from .prediction import as_inputs
+from .optimizers import Optimizer, follows_one_rule
+from .prediction import as_inputs, traced_or_eager
 
 
 @dataclass
@@ -49,14 +49,14 @@ class Objective:
 def state_of(optimizer: Optimizer) -> State:
     """What the weights and the optimiser hold now."""
     return State(
-        np.array([weight._data for weight in optimizer.params]), dict(optimizer.state), optimizer.steps
+        np.array([weight._number for weight in optimizer.params]), dict(optimizer.state), optimizer.steps
     )
 
 
 def restore(optimizer: Optimizer, state: State) -> None:
     """Put a state into the weights and the optimiser."""
     for weight, data in zip(optimizer.params, state.weights.tolist(), strict=True):
-        weight._data = data
+        weight._number = data
     optimizer.state, optimizer.steps = dict(state.memory), state.steps
 
 
@@ -128,16 +128,13 @@ class Eager:
         optimizer, first = self.optimizer, int(self.data.training[0])
         if getattr(optimizer.step, "__func__", None) is not Optimizer.step:
             raise TraceError(f"{type(optimizer).__name__} has its own step(). Write rule() instead")
-        try:
+        with traced_or_eager(lambda: self.evaluate(first)):
+            if not follows_one_rule(optimizer):
+                raise TraceError(
+                    f"{type(optimizer).__name__}.rule() uses more than one weight's own numbers, which "
+                    "cannot be compiled. Keep its memory in `state`, and count with `step`"
+                )
+            sources = self.data.sources
             return Trainer(
-                self.objective,
-                optimizer.rule,
-                optimizer.params,
-                self.data.sources,
-                first,
-                batch_size,
-                previous,
+                self.objective, optimizer.rule, optimizer.params, sources, first, batch_size, previous
             )
-        except ValueError:
-            self.evaluate(first)  # the same error, with the row's number
-            raise

@@ -1,14 +1,16 @@
 """`Module.predict`: a model's outputs for many rows."""
 
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from autograd import TraceError, Value
 from autograd.compiler import map_rows
-from autograd.structure import as_array, flatten, pack
-from autograd.tracing import recording, setting
+from autograd.structure import as_array, flatten_results, pack
+from autograd.tracing import line_of, recording, setting
 from autograd.value import as_value, constant, number
 
 from .data import table
@@ -18,6 +20,19 @@ from .module import Module
 def warn_eager(error: TraceError, stacklevel: int) -> None:
     """Tell the user why their model is slow, and what would make it fast."""
     warnings.warn(f"running eagerly, which is far slower: {error}", RuntimeWarning, stacklevel + 1)
+
+
+@contextmanager
+def traced_or_eager(first_row: Callable[[], Any]) -> Iterator[None]:
+    """Turn an error of tracing into a `TraceError`, unless running the first row eagerly fails too."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        try:
+            first_row()
+        except Exception as eager_error:
+            raise eager_error from eager_error.__cause__
+        raise TraceError(f"{line_of(error)} fails when traced: {error}") from error
 
 
 def predict(model: Module, X: Any) -> np.ndarray:
@@ -41,7 +56,8 @@ def _outputs(model: Module, X: Any) -> np.ndarray:
         outputs = _eagerly(model, X, keep_graph=recording.get())
     else:
         try:
-            outputs, failed = map_rows(model, X)
+            with traced_or_eager(lambda: _eagerly(model, X[:1])):
+                outputs, failed = map_rows(model, X)
         except TraceError as error:
             warn_eager(error, stacklevel=4)
             outputs, failed = _eagerly(model, X), np.arange(0)
@@ -67,6 +83,6 @@ def _eagerly(model: Module, X: np.ndarray, keep_graph: bool = False) -> np.ndarr
     outputs: list[Any] = []
     with setting(recording, True):
         for row in X:
-            results, _ = flatten(model(as_inputs(row)), bools=True)
+            results, _ = flatten_results(model(as_inputs(row)))
             outputs += map(as_value if keep_graph else number, results)
     return pack(outputs, (len(X), -1))

@@ -8,7 +8,7 @@ from typing import Any
 from .. import ops
 from ..custom import CustomOp
 from ..graph import nodes
-from ..structure import Shape, flatten, stacked
+from ..structure import Shape, flatten_results
 from ..tracing import Trace, TraceError
 from ..value import Scalar, Value, apply, constant
 from .randomness import Generators
@@ -63,13 +63,13 @@ def _run(
     trace = Trace(may_branch)
     inputs, leaves = list(map(constant, row)), list(map(Value, shared))
     with trace.watching():
-        results, shape = flatten(function(list(inputs), list(leaves)), bools=True)
+        results, shape = flatten_results(function(list(inputs), list(leaves)))
     return Capture(
         trace,
         inputs,
         leaves,
         list(trace.guards),
         results,
-        stacked(shape),
+        shape,
         partial(_run, function, row, shared, may_branch),
     )

@@ -1,19 +1,22 @@
 """The two programs of gradient descent: a loss with its gradient, and an optimiser's rule."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .. import ops
 from ..custom import CustomOp
 from ..graph import is_older, nodes
-from ..pullback import Pullback
+from ..pullback import Gradient, Live, Pullback, masked
+from ..reductions import dot, vector
 from ..tracing import TraceError
-from ..value import Scalar, Value, operands_of
+from ..value import Scalar, Value, apply
 from .capture import capture
 from .paths import Path
-from .program import Lowering, Program, weights_of
+from .program import Lowering, Program, inputs_of, weights_of
 from .rowwise import SinglePath, remembered
 
 Rule = Callable[[Any, Any, dict[str, Any], Any], Any]  # (weight, gradient, state, step) -> weight
@@ -42,7 +45,7 @@ def differentiated(traced: SinglePath, trained: int) -> tuple[Program, int, list
     # A user's own derivative is not in the outline, and may have changed.
     custom = any(type(node._op) is CustomOp for node in traced.graph)
     program, guards, constants = build() if custom else remembered(("gradient", traced.outline), build)
-    return program, guards, [x._data for x in others] + constants
+    return program, guards, [x._number for x in others] + constants
 
 
 def _gradients(lowering: Lowering, weights: set[Value]) -> dict[Value, Scalar]:
@@ -54,20 +57,38 @@ def _gradients(lowering: Lowering, weights: set[Value]) -> dict[Value, Scalar]:
     captured = lowering.captured
     loss = captured.results[0]
     graph = [node for node in captured.graph([loss]) if not is_older(node, captured.trace.start)]
-    blocks: dict[Value, Scalar] = {
-        node: 0.0
-        for node in graph
-        if (side := weights_of(node)) and not weights.isdisjoint(operands_of(node)[side.start : side.stop])
-    }
+    layers: dict[tuple[int, ...], list[Value]] = defaultdict(list)  # the dots to train, by their inputs
+    sides = {node: side for node in graph if (side := weights_of(node))}
+    for node, side in sides.items():
+        if not weights.isdisjoint(side):
+            layers[tuple(map(id, inputs_of(node, side)))].append(node)
+    found: dict[Value, Gradient] = defaultdict(lambda: (0.0, None))
 
-    def take_over(node: Value, gradient: Scalar) -> range | None:
-        if node in blocks:
-            blocks[node] = gradient
-        return weights_of(node)
+    @functools.cache
+    def guards_inputs(live: Live) -> bool:
+        """Whether a condition goes by the row alone, as one that keeps a layer from NaN inputs does."""
+        return live is not None and sides.keys().isdisjoint(captured.graph([live]))
+
+    def dense(node: Value, gradient: Gradient) -> tuple[list[Scalar] | None, Gradient]:
+        if node not in sides:
+            return None, gradient
+        # Other conditions, such as a loss's own, stop here, which spares the earlier layers their masks.
+        # Should a dead 0 then meet a NaN, training sees the NaN and lets eager code redo the step.
+        found[node] = masked(gradient), gradient[1] if guards_inputs(gradient[1]) else None
+        return sides[node], found[node]
 
     with captured.trace.watching():
-        gradients = Pullback(graph, weights)(loss, captured.inputs[-1], take_over) | blocks
-    lowering.lower(captured.graph(gradients.values()))
+        gradients = Pullback(graph, weights)(loss, captured.inputs[-1], dense)
+    for dots in layers.values():
+        live, *others = {found[node][1] for node in dots}
+        targets = dots
+        if live is not None and not others:
+            # A whole layer on one side of a `where` may get NaN inputs on the rows that take the other.
+            # Its gradient goes to a twin whose inputs are 0 there.
+            inputs = vector(apply(ops.select, live, x, 0.0) for x in inputs_of(dots[0], sides[dots[0]]))
+            targets = [dot(sides[node], inputs) for node in dots]
+        gradients |= {target: found[node][0] for target, node in zip(targets, dots, strict=True)}
+    lowering.lower(captured.graph([*gradients, *gradients.values()]))
     return gradients
 
 

@@ -34,6 +34,8 @@ def _reader(shape: Shape, start: int) -> Reader:
         return lambda memory: memory.item(start)
     if shape.kind is bool:
         return lambda memory: memory.item(start) != 0
+    if shape.kind is np.bool_:
+        return lambda memory: memory[start:stop].reshape(shape.detail) != 0
     if extent is not None and len(extent) == 1:
         return lambda memory: memory[start:stop].copy()
     if extent is not None:
@@ -70,7 +72,7 @@ def _runner(path: Path, arguments: list[Any]) -> Callable[[Any], Any]:
             address, memory = own = kernel.memory(numbers)
         write(memory, 0, *blocks)
         if captured:
-            memory[addresses] = np.array([value._data for value in captured])[sources]
+            memory[addresses] = np.array([value._number for value in captured])[sources]
         held = run(address)
         if callbacks:
             raise_if_interrupted()

@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import ops
 from ..graph import ageless
-from ..structure import Shape, flatten, rebuild, stacked
+from ..structure import Shape, flatten_results, others, rebuild
 from ..tracing import MAX_OPERATIONS, recording, setting
 from ..value import Scalar, Value, apply, as_value, constant, number, operands_of
 from .program import Lowering
@@ -73,7 +73,7 @@ class Path:
         """The uniforms for a call: its shared arguments, and what the captured Values hold now."""
         numbers = [*shared, *self.numbers[len(shared) :]]
         for place, value in self.values.items():
-            numbers[place] = value._data
+            numbers[place] = value._number
         return numbers
 
 
@@ -109,8 +109,8 @@ def eagerly(f: Function, shape: Shape, items: Sequence[Any], keep_graph: bool) -
     """Run f in Python, on Values as a trace does. Give its results, as Values or numbers, and their shape."""
     wrap, unwrap = (as_value, as_value) if keep_graph else (ageless, number)
     with setting(recording, True):
-        results, result_shape = flatten(call(f, shape, list(map(wrap, items))), bools=True)
-    return list(map(unwrap, results)), stacked(result_shape)
+        results, result_shape = flatten_results(call(f, shape, list(map(wrap, items))))
+    return list(map(unwrap, results)), result_shape
 
 
 def numbers_of(results: list[Scalar]) -> list[float]:
@@ -120,12 +120,9 @@ def numbers_of(results: list[Scalar]) -> list[float]:
 
 def check_static(shape: Shape) -> None:
     """Refuse an argument that could change inside, unseen, between two calls."""
-    if shape.kind is None:
-        thing = shape.detail[1]
+    for thing in others(shape):
         if not (thing is None or isinstance(thing, (str, bytes, bool, enum.Enum)) or callable(thing)):
             raise TypeError(
                 "a compiled function takes numbers, arrays, lists, tuples and dicts of them, strings, "
                 f"bools, None, functions and modules; got {type(thing).__name__}"
             )
-    for part in shape.parts:
-        check_static(part)

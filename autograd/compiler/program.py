@@ -50,13 +50,19 @@ class Program(NamedTuple):
         return "\n".join([*lines, f"return {' '.join(map(name, self.outputs))}"])
 
 
-def weights_of(node: Value) -> range | None:
-    """For a `dot` of uniforms with computed values, the positions of the uniforms among its operands."""
+def weights_of(node: Value) -> list[Any] | None:
+    """For a `dot` of uniforms with computed values, the uniforms."""
     if node._op is not ops.dot:
         return None
     # Leaves are of a subclass, so a side with no plain Value holds only leaves and constants.
-    left, right = (Value not in set(map(type, side)) for side in (node._a, node._b))
-    return None if left == right else range(len(node._a)) if left else range(len(node._a), 2 * len(node._a))
+    sides = [side for side in (node._a, node._b) if Value not in set(map(type, side))]
+    return sides[0] if len(sides) == 1 else None
+
+
+def inputs_of(node: Value, weights: list[Any]) -> list[Any]:
+    """The other side of such a `dot`."""
+    inputs: list[Any] = node._b if weights is node._a else node._a
+    return inputs
 
 
 def _emitter(name: str, swap: bool = False) -> Callable[[Symbol, Any], Any]:
@@ -135,7 +141,7 @@ class Lowering:
                 if type(op) is CustomOp:
                     results[node] = self.emit(op, *xs)
                 elif Symbol not in map(type, xs):
-                    results[node] = node._data
+                    results[node] = node._number
                 elif op in (ops.dot, ops.total, ops.argmax):
                     results[node] = self._reduction(op, xs)
                 else:
@@ -156,7 +162,7 @@ class Lowering:
 
     def numbers(self) -> list[float]:
         """What each uniform holds now."""
-        return [float.fromhex(x) if type(x) is str else x._data for x in self.uniforms]
+        return [float.fromhex(x) if type(x) is str else x._number for x in self.uniforms]
 
     def symbol(self, x: Scalar) -> Any:
         """What stands for a Value in formulas: a Symbol, or a float if it is constant."""
@@ -196,11 +202,11 @@ class Lowering:
     def _where(self, condition: Any, a: Any, b: Any) -> Any:
         return self.emit("where", condition, a, b) if type(condition) is Symbol else a if condition else b
 
-    def _dense(self, node: Value, weights: range) -> Symbol:
-        uniforms, inputs = (node._b, node._a) if weights.start else (node._a, node._b)
+    def _dense(self, node: Value, weights: list[Any]) -> Symbol:
+        inputs = inputs_of(node, weights)
         if inputs is not self.layer[0]:
             self.layer = inputs, [self._per_row(self.symbol(x)) for x in inputs]
-        self.code.append(("dense", *map(self.uniforms.__getitem__, uniforms), *self.layer[1]))
+        self.code.append(("dense", *map(self.uniforms.__getitem__, weights), *self.layer[1]))
         return Symbol(self, len(self.code) - 1)
 
     def _reduction(self, op: ops.Op, xs: list[Any]) -> Any:

@@ -36,7 +36,7 @@ class Generators:
         self.before = self._states()
 
     def find_draw(self, call: Callable[[], Any]) -> str | None:
-        """Name the line at which `call`, which has just run, draws; and undo its draws. None if it draws none."""
+        """Name the line, if any, at which `call` draws, and undo its draws. It has just run once."""
         if self._states() == self.before:
             return _find_entropy(call) if self.may_use_entropy else None
         # Another thread may be drawing too, but not at the same moments of every run.
@@ -50,7 +50,7 @@ class Generators:
         return draws[min(draws)]
 
     def _changes(self, call: Callable[[], Any], moments: Container[int] | None) -> dict[int, str]:
-        """Repeat the call, counting the user's lines. Gives those at `moments` (or any) that changed a state."""
+        """Repeat the call, numbering the user's lines. Gives those that changed a state, among `moments`."""
         found: dict[int, str] = {}
         moment, line = 0, "the function"
         states = self._states() if moments is None or 0 in moments else None
@@ -138,7 +138,7 @@ def _run_watched(call: Callable[[], Any], watch: Callable[[FrameType, str, Any],
 
 
 def _find_entropy(call: Callable[[], Any]) -> str | None:
-    """Repeat the call, and name the line that asks the operating system for randomness. NumPy asks `random`."""
+    """Repeat the call, and name the line that asks the system for a seed. NumPy asks through `random`."""
     lines = []
 
     def watch(frame: FrameType, *_: Any) -> None:

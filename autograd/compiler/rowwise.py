@@ -41,7 +41,7 @@ class _Numbering(dict[Any, Any]):
 
 
 class Outline(NamedTuple):
-    """A graph as plain data: equal for graphs that compile alike, and ten times as quick to make as a Program."""
+    """A graph as plain data: equal for graphs that compile alike, and far quicker to make than a Program."""
 
     inputs: int
     weights: int
@@ -76,7 +76,7 @@ def _own_nodes(captured: Capture) -> list[Value]:
 
 def _alike(a: Value, b: Value) -> bool:
     """Whether two runs captured one Value, or each made a leaf of the same number."""
-    return a is b or (not a.op and not b.op and a._data.hex() == b._data.hex())
+    return a is b or (not a.op and not b.op and a._number.hex() == b._number.hex())
 
 
 class SinglePath:
@@ -116,5 +116,5 @@ def map_rows(function: RowFunction, X: np.ndarray) -> tuple[np.ndarray, np.ndarr
         return kernel, path.numbers[len(traced.leaves) :]
 
     kernel, constants = remembered(("rows", traced.outline), build)
-    (results,), failed, _ = kernel([X], len(X), [x._data for x in traced.leaves] + constants)
+    (results,), failed, _ = kernel([X], len(X), [x._number for x in traced.leaves] + constants)
     return results, failed

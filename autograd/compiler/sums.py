@@ -42,9 +42,9 @@ def with_dots(captured: Capture) -> Capture:
             rest = [copy(x) for x in terms if x not in products and (type(x) is not float or x != 0)]
             block = dot([w for w, _ in pairs], [copy(x) for _, x in pairs])
             copies[node] = block + rest[0] if len(rest) == 1 else total([block, *rest]) if rest else block
-            copies[node]._data = node._data  # the later nodes recorded their slopes at this number
+            copies[node]._number = node._number  # the later nodes recorded their slopes at this number
         else:
-            copies[node] = record(node._op, node._data, copy(node._a), node._da, copy(node._b), node._db)
+            copies[node] = record(node._op, node._number, copy(node._a), node._da, copy(node._b), node._db)
     return replace(captured, results=copy(captured.results), guards=copy(captured.guards))
 
 

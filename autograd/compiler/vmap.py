@@ -7,7 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ..structure import NUMBER, Shape, as_array, assemble, holds_values, leaves, pack, scalars, size, split
+from ..structure import (
+    NUMBER,
+    Shape,
+    array_shape,
+    as_array,
+    assemble,
+    holds_values,
+    leaves,
+    pack,
+    scalars,
+    size,
+    split,
+)
 from ..structure import dimensions as extent_of
 from ..tracing import recording
 from ..value import Scalar
@@ -56,7 +68,9 @@ class _Call:
             )
         array = as_array(arg)
         self.arrays.append(array := np.moveaxis(array, axis, 0) if axis else array)
-        shape = Shape(np.ndarray, array.shape[1:]) if array.ndim > 1 else NUMBER
+        shape = array_shape(array.dtype, array.shape[1:])
+        if array.ndim == 1:
+            shape = Shape(bool) if shape.kind is np.bool_ else NUMBER
         self.mapped += [True] * size(shape)
         return shape
 
@@ -109,7 +123,7 @@ class _Results:
 
         def block(part: Shape) -> np.ndarray:
             array = next(arrays).reshape(self.count, *(extent_of(part) or ()))
-            return array != 0 if part.kind is bool else array
+            return array != 0 if part.kind in (bool, np.bool_) else array
 
         return assemble(self.shape or NUMBER, block)
 

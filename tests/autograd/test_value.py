@@ -42,12 +42,20 @@ def test_anything_else_is_refused(thing):
         Value(0).data = thing
 
 
+def test_a_masked_array_keeps_its_mask_and_the_gradient():
+    x, masked = Value(2.0), np.ma.array([3.0, 5.0], mask=[False, True])
+    for product in masked * x, x * masked:
+        assert product[1] is np.ma.masked
+        product[0].backward()
+    assert x.grad == 6
+
+
 def test_operands_in_place_of_a_label_are_refused():
     with pytest.raises(TypeError, match="custom_op"):
         Value(1.0, (Value(0.0),))
 
 
-@pytest.mark.parametrize("other", [[1, 2], (1, 2), "ab", None, 1j, np.ma.array([1.0])])
+@pytest.mark.parametrize("other", [[1, 2], (1, 2), "ab", None, 1j])
 @pytest.mark.parametrize("operate", [operator.add, operator.sub, operator.mul, operator.truediv])
 def test_arithmetic_with_what_is_no_number_is_refused(operate, other):
     with pytest.raises(TypeError):

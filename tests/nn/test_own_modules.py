@@ -200,3 +200,71 @@ def test_an_error_in_a_custom_operation_reaches_the_caller(compile):
     op = custom_op(picky, lambda x: 1.0)
     with pytest.raises(KeyError, match="row seven"):
         train(lambda m, x: op(x[0]) * m.s, compile=compile)
+
+
+def test_a_network_kept_from_nan_by_where_trains_without_eager_help(monkeypatch):
+    def guarded(m, x):
+        return where(x[0] > 0, m.net([x[0].log(), x[1]]), m.s)
+
+    want = train(guarded, compile=False)
+    monkeypatch.delattr(nn.engines.Eager, "advance")
+    assert train(guarded) == pytest.approx(want, rel=0, abs=1e-9)
+
+
+def test_a_nan_that_only_eager_code_avoids_is_left_to_it():
+    def guarded(m, x):
+        y = m.net([x[0].log(), x[1]])
+        return where(y == y, y, m.s)
+
+    assert train(guarded) == pytest.approx(train(guarded, compile=False), rel=0, abs=1e-9)
+
+
+def test_what_fails_only_when_traced_runs_eagerly():
+    def formatting(m, x):
+        return m.net(x) * (x[0] > 0).real
+
+    with pytest.warns(RuntimeWarning, match=r"real` fails when traced"):
+        assert train(formatting) == train(formatting, compile=False)
+
+
+def test_a_module_that_remembers_its_last_input_is_never_compiled():
+    def delayed(m, x):
+        previous, m.previous = getattr(m, "previous", 0.0), x[0]
+        return m.s * previous
+
+    model = Own(delayed)
+    for _ in range(2):
+        with pytest.warns(RuntimeWarning, match="two calls"):
+            assert model.predict([[0], [1], [2], [0]]).tolist() == [0, 0, 0.7, 1.4]
+
+
+def counting(self, weight, grad, state, step):
+    self.calls += 1
+    return weight - self.lr / self.calls * grad
+
+
+def averaging(self, weight, grad, state, step):
+    state["mean"] = 0.9 * state["mean"] + 0.1 * grad if "mean" in state else grad
+    return weight - self.lr * state["mean"]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda self, weight, grad, state, step: weight - self.lr * grad / np.maximum(1, np.linalg.norm(grad)),
+        lambda self, weight, grad, state, step: weight - self.lr * (grad - np.mean(grad)),
+        lambda self, weight, grad, state, step: weight - self.lr * grad / math.sqrt(step),
+        lambda self, weight, grad, state, step: weight - np.linspace(0, self.lr, 13) * grad,
+        counting,
+        averaging,
+    ],
+)
+def test_a_rule_that_is_not_one_scalar_formula_runs_eagerly(rule):
+    def trained(compile):
+        model = nn.MLP(2, [3, 1], seed=0)
+        optimizer = type("Own", (nn.Optimizer,), {"rule": rule, "calls": 0})(model.parameters(), 0.1)
+        nn.fit(model, X, Y, optimizer=optimizer, epochs=3, compile=compile)
+        return weights(model)
+
+    with pytest.warns(RuntimeWarning, match="running eagerly"):
+        assert trained(True) == trained(False)

@@ -1,7 +1,11 @@
 import collections
+import copy
+import enum
 import gc
 import math
 import random
+import threading
+import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import autograd
 import nn
 from autograd import TraceError, Value, custom_op, grad, jit, tracing, value_and_grad, where
 from autograd.compiler import machine, paths
@@ -48,6 +53,10 @@ def test_a_branch_is_checked_on_every_call_and_traced_once():
         lambda x: {True: x, False: -x}[x > 0],
         lambda x: np.where(np.array([x, -x]) > 0, 1, x).sum(),
         lambda x: sorted([x, 1.0, -x])[1],
+        lambda x: where(np.logical_and(x > 0, x < 2), x, np.logical_not(x < 0) * 7),
+        lambda x: np.any(x > 0) + np.select([x > 1, x > 0], [3, 4]) + abs(x > 2),
+        lambda x: autograd.mean([x > 0, x > 1]) + autograd.maximum(x > 2, 0.5),
+        lambda x: where(x > 0, np.array([x, 2]), 3).sum(),
     ],
 )
 def test_python_decisions_give_eagers_answer(f):
@@ -203,6 +212,8 @@ def swallowing(x):
     [
         (lambda x: x * WEIGHT.data, "WEIGHT.data"),
         (lambda x: x.data, "detach"),
+        (lambda x: x * WEIGHT.grad, "WEIGHT.grad"),
+        (lambda x: x * copy.deepcopy(WEIGHT), "deepcopy"),
         (lambda x: float(f"{x:.3f}"), "3f"),
         (lambda x: x.backward(), "x.backward"),
         (swallowing, "return x.data"),
@@ -299,3 +310,50 @@ def test_code_is_freed_with_its_function(monkeypatch):
     del f
     gc.collect()
     assert made[0]() is None
+
+
+def test_a_conversion_that_failed_is_checked_again():
+    def tried(convert, x):
+        try:
+            return convert(x)
+        except (OverflowError, TypeError, ValueError) as error:
+            return -len(type(error).__name__)
+
+    for convert in int, lambda x: [10, 20][x]:
+        f, xs = jit(tried), [math.nan, math.inf, 0.5, 1.0, 0.0, math.nan]
+        assert [f(convert, x) for x in xs] == [tried(convert, Value(x)) for x in xs]
+
+
+@pytest.mark.parametrize("wrap", [lambda x: types.SimpleNamespace(x=x), lambda x: iter([x]), lambda x: {x}])
+def test_a_result_that_could_hide_a_number_is_refused(wrap):
+    with pytest.raises(TypeError, match="must return numbers"):
+        jit(wrap)(1.0)
+
+
+def test_enums_and_masks_keep_their_kind():
+    Mode = enum.IntEnum("Mode", "up down")
+    f = jit(lambda v, mask, mode: (v[mask].sum() if mode is Mode.up else where(mask, 0, v).sum(), v > 1))
+    v, mask = np.array([1.0, 2.0]), np.array([True, False])
+    assert [f(v, m, mode)[0] for m in (mask, ~mask) for mode in Mode] == [1, 2, 2, 1]
+    assert f(v, mask, Mode.up)[1].dtype == bool
+    assert autograd.vmap(lambda x, keep: where(keep, x, 0))(v, mask).tolist() == [1, 0]
+
+
+def test_a_custom_operation_may_call_compiled_code():
+    square = custom_op(jit(lambda x: x * x), lambda x: 2 * x)
+    assert jit(value_and_grad(square))(3.0) == value_and_grad(square)(3.0) == (9, 6)
+
+
+def test_another_threads_random_draws_are_not_blamed_on_the_function():
+    done = threading.Event()
+
+    def draw():
+        while not done.wait(0.0005):
+            random.random()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(draw)
+        try:
+            assert jit(lambda x: sum(x * k for k in range(10_000)))(1.0) == sum(range(10_000))
+        finally:
+            done.set()

@@ -16,6 +16,8 @@ GLANCE = 1e-6  # the only one that an ordinary function needs
 FIRST = 2e-5  # the ladder's rung 0
 RATIO = 4.123  # between rungs; not a round number, so that neither rounding nor a period repeats on them
 
+LARGE = 1e4  # beyond this, f is also measured from the shortest steps upwards
+
 # Errors, relative to the slope.
 SHARP = 4e-6  # an estimate this good is final
 AGREED = 1e-9  # rungs that agree this well need no shorter step
@@ -67,6 +69,15 @@ def slopes(f: Callable[[float], float], x: float, y: float, noise: float) -> tup
     `y` is f(x), and `noise` bounds its rounding error. A side where f is not finite has slope NaN.
     """
     curve = _Curve(f, x, y, noise)
+    left, right = _from_afar(curve)
+    if abs(x) > LARGE and left is right:  # steps in proportion to x would jump over a wave of length 1
+        near = curve.central(curve.climb(curve.central, curve.rung_of(math.ulp(x)) - 3))
+        if math.isfinite(near.error) and not near.agrees_with(left):
+            return near, near
+    return left, right
+
+
+def _from_afar(curve: "_Curve") -> tuple[Estimate, Estimate]:
     if quick := curve.glance():
         return quick, quick
     central = curve.best(curve.central)

@@ -10,7 +10,6 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from . import ops
@@ -21,7 +20,7 @@ from .place import Place
 if TYPE_CHECKING:
     from .tracing import Trace
 
-# Stamps every node. It counts down, so that the smallest stamp on a heap is the youngest node.
+# Stamps every node. It counts down, so the youngest node has the smallest stamp.
 clock = itertools.count(0, -1)
 
 # Set while the compiler watches a function run. It must hear of every look at a Value's number.
@@ -188,9 +187,15 @@ class Value:
             return
         self._grad = 1.0
         # A node is younger than its operands, so the youngest one waiting has its whole gradient.
-        waiting, stamps = {self._stamp: self}, [self._stamp]
-        while stamps:
-            node = waiting.pop(heappop(stamps))
+        waiting, stamp, idle = {self._stamp: self}, self._stamp, 0
+        while waiting:
+            node = waiting.pop(stamp, None)
+            stamp += 1
+            if node is None:  # that stamp went to something else; jump once stepping has cost as much
+                idle += 1
+                if idle > len(waiting):
+                    stamp, idle = min(waiting), 0
+                continue
             upstream, a, b = node._grad, node._a, node._b
             if type(a) is list:
                 for x, local in zip(a + b, node._da + node._db):  # noqa: B905 (strict costs a tenth)
@@ -201,25 +206,22 @@ class Value:
                         x._grad += upstream * local
                     else:
                         x._grad, waiting[x._stamp] = upstream * local, x
-                        heappush(stamps, x._stamp)
                 continue
             # The same for one or two operands, without the loop: it would double the time.
             if type(a) is not Value:
                 if type(a) is not float:
                     a._grad += upstream * node._da
-            elif (stamp := a._stamp) in waiting:
+            elif a._stamp in waiting:
                 a._grad += upstream * node._da
             else:
-                a._grad, waiting[stamp] = upstream * node._da, a
-                heappush(stamps, stamp)
+                a._grad, waiting[a._stamp] = upstream * node._da, a
             if type(b) is not Value:
                 if type(b) is not float:
                     b._grad += upstream * node._db
-            elif (stamp := b._stamp) in waiting:
+            elif b._stamp in waiting:
                 b._grad += upstream * node._db
             else:
-                b._grad, waiting[stamp] = upstream * node._db, b
-                heappush(stamps, stamp)
+                b._grad, waiting[b._stamp] = upstream * node._db, b
 
     # Most nodes come from + - *, so these spell out their formulas too.
 

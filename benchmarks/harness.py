@@ -132,7 +132,9 @@ def scaled(
     return Contestant(answer, lambda: clock(prepare(count))[0] / (count * per))
 
 
-def timed(f: Callable[[], Any], per: float = 1, read: Callable[[Any], Any] = lambda x: x) -> Contestant:
+def timed(
+    f: Callable[[], Any], per: float = 1, read: Callable[[Any], Any] = lambda x: x, seconds: float = 0.04
+) -> Contestant:
     """Time calls of f, each of which does `per` units of work."""
 
     def repeat(count: int) -> Any:
@@ -140,7 +142,7 @@ def timed(f: Callable[[], Any], per: float = 1, read: Callable[[Any], Any] = lam
             f()
         return f()
 
-    return scaled(lambda count: lambda: repeat(count), per, read)
+    return scaled(lambda count: lambda: repeat(count), per, read, seconds)
 
 
 def once(f: Callable[[], Any], per: float = 1, read: Callable[[Any], Any] = lambda x: x) -> Contestant:
@@ -162,13 +164,10 @@ def measure(row: Row, rounds: int) -> Result:
     for name in answers.keys() - {OURS}:
         agree(f"{row.name}, {OURS} against {name}", answers[OURS], answers[name], row.tolerance)
     samples: dict[str, list[float]] = {name: [] for name in field}
-    gc.collect()
-    gc.freeze()  # the collector stays on, but nobody pays for walking the objects of the others' imports
     for _ in range(min(rounds, row.most_rounds)):
         for name, contestant in field.items():
             settle()
             samples[name].append(contestant.sample())
-    gc.unfreeze()
     scale = SCALES[row.unit.split()[0]]
     figures = {name: statistics.median(runs) / scale for name, runs in samples.items()}
     return Result(row, figures, row.note(figures) if row.note else "")

@@ -8,7 +8,7 @@ from functools import partial
 import nn
 from autograd import Value, mean
 
-from ..harness import OURS, Contestant, Row, Target, once, timed
+from ..harness import OURS, Contestant, Row, Target, timed
 from ..networks import Job, with_gradlet
 from ..programs import OPERATIONS, START, integrate
 
@@ -27,7 +27,8 @@ def by_backward(kind, steps):
         end.backward()
         return end.data, [x.grad for x in p]
 
-    return (timed if steps < 10_000 else once)(run, OPERATIONS * steps)
+    # A run is long enough to include collecting the garbage of its own earlier graphs.
+    return timed(run, OPERATIONS * steps, seconds=0.5)
 
 
 def by_tape(steps):

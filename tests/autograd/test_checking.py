@@ -72,6 +72,7 @@ UNMEASURABLE = {
     "sin": (ag.sin, math.pi / 2, 1e13, 1e15, 1e22),
     "tanh": (ag.tanh, 15.0, 20.0, 400.0),
     "exp": (ag.exp, -745.0, -800.0),
+    "wave on a long slope": (lambda x: x + x.sin(), 1e9, 1e12),
     "swamped": (lambda x: x + 1e20, 1.0),
     "constant in disguise": (lambda x: x.sin() ** 2 + x.cos() ** 2, 0.7),
     "constant": (lambda x: 3.0, 1.0),

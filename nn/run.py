@@ -100,12 +100,12 @@ class Run:
 
     def _record(self, means: np.ndarray) -> None:
         history, classifies = self.history, self.eager.objective.classifies
-        loss, accuracy, val_loss, val_accuracy = means.T.tolist()
-        history.loss += loss
-        history.accuracy += accuracy if classifies else []
+        loss, accuracy, val_loss, val_accuracy = means.T
+        history.loss += loss.tolist()
+        history.accuracy += accuracy.tolist() if classifies else []
         if len(self.eager.data.validation):
-            history.val_loss += val_loss
-            history.val_accuracy += val_accuracy if classifies else []
+            history.val_loss += val_loss.tolist()
+            history.val_accuracy += val_accuracy.tolist() if classifies else []
 
 
 def _is_sound(outcome: Outcome) -> bool:

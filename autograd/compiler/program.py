@@ -172,7 +172,7 @@ class Lowering:
 
     def emit(self, op: Any, *xs: Any) -> Symbol:
         """Add an instruction, unless the same one is there already."""
-        if op in ("add", "mul") and (folded := self._without_negation(op, *xs)):
+        if op in ("add", "mul", "fabs") and (folded := self._without_negation(op, *xs)):
             return folded
         instruction = (op, *[x.operand if type(x) is Symbol else self.uniforms[x] for x in xs])
         index = self.known.setdefault(instruction, len(self.code))
@@ -180,16 +180,13 @@ class Lowering:
             self.code.append(instruction)
         return Symbol(self, index)
 
-    def _without_negation(self, op: str, a: Any, b: Any) -> Symbol | None:
-        """Move a negation outwards until a sum absorbs it. Gradients are full of them, and no bit changes."""
-        for x, other in (b, a), (a, b):
+    def _without_negation(self, op: str, *xs: Any) -> Symbol | None:
+        """Move a negation outwards until something absorbs it. Gradients are full of them; no bit changes."""
+        for k, x in reversed(list(enumerate(xs))):
             if type(x) is Symbol and x.operand >= 0 and self.code[x.operand][0] == "neg":
-                inner = Symbol(self, self.code[x.operand][1])
-                return (
-                    self.emit("sub", other, inner)
-                    if op == "add"
-                    else self.emit("neg", self.emit(op, other, inner))
-                )
+                operands = *xs[:k], *xs[k + 1 :], Symbol(self, self.code[x.operand][1])
+                result = self.emit("sub" if op == "add" else op, *operands)
+                return self.emit("neg", result) if op == "mul" else result
         return None
 
     def _operand(self, x: Any) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .floats import REAL_TYPES
 from .tracing import Condition
-from .value import Scalar, Value, operand
+from .value import Leaf, Scalar, Value, operand
 
 
 class Shape(NamedTuple):
@@ -28,7 +28,10 @@ def split(x: Any, blocks: list[Any], bools: bool = False) -> Shape:
 
     Bools count as numbers only if `bools` is set.
     """
-    if type(x) is np.ndarray and x.dtype.kind == "f":  # the usual case in a call of compiled code
+    if type(x) in (float, Value, Leaf):  # the usual cases first
+        blocks.append(x)
+        return NUMBER
+    if type(x) is np.ndarray and x.dtype.kind == "f":
         blocks.append(x)
         return Shape(np.ndarray, x.shape)
     if isinstance(x, (list, tuple)):

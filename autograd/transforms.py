@@ -11,7 +11,7 @@ from .graph import AGELESS, is_older, nodes, now
 from .pullback import Pullback
 from .structure import Shape, assemble, dimensions, flatten, pack, rebuild, size, stacked
 from .tracing import recording, setting
-from .value import Scalar, Value, apply, as_value, number, tracer
+from .value import Scalar, Value, apply, as_value, number, record, tracer
 
 Argnums = int | tuple[int, ...]
 Function = Callable[..., Any]
@@ -100,7 +100,7 @@ def _with_variables(args: tuple[Any, ...], argnums: Argnums) -> tuple[list[Any],
                 f"argument {position} must hold only numbers to be differentiated, got {args[position]!r}"
             )
         # A new node even for a Value, so that its other uses in the function count as constants.
-        own = [apply(ops.identity, x) for x in items]
+        own = [record(ops.identity, number(x), x, 1.0) for x in items]
         arguments[position] = rebuild(shape, iter(own))
         variables += own
         shapes.append(stacked(shape, (list, tuple)))

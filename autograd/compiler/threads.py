@@ -1,6 +1,7 @@
 """Runs machine code on several cores."""
 
 import contextlib
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+
+_TRIAL = 0.003  # seconds: long enough that starting a thread hardly counts
+_TRIAL_RATIO = 20  # between the time from one trial to the next and a trial's own
 
 
 def allowed() -> int:
@@ -34,18 +38,30 @@ def run(work: Callable[[int], None], threads: int, abandon: Callable[[], None]) 
             raise
 
 
-def together_if_faster(run: Callable[[int, int, bool], None], count: int) -> None:
-    """Call `run(start, stop, alone)` over `range(count)`, on one thread or several as proves faster.
+class Pace:
+    """Chooses between one thread and several, by trying the other way now and then.
 
     Threads that wait for each other every few microseconds lose to one thread if a core is busy or far
     away, and that changes from moment to moment.
     """
-    trial, seconds = max(count // 32, count >= 8), [0.0, 0.0]
-    for alone in (False, True) if trial else ():
+
+    def __init__(self) -> None:
+        self.seconds = {False: 0.0, True: math.inf}  # for one item, by whether one thread ran alone
+        self.due = 0.0  # when to try the other way
+
+    def run(self, work: Callable[[int, int, bool], None], count: int) -> None:
+        """Cover `range(count)` with calls of `work(start, stop, alone)`."""
+        tried, alone = 0, self.seconds[True] < self.seconds[False]
+        if self.seconds[alone] and time.perf_counter() > self.due and count > 1:
+            tried = min(count // 2, math.ceil(_TRIAL / self.seconds[alone]))
+            self._time(work, 0, tried, not alone)
+            self.due = time.perf_counter() + _TRIAL_RATIO * tried * self.seconds[not alone]
+        self._time(work, tried, count, self.seconds[True] < self.seconds[False])
+
+    def _time(self, work: Callable[[int, int, bool], None], start: int, stop: int, alone: bool) -> None:
         began = time.perf_counter()
-        run(alone * trial, alone * trial + trial, alone)
-        seconds[alone] = time.perf_counter() - began
-    run(2 * trial, count, seconds[True] < seconds[False])
+        work(start, stop, alone)
+        self.seconds[alone] = (time.perf_counter() - began) / (stop - start)
 
 
 def drain(jobs: list[T]) -> Iterator[T]:

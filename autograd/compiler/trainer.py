@@ -55,6 +55,7 @@ class Trainer:
     """
 
     outline: Hashable
+    pace: threads.Pace
 
     def __init__(
         self,
@@ -77,7 +78,7 @@ class Trainer:
 
         row = [*X[first].tolist(), *y[first].tolist(), 1.0, 1.0]
         traced = SinglePath(weighted, row, weights, previous and previous.outline)
-        self.outline = traced.outline
+        self.outline, self.pace = traced.outline, previous.pace if previous else threads.Pace()
         program, guards, self.others = differentiated(traced, len(weights))
         self.names, rule_program, self.settings = trace_rule(rule)
         kind, cores = "float" if X.dtype == np.float32 else "double", threads.allowed()
@@ -117,7 +118,7 @@ class Trainer:
             )
 
         if setup.threads > 1:
-            threads.together_if_faster(run, len(batches))
+            self.pace.run(run, len(batches))
         else:
             run(0, len(batches), alone=True)
         raise_if_interrupted()

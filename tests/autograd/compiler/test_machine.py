@@ -142,9 +142,7 @@ def test_threads_train_to_the_same_weights_and_repeat_their_bits(cores, batch, m
     np.testing.assert_allclose(shared, single, atol=1e-12)
     assert in_a_fork(lambda: np.testing.assert_array_equal(trained(), shared)) == 0
     for alone in False, True:
-        monkeypatch.setattr(
-            threads, "together_if_faster", lambda run, count, alone=alone: run(0, count, alone)
-        )
+        monkeypatch.setattr(threads.Pace, "run", lambda _, run, count, alone=alone: run(0, count, alone))
         assert trained() == shared
 
 

@@ -183,6 +183,10 @@ class Pointer:
         else:
             self.code.call(f"llvm.masked.store.{x.suffix}.p0", x, self, f"i32 {align}", _mask(x.lanes, used))
 
+    def prefetch(self, write: bool = False) -> None:
+        """Ask for the cache line here, ahead of need. It is only a hint, so any address is safe."""
+        self.code.call("llvm.prefetch.p0", self, f"i32 {int(write)}", "i32 3", "i32 1")
+
     def acquire(self) -> Register:
         """Read a counter, and see all that another thread wrote before it released that count."""
         return self.code.assign(self.kind, 1, f"load atomic {self.kind}, {self} acquire, align 8")

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
 from .llvm import Function, Index, Pointer, Register
 
 Put = Callable[[Pointer, Register, int], None]  # an address, a vector, and how many of its lanes are used
+
+_FAR = 16_384  # a matrix of more numbers than this is likely in a distant cache, or another core's
 
 
 class Matrix(NamedTuple):
@@ -139,9 +142,14 @@ def _broadcast(c: Matrix, a: Matrix, b: Matrix, put: Put, lanes: int) -> None:
     for i, height in code.blocks(c.rows, high):
         for j, width in code.blocks(c.columns, wide * lanes):
             vectors = _vectors(width, lanes)
+            if c.rows * c.columns > _FAR:
+                for row, (start, _) in itertools.product(range(height), vectors):
+                    (c.at(i, j) + (row * c.down + start * c.across)).prefetch(write=True)
             sums = [code.constant(0, c.start.kind, lanes)] * (height * len(vectors))
             for k in code.loop(0, a.columns, carry=sums):
                 left, right = a.at(i, k), b.at(k, j)
+                if a.across == 1 and a.rows * a.columns > _FAR:
+                    (a.at(i + height, 0) + k * height).prefetch()  # the next block of rows
                 loaded = [(right + start * b.across).load(lanes, used) for start, used in vectors]
                 for row in range(height):
                     factor = (left + row * a.down).load().splat(lanes)

@@ -10,10 +10,10 @@ import numpy as np
 from .. import ops
 from ..custom import CustomOp
 from ..graph import is_older, nodes
-from ..pullback import Gradient, Live, Pullback, masked
+from ..pullback import Gradient, Pullback, masked
 from ..reductions import dot, vector
 from ..tracing import TraceError
-from ..value import Scalar, Value, apply
+from ..value import Scalar, Value, apply, operands_of
 from .capture import capture
 from .paths import Path
 from .program import Lowering, Program, inputs_of, weights_of
@@ -64,15 +64,17 @@ def _gradients(lowering: Lowering, weights: set[Value]) -> dict[Value, Scalar]:
             layers[tuple(map(id, inputs_of(node, side)))].append(node)
     found: dict[Value, Gradient] = defaultdict(lambda: (0.0, None))
 
-    @functools.cache
-    def guards_inputs(live: Live) -> bool:
-        """Whether a condition goes by the row alone, as one that keeps a layer from NaN inputs does."""
-        return live is not None and sides.keys().isdisjoint(captured.graph([live]))
+    learnt = set(sides)  # the nodes that come after a layer
+    for node in graph:
+        if not learnt.isdisjoint(operands_of(node)):
+            learnt.add(node)
+    guards_inputs = functools.cache(lambda live: live is not None and not _reaches(live, learnt))
 
     def dense(node: Value, gradient: Gradient) -> tuple[list[Scalar] | None, Gradient]:
         if node not in sides:
             return None, gradient
-        # Other conditions, such as a loss's own, stop here, which spares the earlier layers their masks.
+        # A condition on the row alone may be keeping this layer from NaN inputs, so it goes on. Others,
+        # such as a loss's own, stop here, which spares the earlier layers their masks.
         # Should a dead 0 then meet a NaN, training sees the NaN and lets eager code redo the step.
         found[node] = masked(gradient), gradient[1] if guards_inputs(gradient[1]) else None
         return sides[node], found[node]
@@ -90,6 +92,18 @@ def _gradients(lowering: Lowering, weights: set[Value]) -> dict[Value, Scalar]:
         gradients |= {target: found[node][0] for target, node in zip(targets, dots, strict=True)}
     lowering.lower(captured.graph([*gradients, *gradients.values()]))
     return gradients
+
+
+def _reaches(start: Value, targets: set[Value]) -> bool:
+    """Whether a node depends on any of the targets. It looks at the nearest nodes first, and stops early."""
+    queue, seen = [start], {start}
+    for node in queue:
+        if node in targets:
+            return True
+        fresh = {x for x in node.inputs if x not in seen}
+        seen |= fresh
+        queue += fresh
+    return False
 
 
 def trace_rule(rule: Rule) -> tuple[list[str], Program, np.ndarray]:

@@ -104,15 +104,17 @@ class Trainer:
         tiles, sums = [aligned(setup.rows, np.int64) for _ in parts], np.empty((len(parts), len(batches), 2))
         arrays = [memory, self.settings, np.array(sources, np.uintp), order, batches, counters]
         arrays += map(addresses, (gradients, slots, tiles, list(sums)))
-        pointers = addresses(arrays).tolist()
 
         def steps_after(count: int) -> int:
             return state.steps + count - int(batches[:count, 2].sum())
 
+        def work(*integers: int, held: object = (gradients, slots, tiles, sums)) -> None:
+            self.run(*addresses(arrays).tolist(), *integers)  # `held` keeps those alive after a second Ctrl-C
+
         def run(start: int, stop: int, alone: bool) -> None:
             steps = steps_after(start)
             threads.run(
-                lambda thread: self.run(*pointers, thread, alone, start, stop, steps),
+                lambda thread: work(thread, alone, start, stop, steps),
                 1 if alone else setup.threads,
                 abandon=lambda: counters.fill(np.iinfo(np.int64).max),  # so that none waits for ever
             )

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .memory import aligned
-from .program import SHORT, Instruction, Program
+from .program import SHORT, Instruction, Program, block_of
 
 LONGEST_BODY = 400  # LLVM's time grows faster than the length of a function
 PADDING = 16  # the most lanes in a vector: a loop over a group may run on this far past its end
@@ -133,7 +133,7 @@ def _find_groups(program: Program) -> tuple[list[list[int]], list[int]]:
     for index in _needed(program):
         op, *operands = program.code[index]
         if op == "dense":
-            sources: Any = tuple(operands[len(operands) // 2 :])
+            sources: Any = block_of(program.code[index])
         else:
             sources = tuple([group_of[x] if x >= 0 else -1 for x in operands])
         group = group_of[index] = numbers.setdefault((op, sources, index < backward), len(groups))
@@ -271,9 +271,8 @@ class _Planner:
 
     def add_dense(self, members: list[int]) -> None:
         """Add a product, with its rows and columns in the order that its weights lie in memory."""
-        n_in = len(self.code[members[0]]) // 2
-        inputs = self.code[members[0]][1 + n_in :]
-        uniforms = ~np.array([self.code[index][1 : 1 + n_in] for index in members])
+        inputs = block_of(self.code[members[0]])
+        uniforms = ~np.array([self.code[index][1 : 1 + len(inputs)] for index in members])
         homes = self.home[uniforms]
         rows, columns = np.argsort(homes[:, 0], kind="stable"), np.argsort(homes[0], kind="stable")
         weights = _as_matrix(homes[np.ix_(rows, columns)])  # they have a place if this is a block's way back
@@ -302,7 +301,7 @@ class _Planner:
     def add_gradients(self, gradients: dict[int, int]) -> None:
         for members, block in self.blocks:
             if any(index in gradients for index in members):
-                rows = [gradients.get(index, index) for index in members]  # anything will do for frozen ones
+                rows = [gradients[index] for index in members]
                 self.append(Outer(block.weights, block.inputs, self.contiguous(rows)))
         if uniforms := [target for target in gradients if target < 0]:
             self.append(SumRows([self.slot(gradients[x]) for x in uniforms], self.addresses(uniforms)))

@@ -50,6 +50,11 @@ class Program(NamedTuple):
         return "\n".join([*lines, f"return {' '.join(map(name, self.outputs))}"])
 
 
+def block_of(dense: Instruction) -> tuple[int, ...]:
+    """The inputs of a "dense" instruction, which follow its weights. Those with the same form one block."""
+    return dense[len(dense) // 2 + 1 :]
+
+
 def weights_of(node: Value) -> list[Any] | None:
     """For a `dot` of uniforms with computed values, the uniforms."""
     if node._op is not ops.dot:
@@ -155,7 +160,8 @@ class Lowering:
     ) -> Program:
         """The program so far."""
         results = tuple(self._per_row(self.symbol(x)) for x in outputs)
-        pairs = tuple((self._operand(self.symbol(x)), self._per_row(self.symbol(g))) for x, g in gradients)
+        known = {self._operand(self.symbol(x)): self._per_row(self.symbol(g)) for x, g in gradients}
+        pairs = tuple(self._whole_blocks(known).items()) if known else ()
         constants = tuple((operand, text) for text, operand in self.uniforms.items() if type(text) is str)
         inputs = len(self.captured.inputs)
         return Program(tuple(self.code), inputs, len(self.uniforms), constants, results, pairs)
@@ -179,6 +185,13 @@ class Lowering:
         if index == len(self.code):
             self.code.append(instruction)
         return Symbol(self, index)
+
+    def _whole_blocks(self, gradients: dict[int, int]) -> dict[int, int]:
+        """A block's gradient is one product over all its members, so give 0 to those that have none."""
+        blocks = {index: block_of(line) for index, line in enumerate(self.code) if line[0] == "dense"}
+        trained = {blocks[target] for target in gradients if target >= 0}
+        missing = [index for index, block in blocks.items() if index not in gradients and block in trained]
+        return gradients | {index: self._per_row(0.0) for index in missing}
 
     def _without_negation(self, op: str, *xs: Any) -> Symbol | None:
         """Move a negation outwards until something absorbs it. Gradients are full of them; no bit changes."""

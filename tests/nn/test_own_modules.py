@@ -59,6 +59,14 @@ COMPILABLE = {
     "one weight twice": {"function": lambda m, x: dot([m.s, m.s], x) + m.s},
     "residual": {"function": lambda m, x: m.net([a + b for a, b in zip(x, m.square(x), strict=True)])},
     "where": {"function": lambda m, x: where(x[0] > 0, (x[0] * m.s).sqrt(), m.net(x))},
+    "equal inputs, one side of where": {
+        "function": lambda m, x: (
+            where(x[0] > 0, m.net([2 * v for v in x]), 0.0) + total(m.square([2 * v for v in x]))
+        )
+    },
+    "a layer that only a check uses": {
+        "function": lambda m, x: [nn.binary_cross_entropy(m.square(x)[0] ** 2, 1), m.net(x)][1]
+    },
     "detach": {"function": lambda m, x: m.net(x) * m.s.detach() + m.net(x).detach() * m.s},
     "custom_op": {"function": lambda m, x: cube(m.net(x))},
     "constant output": {"function": lambda m, x: 1.0},

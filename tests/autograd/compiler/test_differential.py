@@ -132,7 +132,7 @@ def wide_program(seed, weights):
     def f(v):
         rng, xs, earlier = random.Random(seed), list(v), list(v)
         for _ in range(rng.randint(2, 6)):
-            n, kind = rng.randint(1, 20), rng.randrange(9)
+            n, kind = rng.randint(1, 20), rng.randrange(10)
             if kind == 0:
                 start, gap = rng.randrange(50), rng.choice([1, 1, 2])
                 new = [dot(weights[start + j * 45 :: gap][: len(xs)], xs) for j in range(n)]
@@ -150,6 +150,9 @@ def wide_program(seed, weights):
                 new = [autograd.total(rng.choices([*xs, 1.0, weights[0]], k=9)) / 9 + xs[0] for _ in range(n)]
             elif kind == 7:
                 new = [where(x > 0.1, x.log(), x * x) for x in xs]
+            elif kind == 8:  # layers whose inputs are equal but made apart, of which only some get a gradient
+                a, b, c = (dot(weights[j * 45 :][: len(xs)], [x / 2 for x in xs]) for j in range(3))
+                new = [where(v[0] > 0, a, 0.0) + b * c.detach(), *xs]
             else:
                 new = [sum(w * x for w, x in zip(weights[j * 45 :], xs, strict=False)) for j in range(n)]
             earlier, xs = xs, new[:22]

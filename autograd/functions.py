@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import ops
-from .floats import value_of
+from .floats import unmasked, value_of
 from .ops import Op
 from .tracing import NO_INVERSE, Condition
 from .value import Value, apply, as_value, bounds, operand
@@ -14,11 +14,9 @@ from .value import Value, apply, as_value, bounds, operand
 
 def boxed(x: object) -> np.ndarray:
     """An array of objects. NumPy hands a bare Value back to us, but computes with a boxed one."""
-    if isinstance(x, np.ndarray) and hasattr(x, "filled"):  # asarray would expose what a mask hides
-        x = np.ma.filled(x.astype(object), np.nan)
     if isinstance(x, Condition):  # NumPy would make it a bool, and so a guard
         return np.fromiter([x], object).reshape(())
-    return np.asarray(x, dtype=object)
+    return np.asarray(unmasked(x, object), dtype=object)
 
 
 def elementwise(function: Callable[..., Any], *arguments: Any) -> Any:

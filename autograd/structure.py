@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .floats import REAL_TYPES
+from .floats import REAL_TYPES, unmasked
 from .tracing import Condition
 from .value import Leaf, Scalar, Value, operand
 
@@ -59,9 +59,7 @@ def array_shape(dtype: np.dtype, extent: tuple[int, ...]) -> Shape:
 
 def as_array(x: Any) -> np.ndarray:
     """An array of real numbers, which has dtype object only if it holds a Value."""
-    if isinstance(x, np.ndarray) and hasattr(x, "filled"):  # asarray would expose what a mask hides
-        x = np.ma.filled(x.astype(float), np.nan)
-    array = np.asarray(x)
+    array = np.asarray(unmasked(x))
     if array.dtype == object:
         return pack([x.node if isinstance(x, Condition) else operand(x) for x in array.flat], array.shape)
     if array.dtype.kind not in "biuf":

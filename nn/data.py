@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd.compiler import Rows
-from autograd.floats import REAL_TYPES
+from autograd.floats import REAL_TYPES, unmasked
 
 
 def table(name: str, data: Any, dtype: Any = None) -> np.ndarray:
@@ -16,8 +16,7 @@ def table(name: str, data: Any, dtype: Any = None) -> np.ndarray:
     """
     if hasattr(type(data), "toarray"):
         raise ValueError(f"{name} is a sparse matrix: pass {name}.toarray()")
-    if hasattr(type(data), "filled"):  # a masked array, whose gaps `asarray` would fill with stale numbers
-        data = data.astype(float).filled(np.nan)
+    data = unmasked(data)
     try:
         array = np.asarray(data)
     except ValueError:

@@ -3,6 +3,7 @@
 import functools
 import weakref
 from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..structure import (
     array_shape,
     as_array,
     assemble,
+    dimensions,
     holds_values,
     leaves,
     pack,
@@ -20,7 +22,6 @@ from ..structure import (
     size,
     split,
 )
-from ..structure import dimensions as extent_of
 from ..tracing import recording
 from ..value import Scalar
 from .capture import capture
@@ -28,12 +29,13 @@ from .kernels import RowsKernel
 from .paths import Budget, Function, Path, call, check_static, collector_paused, eagerly, numbers_of
 from .program import Lowering
 
+_UNEVEN = "vmap needs results of one shape and kind, but they differ from row to row"
 _vmapped: "weakref.WeakSet[Function]" = weakref.WeakSet()
 
 
 def is_vmapped(f: Function) -> bool:
     """Whether `vmap` made f."""
-    return any(f is known for known in _vmapped)
+    return isinstance(f, FunctionType) and f in _vmapped
 
 
 class _Call:
@@ -98,7 +100,7 @@ class _Results:
             self.shape = shape
             self.arrays = arrays if rows is None else [np.empty((self.count, x.shape[1])) for x in arrays]
         if shape != self.shape:
-            raise ValueError("vmap needs results of one shape and kind, but they differ from row to row")
+            raise ValueError(_UNEVEN)
         if rows is not None:
             for array, part in zip(self.arrays, arrays, strict=True):
                 array[rows] = part
@@ -113,7 +115,7 @@ class _Results:
             if index == indices[0]:
                 first = shape
             elif shape != first:
-                raise ValueError("vmap needs results of one shape and kind, but they differ from row to row")
+                raise ValueError(_UNEVEN)
         table = pack(items, (len(indices), size(first)))[: self.count]
         self.put(rows, first, np.split(table, np.cumsum(_widths(first)), axis=1)[:-1])
 
@@ -122,7 +124,7 @@ class _Results:
         arrays = iter(self.arrays)
 
         def block(part: Shape) -> np.ndarray:
-            array = next(arrays).reshape(self.count, *(extent_of(part) or ()))
+            array = next(arrays).reshape(self.count, *(dimensions(part) or ()))
             return array != 0 if part.kind in (bool, np.bool_) else array
 
         return assemble(self.shape or NUMBER, block)

@@ -1,9 +1,10 @@
 """A scalar autograd engine: record a graph, differentiate it, check it, draw it, compile it."""
 
-from .checking import GradcheckError, gradcheck
+from . import arrays  # noqa: F401 (it gives Value NumPy's protocol)
+from .check.gradcheck import GradcheckError, gradcheck
 from .compiler import jit, vmap
-from .custom import custom_op
-from .functions import (
+from .engine.custom import custom_op
+from .engine.functions import (
     acos,
     asin,
     atan,
@@ -32,17 +33,19 @@ from .functions import (
     tanh,
     where,
 )  # fmt: skip
-from .graph import first_non_finite
-from .reductions import dot, log_softmax, logsumexp, mean, softmax, total
+from .engine.graph import first_non_finite
+from .engine.lookup import take
+from .engine.reductions import dot, log_softmax, logsumexp, mean, softmax, total
+from .engine.tracing import TraceError
+from .engine.value import Value
 from .render import draw
-from .tracing import TraceError
-from .transforms import grad, hessian, jacobian, value_and_grad
-from .value import Value
+from .transforms.derivatives import grad, hessian, jacobian, value_and_grad
+from .transforms.loops import scan, sum_over, while_loop
 
 __all__ = [
     "GradcheckError", "TraceError", "Value", "acos", "asin", "atan", "atan2", "clip", "cos", "cosh",
     "custom_op", "detach", "dot", "draw", "erf", "exp", "expm1", "first_non_finite", "gelu", "grad",
     "gradcheck", "hessian", "jacobian", "jit", "leaky_relu", "log", "log1p", "log_softmax", "logsumexp",
-    "maximum", "mean", "minimum", "relu", "sigmoid", "silu", "sin", "sinh", "softmax", "softplus", "sqrt",
-    "tan", "tanh", "total", "value_and_grad", "vmap", "where",
+    "maximum", "mean", "minimum", "relu", "scan", "sigmoid", "silu", "sin", "sinh", "softmax",
+    "softplus", "sqrt", "sum_over", "take", "tan", "tanh", "total", "value_and_grad", "vmap", "where", "while_loop",
 ]  # fmt: skip

@@ -43,7 +43,7 @@ def peak_flops(dtype, threads):
     """Operations a second with this many threads at once, the best of five runs."""
     import llvmlite.binding as llvm
 
-    from autograd.compiler.machine import host
+    from autograd.compiler.runtime.machine import host
 
     target = host()
     bits = 512 if "+avx512f" in target.features else 256 if "+avx" in target.features else 128

@@ -6,8 +6,8 @@ from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
 
-from autograd.compiler.machine import host
-from autograd.compiler.threads import allowed
+from autograd.compiler.runtime.machine import host
+from autograd.compiler.runtime.threads import allowed
 
 from .harness import OURS
 

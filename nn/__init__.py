@@ -3,10 +3,9 @@
 import importlib
 from types import ModuleType
 
-from .checkpoints import load, save
-from .embedding import Embedding
-from .history import History
-from .layers import MLP, Layer, Neuron, Sequential
+from .checkpoints.files import load, save
+from .layers.dense import MLP, Layer, Neuron, Sequential
+from .layers.embedding import Embedding
 from .losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -18,8 +17,9 @@ from .losses import (
 from .metrics import accuracy
 from .module import Module
 from .optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
-from .run import DivergenceError
-from .training import fit
+from .training.fit import fit
+from .training.history import History
+from .training.run import DivergenceError
 
 __all__ = [
     "MLP",

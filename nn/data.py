@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd.compiler import Rows
-from autograd.floats import REAL_TYPES, unmasked
+from autograd.engine.floats import REAL_TYPES, unmasked
 
 
 def table(name: str, data: Any, dtype: Any = None) -> np.ndarray:

@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from autograd import Value, log, log1p, log_softmax, mean, ops, relu, softplus, total
-from autograd.functions import pick
-from autograd.tracing import require
-from autograd.value import Scalar, operand, operands_of
+from autograd import Value, log, log1p, log_softmax, mean, relu, softplus, total
+from autograd.engine import ops
+from autograd.engine.functions import pick
+from autograd.engine.graph import op_of, operands_of
+from autograd.engine.methods import operand
+from autograd.engine.tracing import require
+from autograd.engine.value import Scalar
 
 Loss = Callable[[Any, Any], Any]
 
@@ -22,7 +25,7 @@ def items(x: Any) -> list[Scalar]:
 
 def source(op: ops.Op, x: Scalar) -> Scalar | None:
     """The operand from which `op` made x, or None if something else made it."""
-    return operands_of(x)[0] if type(x) is Value and x._op is op else None
+    return operands_of(x)[0] if isinstance(x, Value) and op_of(x) is op else None
 
 
 def _mean_over(name: str, term: Loss, output: Any, target: Any) -> Any:

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd import mean, ops
-from autograd.functions import pick
-from autograd.reductions import argmax
+from autograd import mean
+from autograd.engine import ops
+from autograd.engine.functions import pick
+from autograd.engine.reductions import argmax
 
 from . import losses
 from .data import examples

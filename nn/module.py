@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from autograd import Value
-from autograd.place import Place
-from autograd.structure import as_array
-from autograd.tracing import LIBRARIES
+from autograd.engine.graph import op_of
+from autograd.engine.place import Place
+from autograd.engine.tracing import LIBRARIES
+from autograd.transforms.structure import as_array
 
 LIBRARIES.add(__package__)  # an error in a trace names the user's line, not one of ours
 
@@ -130,7 +131,7 @@ def _tensor(part: Any, around: tuple[int, ...]) -> Tensor | None:
         return None if part.op else ((), [part])
     if not isinstance(part, (list, tuple)) or not part or id(part) in around:
         return None
-    if all(issubclass(kind, Value) and kind is not Value for kind in set(map(type, part))):
+    if all(issubclass(kind, Value) for kind in set(map(type, part))) and not any(map(op_of, part)):
         return (len(part),), list(part)
     around = (*around, id(part))
     rows = [row for item in part if isinstance(item, (list, tuple)) and (row := _tensor(item, around))]

@@ -17,7 +17,7 @@ class Optimizer:
 
     def __init__(self, params: Iterable[Value], lr: float) -> None:
         given = list(params) if isinstance(params, Iterable) else [params]
-        for weight in dict(zip(map(type, given), given, strict=True)).values():  # one of each type
+        for weight in given:
             if not isinstance(weight, Value):
                 raise TypeError(
                     f"an optimiser takes Values, as from model.parameters(), got {type(weight).__name__}"

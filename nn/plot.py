@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from autograd import Value, value_and_grad
-from autograd.graph import nodes
+from autograd.engine.graph import nodes
 
-from .activations import ACTIVATIONS, Activation, activate, checked
 from .arguments import count
 from .data import examples, table
-from .history import History
+from .layers.activations import ACTIVATIONS, Activation, activate, checked
 from .losses import items
 from .metrics import ends_in_sigmoid, linear_threshold
 from .module import Module
+from .training.history import History
 
 try:
     from matplotlib import pyplot, ticker

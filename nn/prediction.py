@@ -9,9 +9,9 @@ import numpy as np
 
 from autograd import TraceError, Value
 from autograd.compiler import map_rows
-from autograd.structure import as_array, flatten_results, pack
-from autograd.tracing import line_of, recording, setting
-from autograd.value import as_value, constant, number
+from autograd.engine.graph import as_value, constant, number
+from autograd.engine.tracing import line_of, recording, setting
+from autograd.transforms.structure import as_array, flatten_results, pack
 
 from .data import table
 from .module import Module

@@ -19,11 +19,11 @@ except ImportError as error:
 
 from .arguments import amount, count
 from .data import table
-from .history import Patience
-from .layers import MLP
+from .layers.dense import MLP
 from .losses import Loss, binary_cross_entropy, cross_entropy, mse
 from .optimizers import SGD, Adam, Optimizer
-from .training import fit
+from .training.fit import fit
+from .training.history import Patience
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
 

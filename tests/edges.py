@@ -13,8 +13,8 @@ import mpmath as mp
 import numpy as np
 
 import autograd
-from autograd import ops
-from autograd.functions import compute
+from autograd.engine import ops
+from autograd.engine.functions import compute
 
 _FAR = 10_000  # past this, a tail is 0 or infinite in any float, and mpmath would take long to say so
 

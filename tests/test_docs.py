@@ -13,7 +13,7 @@ import pytest
 
 import autograd
 import nn
-from autograd import ops
+from autograd.engine import ops
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -30,7 +30,10 @@ def imported_by(pattern):
     ("files", "forbidden"),
     [
         ("autograd/**/*.py", ["nn"]),
-        ("autograd/*.py", ["autograd.compiler", "autograd.render"]),
+        (
+            "autograd/engine/*.py",
+            ["autograd.arrays", "autograd.transforms", "autograd.compiler", "autograd.render"],
+        ),
         ("autograd/compiler/*.py", ["autograd.render"]),
         ("autograd/render/*.py", ["autograd.compiler"]),
     ],
@@ -43,7 +46,7 @@ def test_imports_point_one_way(files, forbidden):
 def test_nn_uses_only_the_compilers_named_interface():
     from autograd import compiler
 
-    used = {name for name in imported_by("nn/*.py") if name.startswith("autograd.compiler")}
+    used = {name for name in imported_by("nn/**/*.py") if name.startswith("autograd.compiler")}
     assert used <= {f"autograd.compiler.{name}" for name in compiler.__all__}
 
 

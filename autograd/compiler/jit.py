@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..structure import NUMBER, Shape, dimensions, holds_values, rebuild, scalars, size, split
-from ..tracing import recording
-from .callbacks import raise_if_interrupted
-from .capture import capture
-from .kernels import RowKernel
+from ..engine.tracing import recording
+from ..transforms.structure import NUMBER, Shape, dimensions, holds_values, rebuild, scalars, size, split
+from .codegen.callbacks import raise_if_interrupted
+from .ir.program import Lowering
 from .paths import Budget, Function, Path, call, check_static, collector_paused, eagerly
-from .program import Lowering
+from .runtime.kernels import RowKernel
+from .trace.capture import capture
 from .vmap import is_vmapped
 
 Reader = Callable[[np.ndarray], Any]

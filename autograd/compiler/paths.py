@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from .. import ops
-from ..graph import ageless
-from ..structure import Shape, flatten_results, others, rebuild
-from ..tracing import MAX_OPERATIONS, recording, setting
-from ..value import Scalar, Value, apply, as_value, constant, number, operands_of
-from .program import Lowering
+from ..engine import ops
+from ..engine.graph import ageless, as_value, constant, number, operands_of
+from ..engine.tracing import MAX_OPERATIONS, recording, setting
+from ..engine.value import Scalar, Value, apply
+from ..transforms.structure import Shape, flatten_results, others, rebuild
+from .ir.program import Lowering
 
 MAX_PATHS = 32  # for one function, over all shapes of arguments
 
@@ -93,7 +93,7 @@ def _deciding(guards: list[Value]) -> set[Value]:
     found, pending = set(guards), list(guards)
     while pending:
         for x in operands_of(pending.pop()):
-            if type(x) is Value and x not in found and x._op is not ops.dot:
+            if isinstance(x, Value) and x.op and x not in found and x._op is not ops.dot:
                 found.add(x)
                 pending.append(x)
     return found

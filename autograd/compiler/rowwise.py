@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..graph import is_older
-from ..tracing import TraceError
-from ..value import Value
-from .capture import Capture, capture
-from .kernels import RowsKernel
+from ..engine.graph import is_older
+from ..engine.tracing import TraceError
+from ..engine.value import Value
+from .ir.program import Lowering
 from .paths import Path
-from .program import Lowering
-from .sums import with_dots
+from .runtime.kernels import RowsKernel
+from .trace.capture import Capture, capture
+from .trace.sums import with_dots
 
 T = TypeVar("T")
 RowFunction = Callable[[list[Value]], Any]
@@ -64,7 +64,7 @@ def _outline(captured: Capture, graph: list[Value], weights: Sequence[Value]) ->
     steps = tuple([(node._op, numbered(node._a), numbered(node._b)) for node in graph])
     ends = numbered([*captured.results, *captured.guards])
     leaves = list(numbering)[len(captured.inputs) + len(graph) :]
-    inner = tuple([k for k, x in enumerate(leaves[len(weights) :]) if type(x) is Value])
+    inner = tuple([k for k, x in enumerate(leaves[len(weights) :]) if x.op])
     return Outline(len(captured.inputs), len(weights), len(captured.results), steps, ends, inner), leaves
 
 

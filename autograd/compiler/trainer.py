@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..value import Scalar, Value
-from . import machine, threads
-from .callbacks import raise_if_interrupted
-from .descent import Rule, differentiated, trace_rule
-from .llvm import Module
-from .loop import ARRAYS, COUNTER_STRIDE, Arguments, Loop
-from .memory import addresses, aligned
-from .plan import Plan, plan
+from ..engine.value import Scalar, Value
+from .codegen.callbacks import raise_if_interrupted
+from .codegen.llvm import Module
+from .codegen.loop import ARRAYS, COUNTER_STRIDE, Arguments, Loop
+from .codegen.update import Setup
+from .ir.descent import Rule, differentiated, trace_rule
+from .plan.planner import Plan, plan
 from .rowwise import SinglePath, remembered
-from .update import Setup
+from .runtime import machine, threads
+from .runtime.memory import addresses, aligned
 
 Objective = Callable[[list[Value], list[Value]], tuple[Scalar, Scalar]]  # (x, y) -> (loss, score)
 

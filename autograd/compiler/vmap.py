@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..structure import (
+from ..engine.tracing import recording
+from ..engine.value import Scalar
+from ..transforms.structure import (
     NUMBER,
     Shape,
     array_shape,
@@ -22,12 +24,10 @@ from ..structure import (
     size,
     split,
 )
-from ..tracing import recording
-from ..value import Scalar
-from .capture import capture
-from .kernels import RowsKernel
+from .ir.program import Lowering
 from .paths import Budget, Function, Path, call, check_static, collector_paused, eagerly, numbers_of
-from .program import Lowering
+from .runtime.kernels import RowsKernel
+from .trace.capture import capture
 
 _UNEVEN = "vmap needs results of one shape and kind, but they differ from row to row"
 _vmapped: "weakref.WeakSet[Function]" = weakref.WeakSet()

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import graphviz
 
-from ..place import Place
+from ..engine.place import Place
 from .view import Arrow, Box, Summary, View
 
 FONT = "Helvetica,Arial,sans-serif"

@@ -7,7 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..value import Value
+from ..engine.value import Value
 from .fold import LEVELS, choose
 from .groups import Folding
 from .tape import Tape, read

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..place import Place
+from ..engine.place import Place
 
 
 class Part(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from ..place import Place
+from ..engine.place import Place
 from .groups import Folding, Key, Part
 from .tape import Tape
 

@@ -7,10 +7,10 @@ from operator import attrgetter, is_
 
 import numpy as np
 
-from ..floats import BLOCKED
-from ..graph import first_non_finite, nodes
-from ..place import Place
-from ..value import Value, operands_of, slopes_of
+from ..engine.floats import BLOCKED
+from ..engine.graph import first_non_finite, nodes, operands_of, own_label, slopes_of
+from ..engine.place import Place
+from ..engine.value import Value
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def read(root: Value) -> Tape:
     edges = source >= 0
     return Tape(
         op=[node.op for node in graph],
-        label=[str(getattr(node, "_label", None) or "") for node in graph],
+        label=[str(own_label(node) or "") for node in graph],
         place=[node.place for node in graph],
         role=[node.role for node in graph],
         value=value,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..place import Place
+from ..engine.place import Place
 from .fold import numbered
 from .groups import Folding, Key, Part
 from .network import ACTIVATIONS, layer_of

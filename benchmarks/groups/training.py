@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from autograd.compiler.threads import allowed
+from autograd.compiler.runtime.threads import allowed
 
 from ..harness import OURS, Row, Target, fastest, scaled
 from ..networks import ACTIVATIONS, LIBRARIES, OPTIMIZERS, OUTPUTS, Job, library, with_gradlet

@@ -1,7 +1,8 @@
 import pytest
 
-from autograd.compiler import machine, rowwise
-from autograd.compiler.llvm import Target
+from autograd.compiler import rowwise
+from autograd.compiler.codegen.llvm import Target
+from autograd.compiler.runtime import machine
 
 OLDER_PROCESSORS = {"sse2": ("x86-64", "", 128), "avx2": ("haswell", "", 256)}
 

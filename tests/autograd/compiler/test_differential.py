@@ -13,8 +13,9 @@ from programs import random_program
 
 import autograd
 import nn
-from autograd import Value, custom_op, dot, grad, hessian, jacobian, jit, ops, value_and_grad, vmap, where
-from autograd.compiler import llvm, vectormath
+from autograd import Value, custom_op, dot, grad, hessian, jacobian, jit, value_and_grad, vmap, where
+from autograd.compiler.codegen import llvm, vectormath
+from autograd.engine import ops
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, math.inf, -math.inf, math.nan, 1e300, -1e-300, 800.0, -800.0]
 COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]

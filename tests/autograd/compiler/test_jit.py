@@ -15,8 +15,10 @@ import pytest
 
 import autograd
 import nn
-from autograd import TraceError, Value, custom_op, grad, jit, tracing, value_and_grad, where
-from autograd.compiler import machine, paths
+from autograd import TraceError, Value, custom_op, grad, jit, value_and_grad, where
+from autograd.compiler import paths
+from autograd.compiler.runtime import machine
+from autograd.engine import tracing
 
 
 def counted(f):

@@ -13,8 +13,10 @@ import pytest
 import autograd
 import nn
 from autograd import grad, jit, vmap
-from autograd.compiler import kernels, machine, memory, plan, threads, trainer
-from autograd.compiler.llvm import Target
+from autograd.compiler import trainer
+from autograd.compiler.codegen.llvm import Target
+from autograd.compiler.plan import planner as plan
+from autograd.compiler.runtime import kernels, machine, memory, threads
 
 STRESS = int(os.environ.get("GRADLET_STRESS", 1))
 

@@ -5,13 +5,13 @@ import pytest
 
 import nn
 from autograd import Value
-from autograd.compiler import machine
-from autograd.compiler.capture import capture
-from autograd.compiler.llvm import Function, Module
-from autograd.compiler.matrices import Matrix, accumulate, multiply
-from autograd.compiler.plan import Dense, Map, plan
-from autograd.compiler.program import Lowering
-from autograd.compiler.sums import with_dots
+from autograd.compiler.codegen.llvm import Function, Module
+from autograd.compiler.codegen.matrices import Matrix, accumulate, multiply
+from autograd.compiler.ir.program import Lowering
+from autograd.compiler.plan.planner import Dense, Map, plan
+from autograd.compiler.runtime import machine
+from autograd.compiler.trace.capture import capture
+from autograd.compiler.trace.sums import with_dots
 
 
 def lowered(f, width):

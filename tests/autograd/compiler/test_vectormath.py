@@ -6,7 +6,7 @@ import pytest
 from edges import FUNCTIONS, TRUTHS
 
 from autograd import Value, vmap
-from autograd.compiler import vectormath
+from autograd.compiler.codegen import vectormath
 
 RANGES = {
     "exp": (-745, 709.7),

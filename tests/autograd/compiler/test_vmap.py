@@ -7,7 +7,8 @@ import pytest
 
 import nn
 from autograd import TraceError, Value, custom_op, dot, grad, jit, value_and_grad, vmap
-from autograd.compiler import kernels, paths, threads
+from autograd.compiler import paths
+from autograd.compiler.runtime import kernels, threads
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 32, 33, 1001])

@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 
 import nn
 from autograd import Value, draw, mean
-from autograd.graph import nodes
+from autograd.engine.graph import nodes
 
 
 @pytest.fixture(scope="module")

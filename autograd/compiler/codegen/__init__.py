@@ -1,0 +1,1 @@
+"""Stage 4: write a plan as LLVM assembly."""

@@ -1,0 +1,1 @@
+"""Stage 2: a graph becomes a program of instructions on vectors."""

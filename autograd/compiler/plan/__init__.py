@@ -1,0 +1,1 @@
+"""Stage 3: join instructions into loops, and give every result a place in memory."""

@@ -1,0 +1,1 @@
+"""Stage 5: load machine code, and call it."""

@@ -1,0 +1,255 @@
+"""Watching a function run, so that compiled code can tell when it would have run differently.
+
+Arithmetic needs no watching, since the graph records it. Decisions do: in a trace a comparison gives
+a `Condition`, which `where` turns into a node and a Python branch turns into a guard.
+"""
+
+from __future__ import annotations
+
+import linecache
+import operator
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import FrameType
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from . import ops
+from .floats import real
+from .graph import as_value, now, number
+from .numeric import tracer
+from .ops import Op
+from .value import Scalar, Value, apply
+
+T = TypeVar("T")
+
+# True while someone needs the graph of whatever runs, so compiled functions must run as Python.
+recording: ContextVar[bool] = ContextVar("recording", default=False)
+
+MAX_OPERATIONS = 4_000_000  # those of derivatives count too
+
+# Packages that draw no random numbers unasked, and whose lines mean nothing to a user.
+LIBRARIES = {"autograd", "numpy", *sys.stdlib_module_names}
+
+NO_INVERSE = "~ turns a bool into an integer. Reverse the comparison, or swap the sides of where"
+
+
+class TraceError(RuntimeError):
+    """The function does something that compiled code could not repeat."""
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Give a context variable a value for the length of a block."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def is_library(module: object) -> bool:
+    """Whether a module's name is that of a library, rather than of the user's code."""
+    return str(module).partition(".")[0] in LIBRARIES
+
+
+def users_line(frame: FrameType) -> str:
+    """The file, number and text of the innermost line, from `frame` outwards, that the user wrote."""
+    return _first_of_users(traceback.walk_stack(frame))
+
+
+def line_of(error: BaseException) -> str:
+    """Likewise, from where an error was raised."""
+    return _first_of_users(reversed(list(traceback.walk_tb(error.__traceback__))))
+
+
+def _first_of_users(frames: Iterable[tuple[FrameType, int]]) -> str:
+    for frame, line in frames:
+        if not is_library(frame.f_globals.get("__name__")):
+            file = frame.f_code.co_filename
+            return f"{file}:{line}: `{linecache.getline(file, line).strip() or frame.f_code.co_name}`"
+    return "the function"
+
+
+class Trace:
+    """What one run of a function relied on."""
+
+    def __init__(self, may_branch: bool) -> None:
+        self.start = now()
+        self.may_branch = may_branch
+        self.guards: list[Value] = []  # conditions that held, and must hold again for the same path
+        self.error: TraceError | None = None
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Trace the code in the block."""
+        with setting(tracer, self), setting(recording, True):
+            yield
+        if self.error:  # the function caught it, and went on along a path that eager would not take
+            raise self.error
+
+    def refuse(self, deed: str, advice: str) -> NoReturn:
+        """Stop the trace, naming the user's line."""
+        self.error = TraceError(f"{users_line(sys._getframe())} {deed}, which cannot be compiled. {advice}")
+        raise self.error
+
+    def check_size(self, operations: int) -> None:
+        """Refuse a graph that would take minutes and gigabytes to compile."""
+        if operations > MAX_OPERATIONS:
+            raise TraceError(
+                f"the function records {operations:,} operations, and the compiler takes up to "
+                f"{MAX_OPERATIONS:,}. Compile the body of its loop, or run it eagerly"
+            )
+
+    def spend(self, operands: int) -> None:
+        """Count the operands of a wide node, such as a `dot`."""
+
+    def loop(
+        self,
+        turn: Callable[[list[Any], list[Any]], tuple[list[Any], list[Any]]],
+        state: list[Value],
+        rows: Sequence[np.ndarray] = (),
+        count: int = 0,
+        condition: Callable[[list[Any]], Any] | None = None,
+        summed: bool = False,
+    ) -> tuple[list[Any], list[Any]]:
+        """Record a loop, whose `turn(state, row)` gives the next state and some outputs.
+
+        It runs `count` times, or while the `condition` holds. Gives the last state, and the outputs of
+        each turn in order, or their sums.
+        """
+        outputs: list[Any] = []
+        while condition and condition(state):
+            state, _ = turn(state, [])
+        for k in range(count):
+            row = [x if isinstance(x, Value) else real(x) for a in rows for x in a[k : k + 1].flat]
+            state, output = turn(state, list(map(as_value, row)))
+            outputs.append(output)
+        if summed:
+            return state, [sum(column) for column in zip(*outputs, strict=True)]
+        return state, [x for output in outputs for x in output]
+
+    def lookup(self, table: np.ndarray, index: Value) -> list[Any]:
+        """Record the lookup of one row of a table, which has two axes."""
+        require((index >= -len(table)) & (index < len(table)) & (index % 1 == 0), "no index")
+        matches = [(index == k) | (index == k - len(table)) for k in range(len(table))]
+        chosen = [apply(ops.select, match.node, 1.0, 0.0) for match in matches]
+        return [sum(c * x for c, x in zip(chosen, column, strict=True)) for column in table.T.tolist()]
+
+    def several(self, op: Op, operands: list[Scalar], count: int) -> list[Value]:
+        """Record an operation on arrays, which has `count` results."""
+        self.refuse("uses an operation on arrays", "Run it eagerly")
+
+    @staticmethod
+    def operand(x: object) -> Scalar:
+        """A number as a float, or a condition as the node that holds its 1 or 0."""
+        return x.node if isinstance(x, Condition) else real(x)
+
+    def compare(self, op: Op, a: Scalar, b: Scalar) -> Condition:
+        """Record a comparison."""
+        return Condition(apply(op, a, b))
+
+    def branch(self, condition: Value) -> None:
+        """Record which way a Python branch went."""
+        if not self.may_branch:
+            self.refuse(
+                "branches or indexes on a Value",
+                "Use where(condition, a, b), maximum, minimum or an Embedding",
+            )
+        self.guards.append(condition if condition._number else apply(ops.equal, condition, 0.0))
+
+
+_JOINS: dict[Any, Op] = {
+    **dict.fromkeys([np.logical_and, np.bitwise_and], ops.both),
+    **dict.fromkeys([np.logical_or, np.bitwise_or], ops.either),
+}
+
+
+def _arithmetic(operate: Callable[[Any, Any], Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """A bool's operator and its reflection. Beside a Value, a condition is a node and needs no guard."""
+    return (
+        lambda self, other: operate(self.node if isinstance(other, Value) else bool(self), other),
+        lambda self, other: operate(other, self.node if isinstance(other, Value) else bool(self)),
+    )
+
+
+class Condition:
+    """The outcome of a comparison in a trace. It stands in for the bool that eager code gets."""
+
+    __slots__ = ("node",)
+
+    def __init__(self, node: Value) -> None:
+        self.node = node  # holds 1.0 or 0.0
+
+    def __bool__(self) -> bool:
+        if trace := tracer.get():
+            trace.branch(self.node)
+        return bool(self.node._number)
+
+    def _join(self, op: Op, other: Any, operate: Callable[[Any, Any], Any]) -> Any:
+        if isinstance(other, (Condition, bool, np.bool_)):
+            return Condition(apply(op, self.node, other.node if type(other) is Condition else float(other)))
+        return operate(bool(self), other)
+
+    def __and__(self, other: Any) -> Any:
+        return self._join(ops.both, other, operator.and_)
+
+    def __or__(self, other: Any) -> Any:
+        return self._join(ops.either, other, operator.or_)
+
+    def __xor__(self, other: Any) -> Any:
+        return self._join(ops.not_equal, other, operator.xor)
+
+    def __eq__(self, other: Any) -> Any:
+        return self._join(ops.equal, other, operator.eq)
+
+    def __ne__(self, other: Any) -> Any:
+        return self._join(ops.not_equal, other, operator.ne)
+
+    def __invert__(self) -> NoReturn:
+        raise TypeError(NO_INVERSE)
+
+    def __index__(self) -> int:
+        return int(bool(self))
+
+    def __neg__(self) -> int:
+        return -int(self)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(bool(self), dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        scalars = all(isinstance(x, (Condition, bool, np.bool_)) for x in inputs)
+        if ufunc in _JOINS and method == "__call__" and scalars:
+            return Condition(apply(_JOINS[ufunc], *map(Trace.operand, inputs)))
+        return getattr(ufunc, method)(*(bool(x) if type(x) is Condition else x for x in inputs), **options)
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+    __hash__ = __abs__ = __pos__ = __index__
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+    __add__, __radd__ = _arithmetic(operator.add)
+    __sub__, __rsub__ = _arithmetic(operator.sub)
+    __mul__, __rmul__ = _arithmetic(operator.mul)
+    __truediv__, __rtruediv__ = _arithmetic(operator.truediv)
+    __pow__, __rpow__ = _arithmetic(operator.pow)
+    __lt__, __gt__ = _arithmetic(operator.lt)
+    __le__, __ge__ = _arithmetic(operator.le)
+
+
+def require(condition: Any, message: str, *shown: Scalar) -> None:
+    """Raise `ValueError(message.format(*shown))` unless the condition holds, in compiled code too.
+
+    Unlike an `if`, this is no second path, so it leaves a function a single trace.
+    """
+    if isinstance(condition, Condition):
+        if trace := tracer.get():
+            trace.guards.append(condition.node)
+        condition = condition.node._number
+    if not condition:
+        raise ValueError(message.format(*map(number, shown)))

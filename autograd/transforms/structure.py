@@ -1,0 +1,176 @@
+"""Takes arguments and results apart into scalars, and puts scalars back into the same shapes."""
+
+import enum
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays.array import value_array
+from ..engine.floats import REAL_TYPES, unmasked
+from ..engine.methods import operand
+from ..engine.tracing import Condition
+from ..engine.value import Scalar, Value
+
+
+class Shape(NamedTuple):
+    """The structure of a nest of numbers, without the numbers."""
+
+    kind: Any  # float, bool, np.ndarray, np.bool_ (an array of bools), dict, a list or tuple type, or None
+    detail: Any = None  # an array's shape, a dict's keys, or the other thing with its type
+    parts: tuple["Shape", ...] = ()
+
+
+NUMBER = Shape(float)
+
+
+def split(x: Any, blocks: list[Any], bools: bool = False) -> Shape:
+    """Append the scalars and arrays in `x` to `blocks`, and return what is left.
+
+    Bools count as numbers only if `bools` is set.
+    """
+    if type(x) in (float, Value):  # the usual cases first
+        blocks.append(x)
+        return NUMBER
+    if type(x) is np.ndarray and x.dtype.kind == "f":
+        blocks.append(x)
+        return Shape(np.ndarray, x.shape)
+    if isinstance(x, (list, tuple)):
+        return Shape(type(x), None, tuple([split(item, blocks, bools) for item in x]))
+    if isinstance(x, dict):
+        return Shape(dict, tuple(x), tuple([split(item, blocks, bools) for item in x.values()]))
+    if isinstance(x, (bool, np.bool_, Condition)):
+        if not bools:
+            return Shape(None, (bool, bool(x)))
+        blocks.append(x.node if isinstance(x, Condition) else float(x))
+        return Shape(bool)
+    if isinstance(x, (Value, *REAL_TYPES)) and not isinstance(x, enum.Enum):
+        blocks.append(operand(x))
+        return NUMBER
+    if not isinstance(x, (str, bytes)) and (hasattr(x, "__array__") or isinstance(x, range)):
+        blocks.append(as_array(x))
+        return array_shape(blocks[-1].dtype, blocks[-1].shape)
+    return Shape(None, (type(x), x))
+
+
+def array_shape(dtype: np.dtype, extent: tuple[int, ...]) -> Shape:
+    """The shape of an array. A mask stays a mask."""
+    return Shape(np.bool_ if dtype.kind == "b" else np.ndarray, extent)
+
+
+def as_array(x: Any) -> np.ndarray:
+    """An array of real numbers, which has dtype object only if it holds a Value."""
+    array = np.asarray(unmasked(x))
+    if array.dtype == object:
+        return pack([x.node if isinstance(x, Condition) else operand(x) for x in array.flat], array.shape)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"expected an array of real numbers, got one of {array.dtype}")
+    return array
+
+
+def pack(items: list[Any], shape: tuple[int, ...]) -> np.ndarray:
+    """An array of floats or, if any item is a Value, of objects."""
+    if any(isinstance(x, Value) for x in items):
+        return value_array(items, shape)
+    return np.fromiter(items, float, len(items)).reshape(shape)
+
+
+def scalars(blocks: list[Any]) -> list[Scalar]:
+    """Every scalar in the blocks, in order."""
+    found: list[Scalar] = []
+    for block in blocks:
+        if isinstance(block, np.ndarray):
+            found += (block if block.dtype == object else block.astype(float)).ravel().tolist()
+        else:
+            found.append(block)
+    return found
+
+
+def flatten(x: Any, bools: bool = False) -> tuple[list[Scalar], Shape]:
+    """The scalars in `x`, and its shape."""
+    blocks: list[Any] = []
+    shape = split(x, blocks, bools)
+    return scalars(blocks), shape
+
+
+def flatten_results(returned: Any) -> tuple[list[Scalar], Shape]:
+    """The scalars that a function returned, and the shape in which callers get them."""
+    results, shape = flatten(returned, bools=True)
+    for thing in others(shape):
+        if not (thing is None or isinstance(thing, (str, bytes, enum.Enum))):  # it might hide a number
+            raise TypeError(
+                "the function must return numbers, or arrays, lists, tuples or dicts of them; "
+                f"got {type(thing).__name__}"
+            )
+    return results, stacked(shape)
+
+
+def others(shape: Shape) -> list[Any]:
+    """The things in a shape that are neither numbers nor containers."""
+    return (
+        [shape.detail[1]]
+        if shape.kind is None
+        else [x for part in shape.parts if part is not NUMBER for x in others(part)]
+    )
+
+
+def size(shape: Shape) -> int:
+    """How many scalars a shape holds."""
+    extent = dimensions(shape)
+    return sum(map(size, shape.parts)) if extent is None else math.prod(extent)
+
+
+def dimensions(shape: Shape) -> tuple[int, ...] | None:
+    """The array shape of a number or an array; None for a container."""
+    return (
+        () if shape.kind in (float, bool) else shape.detail if shape.kind in (np.ndarray, np.bool_) else None
+    )
+
+
+def stacked(shape: Shape, kinds: tuple[type, ...] = (list,)) -> Shape:
+    """The same shape with each rectangular list (or other sequence of `kinds`) made an array."""
+    if shape.kind not in kinds and not shape.parts:
+        return shape
+    parts = tuple([stacked(part, kinds) for part in shape.parts])
+    extents = set(map(dimensions, parts)) or {()}
+    if shape.kind in kinds and len(extents) == 1 and (extent := extents.pop()) is not None:
+        return Shape(np.ndarray, (len(parts), *extent))
+    return shape._replace(parts=parts)
+
+
+def assemble(shape: Shape, block: Callable[[Shape], Any]) -> Any:
+    """Build the containers of a shape, calling `block` for each number and array in turn."""
+    if shape.kind is None:
+        return shape.detail[1]
+    if dimensions(shape) is not None:
+        return block(shape)
+    parts = [block(part) if part is NUMBER else assemble(part, block) for part in shape.parts]
+    if shape.kind is dict:
+        return dict(zip(shape.detail, parts, strict=True))
+    return shape.kind(*parts) if hasattr(shape.kind, "_fields") else shape.kind(parts)
+
+
+def rebuild(shape: Shape, items: Iterator[Any]) -> Any:
+    """The inverse of `flatten`."""
+
+    def block(part: Shape) -> Any:
+        if part.kind is np.ndarray:
+            return pack([next(items) for _ in range(size(part))], part.detail)
+        if part.kind is np.bool_:
+            return np.array([bool(next(items)) for _ in range(size(part))], bool).reshape(part.detail)
+        return next(items) if part.kind is float else next(items) != 0
+
+    return assemble(shape, block)
+
+
+def leaves(shape: Shape) -> list[Shape]:
+    """The numbers and arrays in a shape, in order."""
+    return (
+        [shape] if dimensions(shape) is not None else [leaf for part in shape.parts for leaf in leaves(part)]
+    )
+
+
+def holds_values(blocks: list[Any]) -> bool:
+    """Whether any of the blocks that `split` found is or holds a Value."""
+    return any(type(x) is not float and (isinstance(x, Value) or x.dtype == object) for x in blocks)

@@ -1,0 +1,206 @@
+"""The built-in modules: `Neuron`, `Layer`, `Sequential` and `MLP`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd import dot, softmax
+from autograd.engine.graph import as_value
+from autograd.engine.methods import operand
+from autograd.engine.reductions import Vector, vector
+from autograd.engine.value import Value
+
+from ..arguments import count
+from ..module import Module, Tensor
+from .activations import Activation, activate, checked
+from .init import Init, initial, suited_to
+
+
+def _inputs(module: Module, x: Any, expected: int) -> Any:
+    if not isinstance(x, (list, tuple)):
+        x = list(x) if np.iterable(x) else [x[()] if isinstance(x, np.ndarray) else x]
+    if len(x) != expected:
+        noun = "input" if expected == 1 else "inputs"
+        raise ValueError(f"{type(module).__name__} takes {expected} {noun}, got {len(x)}")
+    return x
+
+
+def _describe(step: Module | Activation) -> str:
+    return getattr(step, "__name__", None) or repr(step)
+
+
+class Neuron(Module):
+    """`activation(dot(w, x) + b)`. The arguments are those of `MLP`."""
+
+    _kind = "neuron"
+    _named = True
+
+    def __init__(
+        self,
+        n_in: int,
+        activation: Activation = "relu",
+        init: Init = None,
+        bias_init: Init = "zeros",
+        seed: Any = None,
+        *,
+        fan_out: int = 1,
+    ) -> None:
+        n_in, rng = count("n_in", n_in), np.random.default_rng(seed)
+        self.activation = checked(activation)
+        init = suited_to(activation) if init is None else init
+        self.w = [Value(weight) for weight in initial(init, rng, n_in, n_in, fan_out)]
+        self.b = Value(initial(bias_init, rng, 1, n_in, fan_out)[0])
+        place = self._place
+        for index, weight in enumerate(self.w):
+            weight.place, weight.role = place, f"w{index}"
+        self.b.place, self.b.role = place, "b"
+
+    def forward(self, x: Any) -> Any:
+        """The neuron's output, a Value."""
+        if type(x) is not Vector or len(x) != len(self.w):
+            x = _inputs(self, x, len(self.w))
+        return activate(self.activation, dot(self.w, x) + self.b)
+
+    def _parts(self) -> Iterable[tuple[str, Any]]:
+        return [({"w": "weight", "b": "bias"}.get(name, name), part) for name, part in vars(self).items()]
+
+    def __repr__(self) -> str:
+        return f"Neuron({len(self.w)}, activation={_describe(self.activation)})"
+
+
+class Layer(Module):
+    """`n_out` neurons over the same inputs. The arguments are those of `MLP`."""
+
+    _kind = "layer"
+
+    def __init__(
+        self,
+        n_in: int,
+        n_out: int,
+        activation: Activation = "relu",
+        init: Init = None,
+        bias_init: Init = "zeros",
+        seed: Any = None,
+    ) -> None:
+        n_out, rng = count("n_out", n_out), np.random.default_rng(seed)
+        init = suited_to(activation) if init is None else init
+        self.neurons = [Neuron(n_in, None, init, bias_init, rng, fan_out=n_out) for _ in range(n_out)]
+        self.activation = activation
+        self._name_parts()
+
+    @property
+    def n_in(self) -> int:
+        """The number of inputs."""
+        return len(self.neurons[0].w)
+
+    @property
+    def activation(self) -> Activation:
+        """The activation of the layer's neurons, or "softmax" over them all."""
+        return "softmax" if self._softmax else self.neurons[0].activation
+
+    @activation.setter
+    def activation(self, activation: Activation) -> None:
+        joint = checked(activation, softmax=True) in ("softmax", softmax)
+        if joint and len(self.neurons) == 1:
+            raise ValueError(
+                'softmax over one output is always 1: use "sigmoid", or an output for each class'
+            )
+        self._softmax = joint
+        for neuron in self.neurons:
+            neuron.activation = None if joint else activation
+
+    def forward(self, x: Any) -> list[Any]:
+        """The outputs of the neurons, always as a list."""
+        x = vector(_inputs(self, x, self.n_in))
+        outputs = [neuron.forward(x) for neuron in self.neurons]
+        return softmax(outputs) if self._softmax else outputs
+
+    def _tensors(self, prefix: str, around: set[int]) -> Iterator[tuple[str, Tensor]]:
+        weights, biases = [w for n in self.neurons for w in n.w], [n.b for n in self.neurons]
+        yield f"{prefix}weight", ((len(biases), self.n_in), weights)
+        yield f"{prefix}bias", ((len(biases),), biases)
+        packed = {f"{prefix}neurons.{k}.{name}" for k in range(len(biases)) for name in ("weight", "bias")}
+        yield from (entry for entry in super()._tensors(prefix, around) if entry[0] not in packed)
+
+    def __repr__(self) -> str:
+        return f"Layer({self.n_in}, {len(self.neurons)}, activation={_describe(self.activation)})"
+
+
+def _unwrapped(outputs: Any) -> Any:
+    return outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
+
+
+class Sequential(Module):
+    """Steps applied in turn. Each is a module, or an activation (a name or a function of one Value)."""
+
+    def __init__(self, *steps: Module | Activation) -> None:
+        self.steps = [step if isinstance(step, Module) else checked(step, softmax=True) for step in steps]
+        self._name_parts()
+
+    def forward(self, x: Any) -> Any:
+        """The last step's output: a Value if there is one, else a list."""
+        for step in self.steps:
+            if isinstance(step, Module):
+                x = step(x)
+            else:
+                zs = [as_value(operand(z)) for z in (x if isinstance(x, Iterable) else [x])]
+                x = softmax(zs) if step in ("softmax", softmax) else [activate(step, z) for z in zs]
+        return _unwrapped(x)
+
+    def _tensors(self, prefix: str, around: set[int]) -> Iterator[tuple[str, Tensor]]:
+        for name, tensor in super()._tensors("", around):
+            yield prefix + name.removeprefix("steps."), tensor  # as torch.nn.Sequential names them
+
+    def __repr__(self) -> str:
+        return f"Sequential({', '.join(map(_describe, self.steps))})"
+
+
+class MLP(Module):
+    """A multilayer perceptron on `n_in` inputs, with a layer for each of `sizes`.
+
+    - `activation`: for the hidden layers, a name, a function, or a list of one for each.
+    - `output`: the last layer's activation, which may also be "softmax". None is linear.
+    - `init`, `bias_init`: "he", "xavier", "lecun", "normal", "uniform", "zeros", "ones", a number, or
+      a function `(rng, fan_in, fan_out)` that returns one weight. By default `init` suits the activation.
+    - `seed`: the only source of randomness.
+
+    >>> len(MLP(2, [4, 1], seed=0).parameters())
+    17
+    """
+
+    def __init__(
+        self,
+        n_in: int,
+        sizes: Sequence[int],
+        activation: Activation | Sequence[Activation] = "relu",
+        output: Activation = None,
+        init: Init = None,
+        bias_init: Init = "zeros",
+        seed: Any = None,
+    ) -> None:
+        widths = [count("each of sizes", size) for size in sizes] if isinstance(sizes, Iterable) else []
+        if not widths:
+            raise ValueError(f"sizes must list the width of each layer, such as [16, 1], got {sizes!r}")
+        if isinstance(activation, (list, tuple)):
+            hidden = [checked(each) for each in activation]
+        else:
+            hidden = [checked(activation)] * (len(widths) - 1)
+        if len(hidden) != len(widths) - 1:
+            raise ValueError(f"there are {len(widths) - 1} hidden layers but {len(hidden)} activations")
+        rng = np.random.default_rng(seed)
+        self.layers = [
+            Layer(fan_in, fan_out, each, init, bias_init, rng)
+            for fan_in, fan_out, each in zip([n_in, *widths], widths, [*hidden, output], strict=False)
+        ]
+        self._name_parts()
+
+    def forward(self, x: Any) -> Any:
+        """A Value if there is one output, else a list."""
+        x = _inputs(self, x, self.layers[0].n_in) if isinstance(self.layers[0], Layer) else x
+        for layer in self.layers:
+            x = layer(x)
+        return _unwrapped(x)
+
+    def __repr__(self) -> str:
+        return f"MLP({', '.join(map(repr, self.layers))})"

@@ -1,0 +1,1 @@
+"""`fit`, and the parts of a training run."""

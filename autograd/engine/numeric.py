@@ -48,7 +48,7 @@ class Numeric:
     if TYPE_CHECKING:  # `Value` provides these
         _number: float
         _grad: float
-        _birth: int
+        _birth: float
         _op: Any
         _a: Any
         _b: Any

@@ -102,17 +102,17 @@ def _inner_nodes(root: Value) -> list[Value]:
         a, b = node._a, node._b
         if type(a) is list:
             for x in a + b:
-                if type(x) is Value and x._op and x not in seen:
+                if type(x) is not float and x._op and x not in seen:
                     x._grad = 0.0
                     seen.add(x)
                     found.append(x)
             continue
         # The same for one or two operands. A loop over them would slow every graph by a tenth.
-        if type(a) is Value and a._op and a not in seen:
+        if type(a) is not float and a._op and a not in seen:
             a._grad = 0.0
             seen.add(a)
             found.append(a)
-        if type(b) is Value and b._op and b not in seen:
+        if type(b) is not float and b._op and b not in seen:
             b._grad = 0.0
             seen.add(b)
             found.append(b)

@@ -10,7 +10,7 @@ import numpy as np
 from autograd import TraceError, Value
 from autograd.compiler import map_rows
 from autograd.engine.graph import as_value, constant, number
-from autograd.engine.tracing import line_of, recording, setting
+from autograd.engine.tracing import line_of, needs_graph, setting
 from autograd.transforms.structure import as_array, flatten_results, pack
 
 from .data import table
@@ -52,8 +52,8 @@ def _outputs(model: Module, X: Any) -> np.ndarray:
         outputs = _eagerly(model, X.reshape(len(X), -1), keep_graph=True)
     elif not len(X := table("X", X)):
         outputs = _eagerly(model, np.ones((1, X.shape[1])))[:0]
-    elif recording.get() or len(X) == 1:  # tracing one row would take longer than computing it
-        outputs = _eagerly(model, X, keep_graph=recording.get())
+    elif needs_graph.get() or len(X) == 1:  # tracing one row would take longer than computing it
+        outputs = _eagerly(model, X, keep_graph=needs_graph.get())
     else:
         try:
             with traced_or_eager(lambda: _eagerly(model, X[:1])):
@@ -81,7 +81,7 @@ def as_inputs(row: np.ndarray) -> list[Value]:
 
 def _eagerly(model: Module, X: np.ndarray, keep_graph: bool = False) -> np.ndarray:
     outputs: list[Any] = []
-    with setting(recording, True):
+    with setting(needs_graph, True):
         for row in X:
             results, _ = flatten_results(model(as_inputs(row)))
             outputs += map(as_value if keep_graph else number, results)

@@ -12,9 +12,9 @@ import numpy as np
 from ..engine import ops
 from ..engine.custom import CustomOp
 from ..engine.graph import first_non_finite, is_older, nodes, now, number, operands_of, slopes_of
-from ..engine.tracing import recording, setting
+from ..engine.tracing import needs_graph, setting
 from ..engine.value import Scalar, Value
-from ..transforms.structure import Shape, flatten, rebuild
+from ..transforms.structure import Tree, flatten, rebuild
 from .differences import Estimate, slopes
 from .rounding import noise
 
@@ -130,14 +130,14 @@ def gradcheck(f: Callable[..., Any], *args: Any, params: Iterable[Value] = ()) -
     before = [(leaf, leaf.data, leaf.grad) for leaf in names]
     try:
         # Steps may leave f's domain, which is no cause for NumPy to warn.
-        with setting(recording, True), np.errstate(all="ignore"):
+        with setting(needs_graph, True), np.errstate(all="ignore"):
             return _check(lambda: _one_number(f(*rebuild(shape, iter(variables)))), names)
     finally:
         for leaf, data, grad in before:
             leaf.data, leaf.grad = data, grad
 
 
-def _names(shape: Shape, name: str) -> Iterator[str]:
+def _names(shape: Tree, name: str) -> Iterator[str]:
     """A name for each number in an argument, in the order of `flatten`."""
     detail: Any = shape.detail
     if shape.kind is float:

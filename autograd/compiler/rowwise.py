@@ -11,8 +11,8 @@ import numpy as np
 from ..engine.graph import is_older
 from ..engine.tracing import TraceError
 from ..engine.value import Value
+from .build import Path
 from .ir.program import Lowering
-from .paths import Path
 from .runtime.kernels import RowsKernel
 from .trace.capture import Capture, capture
 from .trace.sums import with_dots

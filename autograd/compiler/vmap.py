@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.tracing import recording
+from ..engine.tracing import needs_graph
 from ..engine.value import Scalar
 from ..transforms.structure import (
     NUMBER,
-    Shape,
+    Tree,
     array_shape,
     as_array,
     assemble,
@@ -24,9 +24,8 @@ from ..transforms.structure import (
     size,
     split,
 )
-from .ir.program import Lowering
-from .paths import Budget, Function, Path, call, check_static, collector_paused, eagerly, numbers_of
-from .runtime.kernels import RowsKernel
+from .build import for_rows
+from .paths import Budget, Function, call, check_static, collector_paused, eagerly, numbers_of
 from .trace.capture import capture
 
 _UNEVEN = "vmap needs results of one shape and kind, but they differ from row to row"
@@ -49,21 +48,21 @@ class _Call:
         self.blocks: list[Any] = []
         self.mapped: list[bool] = []  # for each scalar of one row's arguments
         shapes = tuple(self._split(arg, axis) for arg, axis in zip(args, axes, strict=True))
-        self.shape = Shape(tuple, None, (Shape(tuple, None, shapes), self._split(kwargs, None)))
+        self.shape = Tree(tuple, None, (Tree(tuple, None, shapes), self._split(kwargs, None)))
         lengths = [len(array) for array in self.arrays]
         if len(set(lengths)) != 1:
             raise ValueError(f"vmap needs arrays with one number of rows, got lengths {lengths}")
         self.count, self.shared = lengths[0], scalars(self.blocks)
 
-    def _split(self, arg: Any, axis: int | None) -> Shape:
+    def _split(self, arg: Any, axis: int | None) -> Tree:
         if axis is None:
             shape = split(arg, self.blocks)
             self.mapped += [False] * size(shape)
             return shape
         if isinstance(arg, dict):
-            return Shape(dict, tuple(arg), tuple(self._split(item, axis) for item in arg.values()))
+            return Tree(dict, tuple(arg), tuple(self._split(item, axis) for item in arg.values()))
         if isinstance(arg, tuple) and any(map(np.ndim, arg)):
-            return Shape(type(arg), None, tuple(self._split(item, axis) for item in arg))
+            return Tree(type(arg), None, tuple(self._split(item, axis) for item in arg))
         if np.ndim(arg) == 0:
             raise ValueError(
                 f"vmap maps over arrays, got {arg!r}. To share an argument, give None in in_axes"
@@ -72,7 +71,7 @@ class _Call:
         self.arrays.append(array := np.moveaxis(array, axis, 0) if axis else array)
         shape = array_shape(array.dtype, array.shape[1:])
         if array.ndim == 1:
-            shape = Shape(bool) if shape.kind is np.bool_ else NUMBER
+            shape = Tree(bool) if shape.kind is np.bool_ else NUMBER
         self.mapped += [True] * size(shape)
         return shape
 
@@ -91,10 +90,10 @@ class _Results:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self.shape: Shape | None = None
+        self.shape: Tree | None = None
         self.arrays: list[np.ndarray] = []
 
-    def put(self, rows: np.ndarray | None, shape: Shape, arrays: list[np.ndarray]) -> None:
+    def put(self, rows: np.ndarray | None, shape: Tree, arrays: list[np.ndarray]) -> None:
         """Take the results for some rows, or for all."""
         if self.shape is None:
             self.shape = shape
@@ -123,14 +122,14 @@ class _Results:
         """The results in the function's own structure."""
         arrays = iter(self.arrays)
 
-        def block(part: Shape) -> np.ndarray:
+        def block(part: Tree) -> np.ndarray:
             array = next(arrays).reshape(self.count, *(dimensions(part) or ()))
             return array != 0 if part.kind in (bool, np.bool_) else array
 
         return assemble(self.shape or NUMBER, block)
 
 
-def _widths(shape: Shape) -> list[int]:
+def _widths(shape: Tree) -> list[int]:
     return list(map(size, leaves(shape)))
 
 
@@ -144,10 +143,8 @@ class _RowsTree:
         captured = capture(
             lambda row, shared: call(f, shape, merge(row, shared)), row, shared, may_branch=True
         )
-        self.path = path = Path(Lowering(captured), exact=False)
-        budget.spend(len(path.program.code))
-        widths = [int(np.prod(array.shape[1:])) for array in given.arrays]
-        self.kernel = RowsKernel(path.program, widths, _widths(path.shape), path.guards)
+        self.path = for_rows(captured, [int(np.prod(array.shape[1:])) for array in given.arrays])
+        budget.spend(self.path.size)
         self.others: dict[Any, _RowsTree] = {}
 
 
@@ -165,12 +162,12 @@ def _run(f: Function, given: _Call, trees: dict[Any, _RowsTree], budget: Budget)
         first, new = 0 if rows is None else rows[0], key not in siblings
         tree = siblings.setdefault(key, _RowsTree(f, given, first, budget)) if new else siblings[key]
         inputs = given.arrays if rows is None else [array[rows] for array in given.arrays]
-        outputs, failed, held = tree.kernel(inputs, len(inputs[0]), tree.path.uniforms(shared))
+        outputs, failed, held = tree.path.run(inputs, len(inputs[0]), shared)
         if len(failed) < len(inputs[0]) or not given.count:
             results.put(rows, tree.path.shape, outputs)
         failed = failed if rows is None else rows[failed]
         if new:  # a dot's rounding can put a row off its own path, and another trace would not help
-            held[failed == first] = tree.path.guards
+            held[failed == first] = tree.path.branches
         for guard in np.flatnonzero(np.bincount(held)):
             pending.append(
                 (tree.others if guard < tree.path.branches else None, guard, failed[held == guard])
@@ -195,7 +192,7 @@ def vmap(f: Function, in_axes: Any = 0) -> Function:
     @functools.wraps(f, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
         given = _Call(args, kwargs, in_axes)
-        if recording.get() or holds_values(given.arrays + given.blocks):
+        if needs_graph.get() or holds_values(given.arrays + given.blocks):
             results = _Results(given.count)
             results.put_eager(f, given, None, keep_graph=True)
             return results.assembled()

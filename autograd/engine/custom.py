@@ -10,7 +10,7 @@ from .graph import number, operands_of
 from .methods import operand
 from .numeric import tracer
 from .ops import Op
-from .tracing import recording, setting
+from .tracing import needs_graph, setting
 from .value import Scalar, Value, record
 
 
@@ -28,7 +28,7 @@ class CustomOp(Op):
         operands = [operand(x) for x in arguments]
         xs = [number(x) for x in operands]
         # They take floats, and run again on every call, so nothing in them gets frozen.
-        with setting(tracer, None), setting(recording, False):
+        with setting(tracer, None), setting(needs_graph, False):
             result = real(self.forward(*xs))
             if not any(isinstance(x, Value) for x in operands):
                 return result

@@ -28,7 +28,7 @@ from .value import Scalar, Value, apply
 T = TypeVar("T")
 
 # True while someone needs the graph of whatever runs, so compiled functions must run as Python.
-recording: ContextVar[bool] = ContextVar("recording", default=False)
+needs_graph: ContextVar[bool] = ContextVar("needs_graph", default=False)
 
 MAX_OPERATIONS = 4_000_000  # those of derivatives count too
 
@@ -87,7 +87,7 @@ class Trace:
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Trace the code in the block."""
-        with setting(tracer, self), setting(recording, True):
+        with setting(tracer, self), setting(needs_graph, True):
             yield
         if self.error:  # the function caught it, and went on along a path that eager would not take
             raise self.error
@@ -107,6 +107,14 @@ class Trace:
 
     def spend(self, operands: int) -> None:
         """Count the operands of a wide node, such as a `dot`."""
+
+    def settle(self, node: Value) -> None:
+        """Make a node's number true before Python looks at it. A subclass may have left a placeholder."""
+
+    def check(self, condition: Value) -> bool:
+        """Record a condition that must hold on every call, and say whether it does on this one."""
+        self.guards.append(condition)
+        return bool(condition._number)
 
     def loop(
         self,
@@ -160,6 +168,7 @@ class Trace:
                 "branches or indexes on a Value",
                 "Use where(condition, a, b), maximum, minimum or an Embedding",
             )
+        self.settle(condition)
         self.guards.append(condition if condition._number else apply(ops.equal, condition, 0.0))
 
 
@@ -248,8 +257,6 @@ def require(condition: Any, message: str, *shown: Scalar) -> None:
     Unlike an `if`, this is no second path, so it leaves a function a single trace.
     """
     if isinstance(condition, Condition):
-        if trace := tracer.get():
-            trace.guards.append(condition.node)
-        condition = condition.node._number
+        condition = trace.check(condition.node) if (trace := tracer.get()) else condition.node._number
     if not condition:
         raise ValueError(message.format(*map(number, shown)))

@@ -11,10 +11,10 @@ import numpy as np
 from ..engine import ops
 from ..engine.graph import as_value, birth_of, is_older, nodes, now, number
 from ..engine.numeric import tracer
-from ..engine.tracing import recording, setting
+from ..engine.tracing import needs_graph, setting
 from ..engine.value import Scalar, Value, apply, record
 from .pullback import Pullback
-from .structure import Shape, assemble, dimensions, flatten, pack, rebuild, size, stacked
+from .structure import Tree, assemble, dimensions, flatten, pack, rebuild, size, stacked
 
 Argnums = int | tuple[int, ...]
 Function = Callable[..., Any]
@@ -28,7 +28,7 @@ class _Derivatives:
     ) -> None:
         start = now()
         arguments, variables, self.wrt = _with_variables(args, argnums)
-        with setting(recording, True):
+        with setting(needs_graph, True):
             returned = f(*arguments, **kwargs)
         results, shape = flatten(returned, bools=True)
         self.shape = stacked(shape)
@@ -58,10 +58,10 @@ class _Derivatives:
         """The derivatives, shaped as the results on the outside and as the variables inside."""
         rows = iter(self.rows)
 
-        def of_result(result: Shape) -> Any:
+        def of_result(result: Tree) -> Any:
             own, column = [next(rows) for _ in range(size(result))], 0
 
-            def by_variable(variable: Shape) -> Any:
+            def by_variable(variable: Tree) -> Any:
                 nonlocal column
                 start, column = column, column + size(variable)
                 items = [x for row in own for x in row[start:column]]
@@ -84,11 +84,11 @@ def _describe(returned: Any) -> str:
     )
 
 
-def _all_numbers(shape: Shape) -> bool:
+def _all_numbers(shape: Tree) -> bool:
     return shape.kind not in (None, np.bool_) and all(map(_all_numbers, shape.parts))
 
 
-def _with_variables(args: tuple[Any, ...], argnums: Argnums) -> tuple[list[Any], list[Value], Shape]:
+def _with_variables(args: tuple[Any, ...], argnums: Argnums) -> tuple[list[Any], list[Value], Tree]:
     """The arguments with new nodes at `argnums`, those nodes, and the shape of a gradient."""
     positions = [argnums] if isinstance(argnums, (int, np.integer)) else list(argnums)
     if not all(-len(args) <= position < len(args) for position in positions):
@@ -108,7 +108,7 @@ def _with_variables(args: tuple[Any, ...], argnums: Argnums) -> tuple[list[Any],
         variables += own
         shapes.append(stacked(shape, (list, tuple)))
     single = isinstance(argnums, (int, np.integer))
-    return arguments, variables, shapes[0] if single else Shape(tuple, None, tuple(shapes))
+    return arguments, variables, shapes[0] if single else Tree(tuple, None, tuple(shapes))
 
 
 def _by_backward(results: list[Scalar], variables: list[Value], graph: list[Value]) -> list[list[Scalar]]:

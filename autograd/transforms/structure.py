@@ -14,18 +14,18 @@ from ..engine.tracing import Condition
 from ..engine.value import Scalar, Value
 
 
-class Shape(NamedTuple):
+class Tree(NamedTuple):
     """The structure of a nest of numbers, without the numbers."""
 
     kind: Any  # float, bool, np.ndarray, np.bool_ (an array of bools), dict, a list or tuple type, or None
     detail: Any = None  # an array's shape, a dict's keys, or the other thing with its type
-    parts: tuple["Shape", ...] = ()
+    parts: tuple["Tree", ...] = ()
 
 
-NUMBER = Shape(float)
+NUMBER = Tree(float)
 
 
-def split(x: Any, blocks: list[Any], bools: bool = False) -> Shape:
+def split(x: Any, blocks: list[Any], bools: bool = False) -> Tree:
     """Append the scalars and arrays in `x` to `blocks`, and return what is left.
 
     Bools count as numbers only if `bools` is set.
@@ -35,28 +35,28 @@ def split(x: Any, blocks: list[Any], bools: bool = False) -> Shape:
         return NUMBER
     if type(x) is np.ndarray and x.dtype.kind == "f":
         blocks.append(x)
-        return Shape(np.ndarray, x.shape)
+        return Tree(np.ndarray, x.shape)
     if isinstance(x, (list, tuple)):
-        return Shape(type(x), None, tuple([split(item, blocks, bools) for item in x]))
+        return Tree(type(x), None, tuple([split(item, blocks, bools) for item in x]))
     if isinstance(x, dict):
-        return Shape(dict, tuple(x), tuple([split(item, blocks, bools) for item in x.values()]))
+        return Tree(dict, tuple(x), tuple([split(item, blocks, bools) for item in x.values()]))
     if isinstance(x, (bool, np.bool_, Condition)):
         if not bools:
-            return Shape(None, (bool, bool(x)))
+            return Tree(None, (bool, bool(x)))
         blocks.append(x.node if isinstance(x, Condition) else float(x))
-        return Shape(bool)
+        return Tree(bool)
     if isinstance(x, (Value, *REAL_TYPES)) and not isinstance(x, enum.Enum):
         blocks.append(operand(x))
         return NUMBER
     if not isinstance(x, (str, bytes)) and (hasattr(x, "__array__") or isinstance(x, range)):
         blocks.append(as_array(x))
         return array_shape(blocks[-1].dtype, blocks[-1].shape)
-    return Shape(None, (type(x), x))
+    return Tree(None, (type(x), x))
 
 
-def array_shape(dtype: np.dtype, extent: tuple[int, ...]) -> Shape:
+def array_shape(dtype: np.dtype, extent: tuple[int, ...]) -> Tree:
     """The shape of an array. A mask stays a mask."""
-    return Shape(np.bool_ if dtype.kind == "b" else np.ndarray, extent)
+    return Tree(np.bool_ if dtype.kind == "b" else np.ndarray, extent)
 
 
 def as_array(x: Any) -> np.ndarray:
@@ -87,14 +87,14 @@ def scalars(blocks: list[Any]) -> list[Scalar]:
     return found
 
 
-def flatten(x: Any, bools: bool = False) -> tuple[list[Scalar], Shape]:
+def flatten(x: Any, bools: bool = False) -> tuple[list[Scalar], Tree]:
     """The scalars in `x`, and its shape."""
     blocks: list[Any] = []
     shape = split(x, blocks, bools)
     return scalars(blocks), shape
 
 
-def flatten_results(returned: Any) -> tuple[list[Scalar], Shape]:
+def flatten_results(returned: Any) -> tuple[list[Scalar], Tree]:
     """The scalars that a function returned, and the shape in which callers get them."""
     results, shape = flatten(returned, bools=True)
     for thing in others(shape):
@@ -106,7 +106,7 @@ def flatten_results(returned: Any) -> tuple[list[Scalar], Shape]:
     return results, stacked(shape)
 
 
-def others(shape: Shape) -> list[Any]:
+def others(shape: Tree) -> list[Any]:
     """The things in a shape that are neither numbers nor containers."""
     return (
         [shape.detail[1]]
@@ -115,31 +115,31 @@ def others(shape: Shape) -> list[Any]:
     )
 
 
-def size(shape: Shape) -> int:
+def size(shape: Tree) -> int:
     """How many scalars a shape holds."""
     extent = dimensions(shape)
     return sum(map(size, shape.parts)) if extent is None else math.prod(extent)
 
 
-def dimensions(shape: Shape) -> tuple[int, ...] | None:
+def dimensions(shape: Tree) -> tuple[int, ...] | None:
     """The array shape of a number or an array; None for a container."""
     return (
         () if shape.kind in (float, bool) else shape.detail if shape.kind in (np.ndarray, np.bool_) else None
     )
 
 
-def stacked(shape: Shape, kinds: tuple[type, ...] = (list,)) -> Shape:
+def stacked(shape: Tree, kinds: tuple[type, ...] = (list,)) -> Tree:
     """The same shape with each rectangular list (or other sequence of `kinds`) made an array."""
     if shape.kind not in kinds and not shape.parts:
         return shape
     parts = tuple([stacked(part, kinds) for part in shape.parts])
     extents = set(map(dimensions, parts)) or {()}
     if shape.kind in kinds and len(extents) == 1 and (extent := extents.pop()) is not None:
-        return Shape(np.ndarray, (len(parts), *extent))
+        return Tree(np.ndarray, (len(parts), *extent))
     return shape._replace(parts=parts)
 
 
-def assemble(shape: Shape, block: Callable[[Shape], Any]) -> Any:
+def assemble(shape: Tree, block: Callable[[Tree], Any]) -> Any:
     """Build the containers of a shape, calling `block` for each number and array in turn."""
     if shape.kind is None:
         return shape.detail[1]
@@ -151,10 +151,10 @@ def assemble(shape: Shape, block: Callable[[Shape], Any]) -> Any:
     return shape.kind(*parts) if hasattr(shape.kind, "_fields") else shape.kind(parts)
 
 
-def rebuild(shape: Shape, items: Iterator[Any]) -> Any:
+def rebuild(shape: Tree, items: Iterator[Any]) -> Any:
     """The inverse of `flatten`."""
 
-    def block(part: Shape) -> Any:
+    def block(part: Tree) -> Any:
         if part.kind is np.ndarray:
             return pack([next(items) for _ in range(size(part))], part.detail)
         if part.kind is np.bool_:
@@ -164,7 +164,7 @@ def rebuild(shape: Shape, items: Iterator[Any]) -> Any:
     return assemble(shape, block)
 
 
-def leaves(shape: Shape) -> list[Shape]:
+def leaves(shape: Tree) -> list[Tree]:
     """The numbers and arrays in a shape, in order."""
     return (
         [shape] if dimensions(shape) is not None else [leaf for part in shape.parts for leaf in leaves(part)]

@@ -13,7 +13,7 @@ from ..engine.tracing import Condition
 from ..engine.value import Scalar, Value
 from .structure import (
     NUMBER,
-    Shape,
+    Tree,
     array_shape,
     as_array,
     assemble,
@@ -29,7 +29,7 @@ from .structure import (
 )
 
 
-def _describe(shape: Shape) -> str:
+def _describe(shape: Tree) -> str:
     if (extent := dimensions(shape)) is not None:
         kind = "bool" if shape.kind in (bool, np.bool_) else "number"
         return f"an array of shape {extent}" if extent else f"a {kind}"
@@ -43,7 +43,7 @@ def _describe(shape: Shape) -> str:
     return f"({', '.join(parts)})"
 
 
-def _like(x: Any, shape: Shape) -> Any:
+def _like(x: Any, shape: Tree) -> Any:
     """x with the keys of its dicts in the shape's order."""
     if isinstance(x, dict) and shape.kind is dict and x.keys() == set(shape.detail):
         return {key: _like(x[key], part) for key, part in zip(shape.detail, shape.parts, strict=True)}
@@ -52,11 +52,11 @@ def _like(x: Any, shape: Shape) -> Any:
     return x
 
 
-def _outline(shape: Shape) -> Any:
+def _outline(shape: Tree) -> Any:
     """What must stay the same from turn to turn. A list, a tuple and an array of one size are alike."""
     shape = stacked(shape, (list, tuple))
     if not shape.parts:
-        return NUMBER if shape == Shape(np.ndarray, ()) else shape
+        return NUMBER if shape == Tree(np.ndarray, ()) else shape
     return shape.detail, tuple(map(_outline, shape.parts))
 
 
@@ -104,13 +104,13 @@ class Rows:
             raise ValueError(f"a loop needs one number of rows, from 0 up; got lengths {lengths}")
         self.count = lengths[0]
 
-    def _split(self, rows: Any) -> Shape:
+    def _split(self, rows: Any) -> Tree:
         if rows is None:
-            return Shape(None, (type(None), None))
+            return Tree(None, (type(None), None))
         if isinstance(rows, dict):
-            return Shape(dict, tuple(rows), tuple(map(self._split, rows.values())))
+            return Tree(dict, tuple(rows), tuple(map(self._split, rows.values())))
         if isinstance(rows, tuple) and any(isinstance(x, dict) or np.iterable(x) for x in rows):
-            return Shape(type(rows), None, tuple(map(self._split, rows)))
+            return Tree(type(rows), None, tuple(map(self._split, rows)))
         try:
             array = as_array(rows)
         except ValueError as error:
@@ -121,7 +121,7 @@ class Rows:
             )
         self.arrays.append(array)
         shape = array_shape(array.dtype, array.shape[1:])
-        return shape if array.ndim > 1 else Shape(bool) if shape.kind is np.bool_ else NUMBER
+        return shape if array.ndim > 1 else Tree(bool) if shape.kind is np.bool_ else NUMBER
 
     def __iter__(self) -> Iterator[list[Value]]:
         for index in range(self.count):
@@ -137,7 +137,7 @@ class Outputs:
 
     def __init__(self, loop: str) -> None:
         self.loop = loop
-        self.shape: Shape | None = None
+        self.shape: Tree | None = None
 
     def flatten(self, output: Any) -> list[Scalar]:
         """The scalars in one turn's output."""
@@ -155,7 +155,7 @@ class Outputs:
             return np.empty(0)
         table, column = np.fromiter(items, object, len(items)).reshape(count or 1, size(self.shape)), 0
 
-        def block(part: Shape) -> Any:
+        def block(part: Tree) -> Any:
             nonlocal column
             start, column = column, column + size(part)
             own, extent = table[:, start:column].ravel().tolist(), dimensions(part) or ()

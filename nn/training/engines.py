@@ -14,7 +14,7 @@ import numpy as np
 from autograd import Value
 from autograd.compiler import Outcome, State, Trainer
 from autograd.engine.graph import as_value, number, numbers, set_numbers
-from autograd.engine.tracing import TraceError, recording, setting
+from autograd.engine.tracing import TraceError, needs_graph, setting
 from autograd.engine.value import Scalar
 
 from ..data import Data
@@ -111,7 +111,7 @@ class Eager:
         """One row's weighted loss and score."""
         X, y, weights = self.data.sources[validating]
         try:
-            with setting(recording, True):
+            with setting(needs_graph, True):
                 loss, score = self.objective(as_inputs(X[row]), as_inputs(y[row]))
         except ValueError as error:
             if type(error) is not ValueError:

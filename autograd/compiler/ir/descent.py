@@ -14,7 +14,7 @@ from ...engine.reductions import dot, vector
 from ...engine.tracing import TraceError
 from ...engine.value import Scalar, Value, apply
 from ...transforms.pullback import Gradient, Pullback, masked
-from ..paths import Path
+from ..build import Path
 from ..rowwise import SinglePath, remembered
 from ..trace.capture import capture
 from .program import Lowering, Program, inputs_of, weights_of

@@ -10,7 +10,7 @@ from ...engine.custom import CustomOp
 from ...engine.graph import constant, nodes
 from ...engine.tracing import Trace, TraceError
 from ...engine.value import Scalar, Value, apply
-from ...transforms.structure import Shape, flatten_results
+from ...transforms.structure import Tree, flatten_results
 from .randomness import Generators
 
 
@@ -23,7 +23,7 @@ class Capture:
     shared: list[Value]  # these leaves stand for arguments that all rows share
     guards: list[Value]
     results: list[Scalar]
-    shape: Shape  # of the results
+    shape: Tree  # of the results
     again: Callable[[], "Capture"]  # repeats the run
 
     def graph(self, roots: Iterable[Scalar]) -> list[Value]:

@@ -7,8 +7,9 @@ from typing import Any
 from autograd import Value, log, log1p, log_softmax, mean, relu, softplus, total
 from autograd.engine import ops
 from autograd.engine.functions import pick
-from autograd.engine.graph import op_of, operands_of
+from autograd.engine.graph import now, op_of, operands_of
 from autograd.engine.methods import operand
+from autograd.engine.tags import tag
 from autograd.engine.tracing import require
 from autograd.engine.value import Scalar
 
@@ -28,15 +29,23 @@ def source(op: ops.Op, x: Scalar) -> Scalar | None:
     return operands_of(x)[0] if isinstance(x, Value) and op_of(x) is op else None
 
 
-def _mean_over(name: str, term: Loss, output: Any, target: Any) -> Any:
+def _declared(title: str, start: float, loss: Any) -> Any:
+    """The loss, with the nodes made for it since `start` tagged as one box of a picture."""
+    tag((loss,), title, start, kind="loss")
+    return loss
+
+
+def _mean_over(name: str, term: Loss, output: Any, target: Any, title: str = "") -> Any:
+    """The mean of a term for each output. Without a title, each term declares its own."""
     outputs, targets = items(output), items(target)
     if len(outputs) != len(targets):
         hint = ' For class indices, use output="softmax" with cross_entropy' if len(targets) == 1 else ""
         raise ValueError(
             f"{name} takes a target for each output: got {len(targets)} for {len(outputs)}.{hint}"
         )
-    terms = list(map(term, outputs, targets))
-    return terms[0] if len(terms) == 1 else mean(terms)
+    start, terms = now(), list(map(term, outputs, targets))
+    loss = terms[0] if len(terms) == 1 else mean(terms)
+    return _declared(title, start, loss) if title else loss
 
 
 def _weighted(weight: Scalar, cost: Scalar) -> Any:
@@ -58,18 +67,18 @@ def _binary(cost_if_one: Scalar, cost_if_zero: Scalar, t: Scalar) -> Any:
 
 
 def _binary_from_logit(z: Scalar, t: Scalar) -> Any:
-    return _binary(softplus(-z), softplus(z), t)
+    return _declared("sigmoid cross-entropy", now(), _binary(softplus(-z), softplus(z), t))
 
 
 def _binary_from_probability(p: Scalar, t: Scalar) -> Any:
     if (z := source(ops.sigmoid, p)) is not None:  # p may have rounded to 0 or 1; z has not
         return _binary_from_logit(z, t)
     _require_probability(p, "binary_cross_entropy")
-    return _binary(-log(p), -log1p(-p), t)
+    return _declared("binary cross-entropy", now(), _binary(-log(p), -log1p(-p), t))
 
 
 def _categorical(log_ps: list[Scalar], target: Any) -> Any:
-    targets, classes = items(target), len(log_ps)
+    targets, classes, start = items(target), len(log_ps), now()
     if classes < 2:
         raise ValueError("cross-entropy takes an output for each class. For one, use binary_cross_entropy")
     if len(targets) == 1:
@@ -77,18 +86,19 @@ def _categorical(log_ps: list[Scalar], target: Any) -> Any:
         chosen = [index == k for k in range(classes)]
         matches = total(pick(match, 1.0, 0.0) for match in chosen)
         require(matches == 1, f"a class must be a whole number from 0 to {classes - 1}, got {{:g}}", index)
-        return -total(pick(match, log_p, 0.0) for match, log_p in zip(chosen, log_ps, strict=True))
+        picked = (pick(match, log_p, 0.0) for match, log_p in zip(chosen, log_ps, strict=True))
+        return _declared("cross-entropy", start, -total(picked))
     if len(targets) != classes:
         raise ValueError(f"cross-entropy takes a class index or {classes} probabilities, got {len(targets)}")
     mass, negative = total(targets), total(relu(-t) for t in targets)
     require(negative == 0, "a target distribution cannot have negative entries")
     require(abs(mass - 1) <= SUM_TOLERANCE, "a target distribution must sum to 1, got {:g}", mass)
-    return -total(map(_weighted, targets, log_ps))
+    return _declared("cross-entropy", start, -total(map(_weighted, targets, log_ps)))
 
 
 def mse(output: Any, target: Any) -> Any:
     """The squared error, averaged over the outputs."""
-    return _mean_over("mse", lambda y, t: (y - t) ** 2, output, target)
+    return _mean_over("mse", lambda y, t: (y - t) ** 2, output, target, "mse")
 
 
 def binary_cross_entropy(output: Any, target: Any) -> Any:
@@ -131,7 +141,7 @@ def hinge(output: Any, target: Any) -> Any:
         require(abs(t) == 1, "hinge takes targets -1 and 1, got {:g}", t)
         return relu(1 - t * y)
 
-    return _mean_over("hinge", term, output, target)
+    return _mean_over("hinge", term, output, target, "hinge")
 
 
 def default_loss(output: Any) -> Loss:

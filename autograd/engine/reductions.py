@@ -9,9 +9,10 @@ import numpy as np
 
 from . import ops
 from .functions import compute, log1p, pick
-from .graph import number
+from .graph import now, number
 from .methods import operand
 from .numeric import tracer
+from .tags import tag
 from .value import Scalar, record
 
 
@@ -71,8 +72,10 @@ def _some(xs: Iterable[Any], caller: str) -> list[Scalar]:
 
 def mean(xs: Iterable[Any]) -> Any:
     """The average of a sequence."""
-    operands = _some(xs, "mean")
-    return total(operands) / len(operands)
+    operands, start = _some(xs, "mean"), now()
+    average = total(operands) / len(operands)
+    tag([average], "mean", start)
+    return average
 
 
 def argmax(xs: Sequence[Scalar]) -> Any:
@@ -105,17 +108,25 @@ def _normalise(logits: list[Scalar]) -> tuple[Any, list[Any], Any]:
 
 def logsumexp(xs: Iterable[Any]) -> Any:
     """log(sum(exp(x))), without overflow."""
-    logits = _some(xs, "logsumexp")
+    logits, start = _some(xs, "logsumexp"), now()
     largest, _, log_sum = _normalise(logits)
-    return largest + pick(abs(largest) == math.inf, _nan_among(logits), log_sum)
+    result = largest + pick(abs(largest) == math.inf, _nan_among(logits), log_sum)
+    tag([result], "logsumexp", start)
+    return result
 
 
 def log_softmax(xs: Iterable[Any]) -> list[Any]:
     """The logarithms of `softmax(xs)`, exact even where the probabilities round to 0 or 1."""
-    _, shifted, log_sum = _normalise(_some(xs, "softmax"))
-    return [s - log_sum for s in shifted]
+    logits, start = _some(xs, "softmax"), now()
+    _, shifted, log_sum = _normalise(logits)
+    log_ps = [s - log_sum for s in shifted]
+    tag(log_ps, "log_softmax", start)
+    return log_ps
 
 
 def softmax(xs: Iterable[Any]) -> list[Any]:
     """Probabilities in proportion to exp(x)."""
-    return [compute(ops.probability, log_p) for log_p in log_softmax(xs)]
+    logits, start = _some(xs, "softmax"), now()
+    ps = [compute(ops.probability, log_p) for log_p in log_softmax(logits)]
+    tag(ps, "softmax", start)
+    return ps

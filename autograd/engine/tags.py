@@ -1,24 +1,49 @@
-"""A function declares that its nodes are one thing, such as a loop, so that pictures can say so."""
+"""A function declares that its nodes are one thing, such as a softmax or a loop, so that pictures can say so.
+
+Only the results hold the tag, and the tag holds no node: the rest are found by their age.
+"""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from .graph import is_older, now
+from .place import Place
 from .value import Value
 
 
-class Tag(NamedTuple):
-    """One call of a function: its nodes were born between `start` and `end`."""
+class Tag(Place):
+    """One call of a function, as the `place` of its results. Its `parent` is a call that returned them too.
 
-    title: str
+    Its nodes are the results and what they depend on, back to the moment `start`.
+    """
+
+    __slots__ = ("layer", "start", "turns")
     start: float
-    end: float
     turns: Sequence[float]  # for a loop, the moment at which each turn began
+    layer: Place | None  # for the call of a layer, where that sits in its model
+
+    def path(self, last: str = "") -> str:
+        """Nothing: a call gives no name to its results."""
+        return ""
 
 
-def tag(results: Iterable[Any], title: str, start: float, turns: Sequence[float] = ()) -> None:
-    """Mark the results of a call that began at the moment `start`."""
-    mark = Tag(title, start, now(), turns)
+def tag(
+    results: Iterable[Any],
+    title: str,
+    start: float,
+    turns: Sequence[float] = (),
+    *,
+    kind: str = "function",
+    layer: Place | None = None,
+) -> None:
+    """Mark the results of a call that began at the moment `start`, from `graph.now`. A loss gives its kind."""
+    mark = Tag(kind, title)
+    mark.start, mark.turns, mark.layer = start, turns, layer
     for x in results:
-        if isinstance(x, Value) and x.op and not is_older(x, start):
-            vars(x).setdefault("tags", []).append(mark)
+        if isinstance(x, Value) and x._op and x._birth > start:
+            if (inner := x.place) is None:
+                x.place = mark  # an attribute of a new name would make every node larger
+                continue
+            while inner.parent:
+                inner = inner.parent
+            if inner is not mark:
+                inner.parent = mark

@@ -103,7 +103,7 @@ def read(root: Value) -> Tape:
     return Tape(
         op=[node.op for node in graph],
         label=[str(own_label(node) or "") for node in graph],
-        place=[node.place for node in graph],
+        place=[None if node.op else node.place for node in graph],
         role=[node.role for node in graph],
         value=value,
         grad=grad,

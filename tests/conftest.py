@@ -1,0 +1,15 @@
+import multiprocessing
+
+import pytest
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs_fork: the test forks, so it is skipped where there is no fork")
+
+
+def pytest_collection_modifyitems(items):
+    absent = "fork" not in multiprocessing.get_all_start_methods()
+    for item in items:
+        if item.get_closest_marker("needs_fork"):
+            item.add_marker(pytest.mark.skipif(absent, reason="this system has no fork"))
+            item.add_marker(pytest.mark.filterwarnings("ignore:.*fork"))  # Python warns if threads exist

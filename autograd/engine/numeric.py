@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from . import ops
 from .floats import QUICK, REAL_TYPES, real
+from .habits import NEW_OPERATION, Habits
 from .ops import Op
 from .place import Place
 
@@ -36,7 +38,7 @@ def _comparison(op: Op, reflected: bool = False) -> Callable[[Any, Any], Any]:
     return method
 
 
-class Numeric:
+class Numeric(Habits):
     """The part of `Value` that has nothing to do with calculus."""
 
     __slots__ = ()
@@ -82,6 +84,8 @@ class Numeric:
     def grad(self: Any, grad: float) -> None:
         if trace := tracer.get():
             trace.refuse("writes a Value's grad, as backward() does", "Use grad(f) inside compiled code")
+        if grad is None:
+            raise TypeError("a Value's grad is always a number. To clear it, write v.grad = 0.0")
         self._grad = grad
 
     @property
@@ -92,7 +96,7 @@ class Numeric:
     @label.setter
     def label(self: Any, label: str) -> None:
         if isinstance(label, (tuple, list, set)):  # micrograd takes a node's operands here
-            raise TypeError(f"expected a label, got {label!r}. To add an operation, use custom_op")
+            raise TypeError(f"expected a label, got {label!r}. {NEW_OPERATION}")
         self._label = label
 
     @property
@@ -114,6 +118,16 @@ class Numeric:
     __le__, __ge__ = _comparison(ops.less_equal), _comparison(ops.less_equal, reflected=True)
     __eq__, __ne__ = _comparison(ops.equal), _comparison(ops.not_equal)
     __hash__ = object.__hash__
+
+    @property
+    def real(self) -> Any:
+        """The Value itself, as for any real number."""
+        return self
+
+    @property
+    def imag(self) -> float:
+        """0.0, as for any real number."""
+        return 0.0
 
     def __bool__(self) -> bool:
         return bool(self != 0)
@@ -169,3 +183,7 @@ class Numeric:
         self._number, self._grad, attributes = state
         self._op, self._birth = None, self._record(None, 0.0, 0.0, 0.0)._birth  # a copy is born now
         vars(self).update(attributes)
+
+
+# `pytest.approx` and `np.isscalar` ask this. Not `Real`, which would promise that `float(v)` works.
+numbers.Complex.register(Numeric)

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import ops
 from .floats import partial_of, real, value_of
+from .habits import refuse_arguments
 from .methods import Methods
 from .ops import Op
 
@@ -28,8 +29,12 @@ class Value(Methods):
     # made it, the operands `_a` and `_b`, and its slope with respect to each, `_da` and `_db`.
     __slots__ = ("__dict__", "_a", "_b", "_birth", "_da", "_db", "_grad", "_number", "_op")
 
-    def __init__(self, data: Any, label: str = "") -> None:
-        self._number, self._grad = real(data), 0.0
+    def __init__(
+        self, data: Any, label: str = "", _op: None = None, _children: None = None, requires_grad: None = None
+    ) -> None:
+        if _op or _children or requires_grad is not None:  # other engines take these: say what to write
+            refuse_arguments(requires_grad)
+        self._number, self._grad = data if type(data) is float else real(data), 0.0
         self._op, self._birth = None, next(clock)
         if label:
             self.label = label

@@ -50,9 +50,84 @@ def test_a_masked_array_keeps_its_mask_and_the_gradient():
     assert x.grad == 6
 
 
-def test_operands_in_place_of_a_label_are_refused():
-    with pytest.raises(TypeError, match="custom_op"):
-        Value(1.0, (Value(0.0),))
+@pytest.mark.parametrize(
+    ("arguments", "named", "advice"),
+    [
+        ([(Value(0.0),)], {}, r"custom_op\(lambda"),
+        ([(Value(0.0),), "op"], {}, r"custom_op\(lambda"),
+        ([(), "op", "label"], {}, r"custom_op\(lambda"),
+        ([], {"_children": (Value(0.0),), "_op": "op"}, r"custom_op\(lambda"),
+        ([], {"requires_grad": True}, "Every Value gets a gradient"),
+        ([], {"requires_grad": False}, "plain float"),
+    ],
+)
+def test_the_arguments_of_other_engines_are_refused_with_the_fix(arguments, named, advice):
+    with pytest.raises(TypeError, match=advice):
+        Value(1.0, *arguments, **named)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("_prev", "custom_op"),
+        ("_children", "custom_op"),
+        ("_backward", "custom_op"),
+        ("requires_grad", "detach"),
+    ],
+)
+def test_an_attribute_that_would_be_ignored_cannot_be_set(name, advice):
+    for node in Value(1.0), Value(1.0) * 2:
+        with pytest.raises(AttributeError, match=f"no {name}.*{advice}"):
+            setattr(node, name, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("item", "v.data"), ("_prev", "v.inputs"), ("grad_fn", "v.op"), ("zero_grad", "v.grad = 0.0")],
+)
+def test_an_attribute_of_other_engines_is_absent_and_says_what_to_write(name, advice):
+    assert not hasattr(Value(1.0), name)
+    with pytest.raises(AttributeError, match=advice):
+        getattr(Value(1.0), name)
+
+
+def test_a_harmless_name_stays_free_for_the_user():
+    price = Value(1.0)
+    price.item = "apple"
+    assert price.item == "apple"
+
+
+def test_none_does_not_clear_a_gradient():
+    with pytest.raises(TypeError, match=r"v\.grad = 0\.0"):
+        Value(1.0).grad = None
+
+
+def test_advice_costs_no_hook_on_every_attribute():
+    assert not hasattr(Value, "__getattr__")
+    assert (Value.__getattribute__, Value.__setattr__) == (object.__getattribute__, object.__setattr__)
+
+
+def test_leaves_and_results_are_plain_values():
+    assert type(Value(1)) is type(Value(1) + 1) is type(Value(1).detach()) is Value
+
+
+@pytest.mark.parametrize("hold", [lambda x: x, lambda x: [x], lambda x: {"x": x}, lambda x: np.array([x])])
+def test_approx_compares_a_value_by_its_number(hold):
+    v, near, far = hold(Value(0.1) + 0.2), pytest.approx(hold(0.3)), pytest.approx(hold(0.31))
+    assert [v == near, near == v, v != far, far != v] == [True] * 4
+    assert [v != near, near != v, v == far, far == v] == [False] * 4
+
+
+def test_other_approximate_comparisons_hold_or_say_to_use_data():
+    v = Value(0.1) + 0.2
+    for compare in (lambda: pytest.approx(v) == 0.3), (lambda: math.isclose(v, 0.3)):
+        with pytest.raises(TypeError, match=r"v\.data"):
+            compare()
+
+
+def test_a_value_is_a_scalar_number():
+    v = Value(0.5)
+    assert (np.isscalar(v), Fraction(1, 2) == v, v.real is v, v.imag) == (True, True, True, 0)
 
 
 @pytest.mark.parametrize("other", [[1, 2], (1, 2), "ab", None, 1j])

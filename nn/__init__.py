@@ -4,8 +4,20 @@ import importlib
 from types import ModuleType
 
 from .checkpoints.files import load, save
-from .layers.dense import MLP, Layer, Neuron, Sequential
-from .layers.embedding import Embedding
+from .layers import (
+    LSTM,
+    MLP,
+    BatchNorm,
+    Conv2d,
+    Dropout,
+    Embedding,
+    Flatten,
+    Layer,
+    LayerNorm,
+    MaxPool2d,
+    Neuron,
+    Sequential,
+)
 from .losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -15,6 +27,7 @@ from .losses import (
     mse,
 )
 from .metrics import accuracy
+from .modes import batch_mean, over_batch
 from .module import Module
 from .optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
 from .training.fit import fit
@@ -22,20 +35,28 @@ from .training.history import History
 from .training.run import DivergenceError
 
 __all__ = [
+    "LSTM",
     "MLP",
     "SGD",
     "Adam",
     "AdamW",
+    "BatchNorm",
+    "Conv2d",
     "DivergenceError",
+    "Dropout",
     "Embedding",
+    "Flatten",
     "History",
     "Layer",
+    "LayerNorm",
+    "MaxPool2d",
     "Module",
     "Neuron",
     "Optimizer",
     "RMSprop",
     "Sequential",
     "accuracy",
+    "batch_mean",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
@@ -44,6 +65,7 @@ __all__ = [
     "hinge",
     "load",
     "mse",
+    "over_batch",
     "save",
 ]
 

@@ -18,3 +18,9 @@ def amount(name: str, value: Any, below: float = math.inf) -> float:
         limit = "finite" if below == math.inf else f"less than {below:g}"
         raise ValueError(f"{name} must be a number, at least 0 and {limit}, got {value!r}")
     return float(value)
+
+
+def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
+    """A size down and a size across, from two whole numbers or from one for both."""
+    down, across = value if isinstance(value, (tuple, list)) and len(value) == 2 else (value, value)
+    return count(name, down, least), count(name, across, least)

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
-from typing import Any
+from itertools import chain, product
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from autograd import Value
-from autograd.engine.graph import op_of
+from autograd.engine.graph import nodes, op_of
 from autograd.engine.place import Place
-from autograd.engine.tracing import LIBRARIES
+from autograd.engine.tags import tag
+from autograd.engine.tracing import LIBRARIES, setting
 from autograd.transforms.structure import as_array
+
+from . import modes
+from .holdings import Stray, Tensor, attributes_of, moved_from, search
+from .optimizers import NO_GRADIENT
+from .rows import by_name
 
 LIBRARIES.add(__package__)  # an error in a trace names the user's line, not one of ours
 
@@ -21,12 +27,15 @@ LIBRARIES.add(__package__)  # an error in a trace names the user's line, not one
 class Module:
     """The base of all models. Keep Values and modules in attributes, and write `forward`.
 
-    They may sit in lists, tuples, dicts and arrays, to any depth.
+    They may sit in lists, tuples, dicts, arrays and objects of your own, to any depth.
     """
 
     _kind = "module"  # what a picture calls this when it folds it
     _named = False
+    _training = False
+    _buffers: tuple[str, ...] = ()  # the attributes that are saved but not trained
     _threshold: float | None = None  # between the classes of a linear output, as `fit` last trained it
+    _columns: tuple[Any, ...] | None = None  # the names of the inputs, if `fit` was given any
 
     def forward(self, x: Any) -> Any:
         """Compute one row's output from its inputs."""
@@ -35,19 +44,56 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not self._named:
             self._name_parts()
+        if args and hasattr(type(args[0]), "keys"):
+            args = by_name(type(self).__name__, args[0], self._columns), *args[1:]
+        if self._training and modes.is_unset():  # so that the parts share one count of sites
+            with setting(modes.current, modes.this_batch()):
+                return self.forward(*args, **kwargs)
         return self.forward(*args, **kwargs)
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        if (old := vars(self).get(name)) is not None:
+            before, after = (x if isinstance(x, (list, tuple)) else [x] for x in (old, new))
+            if any(x is not None and moved_from(y) is x for x, y in zip(before, after, strict=False)):
+                self._refuse_replacing(name)
+        super().__setattr__(name, new)
+
+    def train(self, mode: bool = True) -> Self:
+        """Make this module and its parts train in a hand-written loop. `fit` and `predict` ignore this."""
+        if not isinstance(mode, bool):
+            raise TypeError(f"train takes True or False, got {type(mode).__name__}. To fit data, use nn.fit")
+        for _, module in self._modules("", set()):
+            vars(module)["_training"] = mode
+        return self
+
+    def eval(self) -> Self:
+        """Go back to inference, the mode in which a module starts."""
+        return self.train(False)
+
+    @property
+    def training(self) -> bool:
+        """True under `fit`, False under `predict`, and otherwise as `train()` or `eval()` last said."""
+        return modes.is_training(self._training)
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        vars(self)["_training"] = mode
 
     def parameters(self) -> list[Value]:
         """Every weight, once, in the order of the attributes that hold them."""
-        return list(dict.fromkeys(chain.from_iterable(self._weights({id(self)}))))
+        return self._leaves(buffers=False)
+
+    def buffers(self) -> list[Value]:
+        """The running statistics: Values that are in `state_dict`, but that no gradient trains."""
+        return self._leaves(buffers=True)
 
     def zero_grad(self) -> None:
         """Set every weight's gradient to 0."""
         for weight in self.parameters():
-            weight.grad = 0.0
+            weight.grad = NO_GRADIENT
 
     def state_dict(self) -> dict[str, np.ndarray]:
-        """Copies of the weights as arrays, named and laid out as in PyTorch."""
+        """Copies of the weights and running statistics as arrays, named and laid out as in PyTorch."""
         return {
             name: np.array([x.data for x in values], dtype=float).reshape(shape)
             for name, (shape, values) in self.named_tensors().items()
@@ -67,91 +113,142 @@ class Module:
         for name, (shape, _) in tensors.items():
             if arrays[name].shape != shape:
                 raise ValueError(f"{name} has shape {shape} in this model, got {arrays[name].shape}")
-        for name, (_, values) in tensors.items():
-            for weight, number in zip(values, arrays[name].ravel().tolist(), strict=True):
-                weight.data = number
+        weights = [weight for tensor in tensors.values() for weight in tensor.values]
+        numbers = [number for array in arrays.values() for number in array.ravel().tolist()]
+        if len(set(weights)) < len(weights):
+            _check_ties(tensors, arrays)
+        for weight, number in zip(weights, numbers, strict=True):
+            weight.data = number
 
     def predict(self, X: Any) -> np.ndarray:
         """The outputs for the rows of X, in machine code: shape (rows,) or (rows, outputs)."""
         from .prediction import predict
 
-        return predict(self, X)
+        self._prepare()
+        with setting(modes.current, None):
+            return predict(self, X)
 
     @cached_property
     def _place(self) -> Place:
         return Place(self._kind)
 
+    def _tagged(self, outputs: list[Any], start: float) -> list[Any]:
+        """The outputs, marked so that pictures draw all that was made since `start` as this layer."""
+        tag(outputs, type(self).__name__, start, layer=self._place)
+        return outputs
+
     def _parts(self) -> Iterable[tuple[str, Any]]:
-        """The attributes that may hold weights, under their names in `state_dict`."""
-        return list(vars(self).items())
+        """The attributes that may hold weights."""
+        shared = attributes_of(type(self)).items()
+        return [*vars(self).items(), *(entry for entry in shared if entry[0] not in vars(self))]
+
+    def _key(self, name: str) -> str:
+        """What `state_dict` calls a member."""
+        return name
+
+    def _found(self) -> list[tuple[str, Module | Tensor | Stray]]:
+        seen: set[int] = set()
+        return [entry for name, part in self._parts() for entry in search(name, part, Module, seen)]
 
     def _members(self) -> Iterator[tuple[str, Module | Tensor]]:
-        for name, part in self._parts():
-            if isinstance(part, (Module, Value, list, tuple, dict, np.ndarray)):
-                yield from _search(name, part)
+        """The modules and the blocks of leaves that this one holds, under their attributes' names."""
+        held: set[int] | None = None
+        for name, member in self._found():
+            if isinstance(member, Stray):
+                held = held or set(self._held(set()))
+                self._check_stray(name, member.thing, held)
+            else:
+                yield name, member
+
+    def _held(self, seen: set[int]) -> Iterator[int]:
+        """The ids of this module, and of every module and leaf within it."""
+        seen.add(id(self))
+        yield id(self)
+        for _, member in self._found():
+            if isinstance(member, Tensor):
+                yield from map(id, member.values)
+            elif isinstance(member, Module) and id(member) not in seen:
+                yield from member._held(seen)
+
+    def _check_stray(self, name: str, stray: Module | Value, held: set[int]) -> None:
+        """Refuse what was meant as a weight but is none. What a call kept for inspection is harmless."""
+        where = f"{type(self).__name__}.{name}"
+        if isinstance(stray, Module) or not op_of(stray):
+            if id(stray) not in held and not self._named:
+                raise TypeError(f"{where} is a set, which has no order to save weights in. Use a list")
+        elif (leaf := moved_from(stray)) is not None and leaf.place is self._place:
+            if id(leaf) not in held:
+                self._refuse_replacing(name)
+        elif not self._named:
+            leaves = [id(node) for node in nodes([stray]) if not op_of(node)]
+            if leaves and held.isdisjoint(leaves):
+                raise TypeError(
+                    f"{where} is the result of {stray.op!r}, and only a leaf can be trained and saved. "
+                    "Do the arithmetic on the number, as in Value(0.1 * w), or use .detach()"
+                )
+
+    def _refuse_replacing(self, name: str) -> NoReturn:
+        raise TypeError(
+            f"a result takes the place of the weight {type(self).__name__}.{name}, which would leave "
+            "parameters(). To change a weight, write to its .data, as in w.data -= lr * w.grad"
+        )
+
+    def _modules(self, prefix: str, around: set[int]) -> Iterator[tuple[str, Module]]:
+        """This module and all within it, each with the prefix of its names in `state_dict`."""
+        yield prefix, self
+        around = around | {id(self)}
+        for name, member in self._members():
+            if isinstance(member, Module) and id(member) not in around:  # a part may point back to its owner
+                yield from member._modules(f"{prefix}{self._key(name)}.", around)
 
     def _tensors(self, prefix: str, around: set[int]) -> Iterator[tuple[str, Tensor]]:
         for name, member in self._members():
             if not isinstance(member, Module):
-                yield prefix + name, member
-            elif id(member) not in around:  # a part may point back to its owner
-                yield from member._tensors(f"{prefix}{name}.", around | {id(member)})
-
-    def _weights(self, around: set[int]) -> Iterator[Sequence[Value]]:
-        for _, member in self._members():
-            if not isinstance(member, Module):
-                yield member[1]
+                yield prefix + self._key(name), member
             elif id(member) not in around:
-                yield from member._weights(around | {id(member)})
+                yield from member._tensors(f"{prefix}{self._key(name)}.", around | {id(member)})
+
+    def _leaves(self, buffers: bool) -> list[Value]:
+        return list(dict.fromkeys(chain.from_iterable(self._blocks(buffers, {id(self)}))))
+
+    def _blocks(self, buffers: bool, around: set[int]) -> Iterator[Sequence[Value]]:
+        for name, member in self._members():
+            if not isinstance(member, Module):
+                if (name in self._buffers) == buffers:
+                    yield member.values
+            elif id(member) not in around:
+                yield from member._blocks(buffers, around | {id(member)})
+
+    def _prepare(self) -> None:
+        """Do now the naming that a first call would do, so that a traced call changes nothing."""
+        for _, module in self._modules("", set()):
+            if not module._named:
+                module._name_parts()
 
     def _name_parts(self) -> None:
         """Tell each part where it sits, so that pictures can name and fold it."""
+        members, place = list(self._members()), self._place
         vars(self)["_named"] = True  # a frozen dataclass refuses assignment
-        for name, member in self._members():
+        for name, member in members:
             owner, _, index = name.rpartition(".")
             short = f"{owner.removesuffix('s')}{index}" if index.isdigit() else name
             if isinstance(member, Module):
-                if not self._place.lies_in(member._place):
-                    member._place.name, member._place.parent = short, self._place
+                if not place.lies_in(member._place):
+                    member._place.name, member._place.parent = short, place
                 if not member._named:
                     member._name_parts()
             else:
-                shape, values = member
-                for position, weight in zip(np.ndindex(shape), values, strict=True):
+                positions = product(*(map(str, range(length)) for length in member.shape))
+                for position, weight in zip(positions, member.values, strict=True):
                     if weight.place is None:
-                        vars(weight).update(place=self._place, role=short + ",".join(map(str, position)))
+                        weight.place, weight.role = place, short + ",".join(position)
 
 
-Tensor = tuple[tuple[int, ...], Sequence[Value]]  # a shape, and that many weights
-
-
-def _tensor(part: Any, around: tuple[int, ...]) -> Tensor | None:
-    """The part as one rectangular block of leaves, if it is that."""
-    if isinstance(part, Value):
-        return None if part.op else ((), [part])
-    if not isinstance(part, (list, tuple)) or not part or id(part) in around:
-        return None
-    if all(issubclass(kind, Value) for kind in set(map(type, part))) and not any(map(op_of, part)):
-        return (len(part),), list(part)
-    around = (*around, id(part))
-    rows = [row for item in part if isinstance(item, (list, tuple)) and (row := _tensor(item, around))]
-    if len(rows) == len(part) and len({shape for shape, _ in rows}) == 1:
-        return (len(rows), *rows[0][0]), [x for _, values in rows for x in values]
-    return None
-
-
-def _search(name: str, part: Any, around: tuple[int, ...] = ()) -> Iterator[tuple[str, Module | Tensor]]:
-    """The modules and weights in a part. `around` holds the containers that lead to it, to end a cycle."""
-    if id(part) in around:
-        return
-    inside = (*around, id(part))
-    if isinstance(part, np.ndarray) and part.dtype == object:
-        part = part.tolist()
-    if isinstance(part, Module):
-        yield name, part
-    elif tensor := _tensor(part, around):
-        yield name, tensor
-    elif isinstance(part, (list, tuple, dict)):
-        for key, item in part.items() if isinstance(part, dict) else enumerate(part):
-            if not isinstance(item, (float, int, str)):
-                yield from _search(f"{name}.{key}", item, inside)
+def _check_ties(tensors: dict[str, Tensor], arrays: dict[str, np.ndarray]) -> None:
+    """A weight that has two names cannot take two numbers."""
+    first: dict[Value, tuple[str, float]] = {}
+    for name, tensor in tensors.items():
+        for weight, number in zip(tensor.values, arrays[name].ravel().tolist(), strict=True):
+            other, earlier = first.setdefault(weight, (name, number))
+            if number != earlier and (number == number or earlier == earlier):
+                raise ValueError(f"this model ties {name} to {other}, but the numbers given for them differ")

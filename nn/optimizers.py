@@ -1,21 +1,45 @@
 """Optimisers, with PyTorch's arguments and arithmetic."""
 
 import copy
+import warnings
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from autograd import Value, where
+from autograd.engine.numeric import tracer
+from autograd.engine.tracing import setting
 
 from .arguments import amount
+
+Rate = float | Callable[[int], float]  # a number, or a function of the step, which counts from 1
+
+# The very 0.0 that a new Value's grad is, and that `zero_grad` puts back. `backward` adds to each grad that
+# it reaches, which makes a new float even if the sum is 0. So this object is PyTorch's `grad is None`.
+NO_GRADIENT = Value(0.0).grad
+
+TABLE = "embedding"  # the kind of Place whose weights are reached together
+MISSED = "steps_missed"  # in `state`, once there are any: how many steps did not reach each weight
+
+_rate: ContextVar[tuple[object, Any]] = ContextVar("rate", default=(None, None))  # whose rule runs, at what
+
+
+def with_whole_tables(weights: Sequence[Value], reached: list[bool]) -> list[bool]:
+    """A lookup reaches its whole table, as in PyTorch: the rows that it did not pick have gradient 0."""
+    if all(reached):
+        return reached
+    places = {weight.place for weight, hit in zip(weights, reached, strict=True) if hit}
+    tables = {place for place in places if place and place.kind == TABLE}
+    return [hit or weight.place in tables for weight, hit in zip(weights, reached, strict=True)]
 
 
 class Optimizer:
     """The base of optimisers. A subclass writes `rule`, which both `step` and compiled `fit` run."""
 
-    def __init__(self, params: Iterable[Value], lr: float) -> None:
+    def __init__(self, params: Iterable[Value], lr: Rate) -> None:
         given = list(params) if isinstance(params, Iterable) else [params]
         for weight in given:
             if not isinstance(weight, Value):
@@ -32,13 +56,33 @@ class Optimizer:
         self.state: dict[str, np.ndarray] = {}  # for each name that the rule uses, a number for each weight
 
     @property
-    def lr(self) -> float:
-        """The learning rate. It can be changed between steps, or in `fit`'s callback."""
-        return self._lr
+    def lr(self) -> Any:
+        """The learning rate of the coming step. Set it to a number, or to a function of the step."""
+        owner, rate = _rate.get()
+        return rate if owner is self else self.rate_at(self.steps + 1)
 
     @lr.setter
-    def lr(self, lr: float) -> None:
-        self._lr = amount("lr", lr)
+    def lr(self, lr: Rate) -> None:
+        self._lr = lr if callable(lr) else amount("lr", lr)
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether the learning rate is a function of the step."""
+        return callable(self._lr)
+
+    def rate_at(self, step: int) -> float:
+        """The learning rate of a step, counted from 1."""
+        if not callable(self._lr):
+            return self._lr
+        if trace := tracer.get():  # it would be the rate of every step
+            trace.refuse("reads a learning rate that is a function of the step", "Use compile=False")
+        rate: Any = self._lr(step)
+        return amount(f"lr({step})", rate.item() if getattr(rate, "shape", None) == () else rate)
+
+    def rule_at(self, lr: Any, weight: Any, grad: Any, state: dict[str, Any], step: Any) -> Any:
+        """`rule`, in which `self.lr` is the given rate: a number, or a traced Value."""
+        with setting(_rate, (self, lr)):
+            return self.rule(weight, grad, state, step)
 
     def rule(self, weight: Any, grad: Any, state: dict[str, Any], step: Any) -> Any:
         """One weight's next value. `state` is that weight's memory, 0 at first; `step` counts from 1.
@@ -48,21 +92,38 @@ class Optimizer:
         raise NotImplementedError(f"{type(self).__name__} needs a rule(weight, grad, state, step) method")
 
     def step(self) -> None:
-        """Move each weight by its gradient."""
-        weights, grads = np.array([[p.data for p in self.params], [p.grad for p in self.params]], dtype=float)
-        state: dict[str, Any] = defaultdict(lambda: np.zeros(len(weights)))
-        state.update((name, memory.copy()) for name, memory in self.state.items())  # a rule may use +=
-        with np.errstate(all="ignore"):
-            moved = self.rule(weights, grads, state, self.steps + 1.0)
-        self.state = {name: memory + np.zeros(len(weights)) for name, memory in state.items()}
+        """Move each weight by its gradient. One that no `backward` has reached is left alone."""
+        given = [p.grad for p in self.params]
+        reached = np.array(with_whole_tables(self.params, [grad is not NO_GRADIENT for grad in given]))
+        if not reached.any():
+            warnings.warn(
+                "step() did nothing: no backward() has reached these weights since zero_grad(). "
+                "Call zero_grad(), then loss.backward(), then step()",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+            return
+        weights, grads = np.array([[p.data for p in self.params], given], dtype=float)
+        lr, zeros, after = self.lr, np.zeros(len(weights)), dict(self.state)
+        missed = after.pop(MISSED, zeros)
+        for behind in set(missed[reached].tolist()):  # a weight's `step` counts only those that reached it
+            state: dict[str, Any] = defaultdict(zeros.copy)
+            state.update((name, memory.copy()) for name, memory in after.items())  # a rule may use +=
+            with np.errstate(all="ignore"):
+                moved = self.rule_at(lr, weights.copy(), grads.copy(), state, self.steps + 1.0 - behind)
+            chosen = reached & (missed == behind)
+            weights = np.where(chosen, moved, weights)
+            after |= {name: np.where(chosen, new, after.get(name, 0.0)) for name, new in state.items()}
+        missed = missed + ~reached
+        self.state = after | ({MISSED: missed} if missed.any() else {})
         self.steps += 1
-        for weight, number in zip(self.params, moved.tolist(), strict=True):
+        for weight, number in zip(self.params, weights.tolist(), strict=True):
             weight.data = number
 
     def zero_grad(self) -> None:
         """Set each weight's gradient to 0."""
         for weight in self.params:
-            weight.grad = 0.0
+            weight.grad = NO_GRADIENT
 
 
 def follows_one_rule(optimizer: Optimizer) -> bool:
@@ -95,7 +156,7 @@ class SGD(Optimizer):
     def __init__(
         self,
         params: Iterable[Value],
-        lr: float = 1e-3,
+        lr: Rate = 1e-3,
         momentum: float = 0.0,
         dampening: float = 0.0,
         weight_decay: float = 0.0,
@@ -129,7 +190,7 @@ class RMSprop(Optimizer):
     def __init__(
         self,
         params: Iterable[Value],
-        lr: float = 1e-2,
+        lr: Rate = 1e-2,
         alpha: float = 0.99,
         eps: float = 1e-8,
         weight_decay: float = 0.0,
@@ -159,7 +220,7 @@ class Adam(Optimizer):
     def __init__(
         self,
         params: Iterable[Value],
-        lr: float = 1e-3,
+        lr: Rate = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
@@ -195,7 +256,7 @@ class AdamW(Adam):
     def __init__(
         self,
         params: Iterable[Value],
-        lr: float = 1e-3,
+        lr: Rate = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 1e-2,

@@ -1,29 +1,30 @@
 """The built-in modules: `Neuron`, `Layer`, `Sequential` and `MLP`."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from autograd import dot, softmax
+from autograd.arrays.array import value_array
 from autograd.engine.graph import as_value
-from autograd.engine.methods import operand
 from autograd.engine.reductions import Vector, vector
 from autograd.engine.value import Value
 
-from ..arguments import count
-from ..module import Module, Tensor
+from ..arguments import amount, count
+from ..holdings import Tensor
+from ..module import Module
+from ..rows import array_of, flat
 from .activations import Activation, activate, checked
+from .dropout import Dropout
 from .init import Init, initial, suited_to
 
 
-def _inputs(module: Module, x: Any, expected: int) -> Any:
-    if not isinstance(x, (list, tuple)):
-        x = list(x) if np.iterable(x) else [x[()] if isinstance(x, np.ndarray) else x]
-    if len(x) != expected:
-        noun = "input" if expected == 1 else "inputs"
-        raise ValueError(f"{type(module).__name__} takes {expected} {noun}, got {len(x)}")
-    return x
+@lru_cache(maxsize=1)
+def _roles(n_in: int) -> list[str]:
+    """The names of a neuron's weights, which the neurons of a layer share."""
+    return [f"w{index}" for index in range(n_in)]
 
 
 def _describe(step: Module | Activation) -> str:
@@ -49,21 +50,21 @@ class Neuron(Module):
         n_in, rng = count("n_in", n_in), np.random.default_rng(seed)
         self.activation = checked(activation)
         init = suited_to(activation) if init is None else init
-        self.w = [Value(weight) for weight in initial(init, rng, n_in, n_in, fan_out)]
+        self.w = list(map(Value, initial(init, rng, n_in, n_in, fan_out)))
         self.b = Value(initial(bias_init, rng, 1, n_in, fan_out)[0])
         place = self._place
-        for index, weight in enumerate(self.w):
-            weight.place, weight.role = place, f"w{index}"
+        for weight, role in zip(self.w, _roles(n_in), strict=True):
+            weight.place, weight.role = place, role
         self.b.place, self.b.role = place, "b"
 
     def forward(self, x: Any) -> Any:
         """The neuron's output, a Value."""
         if type(x) is not Vector or len(x) != len(self.w):
-            x = _inputs(self, x, len(self.w))
+            x = flat(type(self).__name__, x, len(self.w))
         return activate(self.activation, dot(self.w, x) + self.b)
 
     def _parts(self) -> Iterable[tuple[str, Any]]:
-        return [({"w": "weight", "b": "bias"}.get(name, name), part) for name, part in vars(self).items()]
+        return [({"w": "weight", "b": "bias"}.get(name, name), part) for name, part in super()._parts()]
 
     def __repr__(self) -> str:
         return f"Neuron({len(self.w)}, activation={_describe(self.activation)})"
@@ -112,14 +113,14 @@ class Layer(Module):
 
     def forward(self, x: Any) -> list[Any]:
         """The outputs of the neurons, always as a list."""
-        x = vector(_inputs(self, x, self.n_in))
+        x = vector(flat(type(self).__name__, x, self.n_in))
         outputs = [neuron.forward(x) for neuron in self.neurons]
         return softmax(outputs) if self._softmax else outputs
 
     def _tensors(self, prefix: str, around: set[int]) -> Iterator[tuple[str, Tensor]]:
         weights, biases = [w for n in self.neurons for w in n.w], [n.b for n in self.neurons]
-        yield f"{prefix}weight", ((len(biases), self.n_in), weights)
-        yield f"{prefix}bias", ((len(biases),), biases)
+        yield f"{prefix}weight", Tensor((len(biases), self.n_in), weights)
+        yield f"{prefix}bias", Tensor((len(biases),), biases)
         packed = {f"{prefix}neurons.{k}.{name}" for k in range(len(biases)) for name in ("weight", "bias")}
         yield from (entry for entry in super()._tensors(prefix, around) if entry[0] not in packed)
 
@@ -131,6 +132,17 @@ def _unwrapped(outputs: Any) -> Any:
     return outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
 
 
+def _activated(activation: Activation, x: Any) -> Any:
+    """An activation on a row of any shape. Softmax acts along the last axis."""
+    array, outputs = np.atleast_1d(array_of("Sequential", x)), list[Any]()
+    for line in array.reshape(-1, array.shape[-1]).tolist():
+        zs = list(map(as_value, line))
+        outputs += (
+            softmax(zs) if activation in ("softmax", softmax) else [activate(activation, z) for z in zs]
+        )
+    return outputs if array.ndim == 1 else value_array(outputs, array.shape)
+
+
 class Sequential(Module):
     """Steps applied in turn. Each is a module, or an activation (a name or a function of one Value)."""
 
@@ -139,18 +151,13 @@ class Sequential(Module):
         self._name_parts()
 
     def forward(self, x: Any) -> Any:
-        """The last step's output: a Value if there is one, else a list."""
+        """The last step's output: a Value if there is one, else a list or an array."""
         for step in self.steps:
-            if isinstance(step, Module):
-                x = step(x)
-            else:
-                zs = [as_value(operand(z)) for z in (x if isinstance(x, Iterable) else [x])]
-                x = softmax(zs) if step in ("softmax", softmax) else [activate(step, z) for z in zs]
+            x = step(x) if isinstance(step, Module) else _activated(step, x)
         return _unwrapped(x)
 
-    def _tensors(self, prefix: str, around: set[int]) -> Iterator[tuple[str, Tensor]]:
-        for name, tensor in super()._tensors("", around):
-            yield prefix + name.removeprefix("steps."), tensor  # as torch.nn.Sequential names them
+    def _key(self, name: str) -> str:
+        return name.removeprefix("steps.")  # as torch.nn.Sequential names them
 
     def __repr__(self) -> str:
         return f"Sequential({', '.join(map(_describe, self.steps))})"
@@ -164,10 +171,13 @@ class MLP(Module):
     - `init`, `bias_init`: "he", "xavier", "lecun", "normal", "uniform", "zeros", "ones", a number, or
       a function `(rng, fan_in, fan_out)` that returns one weight. By default `init` suits the activation.
     - `seed`: the only source of randomness.
+    - `dropout`: the rate of a `Dropout` after each hidden layer.
 
     >>> len(MLP(2, [4, 1], seed=0).parameters())
     17
     """
+
+    dropout: Dropout | None = None
 
     def __init__(
         self,
@@ -178,7 +188,9 @@ class MLP(Module):
         init: Init = None,
         bias_init: Init = "zeros",
         seed: Any = None,
+        dropout: float = 0.0,
     ) -> None:
+        dropout = amount("dropout", dropout, below=1)
         widths = [count("each of sizes", size) for size in sizes] if isinstance(sizes, Iterable) else []
         if not widths:
             raise ValueError(f"sizes must list the width of each layer, such as [16, 1], got {sizes!r}")
@@ -193,14 +205,17 @@ class MLP(Module):
             Layer(fan_in, fan_out, each, init, bias_init, rng)
             for fan_in, fan_out, each in zip([n_in, *widths], widths, [*hidden, output], strict=False)
         ]
+        if dropout:
+            self.dropout = Dropout(dropout, rng)
         self._name_parts()
 
     def forward(self, x: Any) -> Any:
         """A Value if there is one output, else a list."""
-        x = _inputs(self, x, self.layers[0].n_in) if isinstance(self.layers[0], Layer) else x
-        for layer in self.layers:
-            x = layer(x)
+        x = flat(type(self).__name__, x, self.layers[0].n_in) if isinstance(self.layers[0], Layer) else x
+        for depth, layer in enumerate(self.layers):
+            x = layer(self.dropout(x) if depth and self.dropout else x)
         return _unwrapped(x)
 
     def __repr__(self) -> str:
-        return f"MLP({', '.join(map(repr, self.layers))})"
+        dropout = f", dropout={self.dropout.p:g}" if self.dropout else ""
+        return f"MLP({', '.join(map(repr, self.layers))}{dropout})"

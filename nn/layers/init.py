@@ -2,10 +2,12 @@
 
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+
+from autograd import Value
 
 from .activations import Activation
 
@@ -38,3 +40,8 @@ def initial(init: Init, rng: Any, count: int, fan_in: int, fan_out: int) -> list
     if isinstance(init, str) and init in INITIALISERS:
         return list(INITIALISERS[init](rng, count, fan_in, fan_out).tolist())
     raise ValueError(f"unknown init {init!r}: use a number, a function, or one of {', '.join(INITIALISERS)}")
+
+
+def leaves(numbers: Iterable[float], *shape: int) -> np.ndarray:
+    """An array of new weights."""
+    return np.fromiter(map(Value, numbers), object).reshape(shape)

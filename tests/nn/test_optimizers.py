@@ -94,6 +94,7 @@ def test_a_rule_that_works_in_place_leaves_earlier_state_alone():
             return weight
 
     optimizer = Summing([Value(0)], lr=1)
+    optimizer.params[0].backward()
     optimizer.step()
     earlier = optimizer.state["sum"]  # fit keeps such arrays, to go back to the best epoch
     optimizer.step()

@@ -1,0 +1,126 @@
+"""Layers for images, which have the shape (channels, height, width): `Conv2d`, `MaxPool2d` and `Flatten`."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from autograd import clip, dot
+from autograd.engine.graph import now
+from autograd.engine.reductions import vector
+from autograd.transforms.structure import pack
+
+from ..arguments import count, pair
+from ..module import Module
+from ..rows import array_of, shaped
+from .init import Init, initial, leaves
+
+Size = int | tuple[int, int]  # one number for both directions, or (down, across)
+
+
+def _windows(owner: str, image: np.ndarray, kernel: tuple[int, ...], stride: tuple[int, int]) -> np.ndarray:
+    """What a kernel covers at each of its positions: shape (channels, down, across, *kernel)."""
+    _, height, width = image.shape
+    if kernel[0] > height or kernel[1] > width:
+        raise ValueError(
+            f"{owner}'s kernel of {kernel[0]} x {kernel[1]} is larger than its image, "
+            f"which is {height} x {width} with any padding"
+        )
+    return sliding_window_view(image, kernel, axis=(1, 2))[:, :: stride[0], :: stride[1]]
+
+
+def _short(size: tuple[int, ...]) -> object:
+    return size[0] if size[0] == size[1] else size
+
+
+class Conv2d(Module):
+    """For each output channel, one neuron that looks at every patch of the image in turn.
+
+    `padding` adds zeros around the image. `init` and `bias_init` are those of `MLP`.
+
+    >>> Conv2d(1, 4, 3, seed=0)(np.ones((1, 8, 8))).shape
+    (4, 6, 6)
+    """
+
+    _kind = "layer"
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        *,
+        init: Init = "he",
+        bias_init: Init = "zeros",
+        seed: Any = None,
+    ) -> None:
+        n_in, n_out = count("in_channels", in_channels), count("out_channels", out_channels)
+        (height, width), rng = pair("kernel_size", kernel_size), np.random.default_rng(seed)
+        self.stride, self.padding = pair("stride", stride), pair("padding", padding, least=0)
+        fans = n_in * height * width, n_out * height * width
+        self.weight = leaves(initial(init, rng, n_out * fans[0], *fans), n_out, n_in, height, width)
+        self.bias = leaves(initial(bias_init, rng, n_out, *fans), n_out)
+
+    def forward(self, x: Any) -> np.ndarray:
+        """An image in, and an image of `out_channels` out."""
+        n_out, n_in, *kernel_size = self.weight.shape
+        image, start = shaped("Conv2d", x, n_in, "height", "width"), now()
+        image = np.pad(
+            image, [(0, 0), *((n, n) for n in self.padding)], constant_values=np.array(0.0, object)
+        )
+        windows = _windows("Conv2d", image, tuple(kernel_size), self.stride)
+        _, down, across, *_ = windows.shape
+        patches = [vector(windows[:, i, j].ravel()) for i in range(down) for j in range(across)]
+        kernels = map(vector, self.weight.reshape(n_out, -1))
+        outputs = [dot(w, patch) + b for w, b in zip(kernels, self.bias, strict=True) for patch in patches]
+        return pack(self._tagged(outputs, start), (n_out, down, across))
+
+    def __repr__(self) -> str:
+        n_out, n_in, *kernel_size = self.weight.shape
+        sizes = f"{_short(tuple(kernel_size))}, stride={_short(self.stride)}, padding={_short(self.padding)}"
+        return f"Conv2d({n_in}, {n_out}, {sizes})"
+
+
+class MaxPool2d(Module):
+    """The largest number in each tile of each channel. Rows and columns that fill no tile are dropped.
+
+    Nothing in it is random, so `seed` has no effect.
+
+    >>> MaxPool2d(2)([[[1, 2, 3, 4], [8, 7, 6, 5]]])
+    array([[[8., 6.]]])
+    """
+
+    _kind = "layer"
+
+    def __init__(self, kernel_size: Size, *, seed: Any = None) -> None:
+        self.kernel_size = pair("kernel_size", kernel_size)
+
+    def forward(self, x: Any) -> np.ndarray:
+        """An image in, and a smaller one out."""
+        image, start = shaped("MaxPool2d", x, "channels", "height", "width"), now()
+        windows = _windows("MaxPool2d", image, self.kernel_size, self.kernel_size)
+        tiles = windows.reshape(-1, self.kernel_size[0] * self.kernel_size[1]).tolist()
+        # clip(a, b) is the larger one. Unlike `maximum` it gives a tie's gradient to a, as PyTorch does.
+        return pack(self._tagged([reduce(clip, tile) for tile in tiles], start), windows.shape[:3])
+
+    def __repr__(self) -> str:
+        return f"MaxPool2d({_short(self.kernel_size)})"
+
+
+class Flatten(Module):
+    """A row of any shape as one list, last axis fastest. Nothing in it is random, so `seed` has no effect."""
+
+    _kind = "layer"
+
+    def __init__(self, *, seed: Any = None) -> None:
+        pass
+
+    def forward(self, x: Any) -> list[Any]:
+        """The same Values, in a list."""
+        return list(array_of("Flatten", x).flat)
+
+    def __repr__(self) -> str:
+        return "Flatten()"

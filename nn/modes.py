@@ -1,0 +1,178 @@
+"""Training and inference: what a layer can know about the batch that its row is in.
+
+A module computes one row. Dropout also needs to know which row that is, and batch norm needs a mean over
+all the rows. They ask the `Batch` in the context variable `current`, which whoever runs the rows has set.
+"""
+
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from autograd import Value, mean
+from autograd.engine.graph import number, set_numbers
+from autograd.engine.numeric import tracer
+from autograd.engine.tracing import needs_graph, setting
+from autograd.engine.value import Scalar
+
+from .arguments import count
+from .rows import flat, rows_of
+
+T = TypeVar("T")
+
+HOW_TO_PASS_A_BATCH = "Use fit, or pass the rows together with nn.over_batch(model, X)"
+
+
+class Batch:
+    """A batch, as one run of one of its rows sees it. This base class is a row that came alone.
+
+    In compiled code `step`, `row` and `size` are traced Values, so a layer uses them only through
+    arithmetic, `where` and `require`.
+    """
+
+    def __init__(
+        self, step: Scalar | None = None, row: Scalar = 0, size: Scalar = 1, training: bool | None = True
+    ) -> None:
+        self.step = step  # counts from 1. None in a hand-written loop, where each Dropout counts for itself
+        self.size = size
+        self.training = training  # None leaves it to each module's `train()` and `eval()`
+        self.own_steps: dict[int, int] = {}  # those counts, by the Dropout's id
+        self.begin(row)
+
+    def begin(self, row: Scalar) -> None:
+        """Start a run of the row at this position."""
+        self.row, self.sites = row, 0
+        self.kept: dict[Value, Scalar] = {}
+
+    def next_sites(self, count: int) -> range:
+        """Numbers for some random choices, which no other choice in this run of the row will have."""
+        _refuse_in_a_loop("uses Dropout")
+        self.sites += count
+        return range(self.sites - count, self.sites)
+
+    def mean(self, xs: list[Scalar]) -> list[Any]:
+        """The mean over the batch's rows of each of this row's xs."""
+        raise ValueError(f"batch_mean needs a batch, but this row came alone. {HOW_TO_PASS_A_BATCH}")
+
+    def keep(self, buffer: Value, new: Scalar) -> None:
+        """Set a running statistic after the step. `new` must be the same for every row."""
+        self.kept[buffer] = new
+
+    def latest(self, buffer: Value) -> Scalar:
+        """A running statistic as it will be after the step, for a layer that runs twice in a row."""
+        return self.kept.get(buffer, buffer)
+
+
+# None is inference. Until someone sets it, each module's own mode decides.
+current: ContextVar[Batch | None] = ContextVar("batch")
+
+
+def is_training(own_mode: bool) -> bool:
+    """Whether a module whose own mode is this should train now."""
+    batch = current.get(_NOBODY)
+    return batch is not None and (own_mode if batch.training is None else batch.training)
+
+
+def is_unset() -> bool:
+    """Whether the caller has said nothing of a batch or of inference."""
+    return current.get(_NOBODY) is _NOBODY
+
+
+def this_batch() -> Batch:
+    """The batch that the row being computed is in."""
+    return current.get(None) or Batch(training=None)
+
+
+_NOBODY = Batch(training=None)
+
+
+def _refuse_in_a_loop(deed: str) -> None:
+    """A loop's body is traced once, so all its turns would share what each should have its own of."""
+    if trace := tracer.get():
+        loop = type(trace).loop.__code__
+        if any(frame.f_code is loop for frame, _ in traceback.walk_stack(sys._getframe())):
+            trace.refuse(
+                f"{deed} inside the body of a loop",
+                "Apply it to the loop's rows or outputs, or write a Python for loop",
+            )
+
+
+class _Waiting(BaseException):
+    """Ends a row's run at a mean that needs the other rows. A user's `except Exception` lets it pass."""
+
+
+class EagerBatch(Batch):
+    """Runs the rows in Python, with one more pass over them for each mean."""
+
+    def __init__(self, size: int, step: int | None = None, training: bool | None = True) -> None:
+        super().__init__(step, 0, size, training)
+        self.positions = range(size)
+        self.means: list[list[Any]] = []  # those that earlier passes found, in the order asked for
+
+    def begin(self, row: Scalar) -> None:
+        """Start a run of the row at this position."""
+        super().begin(row)
+        self.asked = 0
+
+    def mean(self, xs: list[Scalar]) -> list[Any]:
+        """The mean if an earlier pass found it. If not, the row hands in its xs and stops."""
+        if self.asked == len(self.means):
+            raise _Waiting(xs)
+        self.asked += 1
+        return list(self.means[self.asked - 1])
+
+    def run(self, f: Callable[[int], T]) -> Iterator[T]:
+        """`f(row)` for each position in the batch, in order."""
+        while True:
+            waiting: list[list[Scalar]] = []
+            for row in self.positions:
+                self.begin(row)
+                try:
+                    with setting(current, self), setting(needs_graph, True):
+                        result = f(row)
+                except _Waiting as stop:
+                    waiting.append(stop.args[0])
+                else:
+                    yield result
+            if not waiting:
+                return
+            if len(waiting) != self.size or len(set(map(len, waiting))) > 1:
+                raise ValueError("every row of a batch must make the same calls of batch_mean, of one length")
+            self.means.append([mean(column) for column in zip(*waiting, strict=True)])
+
+    def commit(self) -> None:
+        """Write the running statistics that the rows kept."""
+        set_numbers(self.kept, [float(number(new)) for new in self.kept.values()])
+
+
+def batch_mean(xs: Iterable[Any]) -> list[Any]:
+    """For each of this row's xs, its mean over the rows of the batch. Gradients flow to every row.
+
+    A module or a loss may call it under `fit` or `over_batch`.
+    """
+    _refuse_in_a_loop("takes a mean over the batch")
+    return this_batch().mean(flat("batch_mean", xs))
+
+
+def over_batch(f: Callable[..., T], *arrays: Any, step: int | None = None) -> list[T]:
+    """`f(*row)` for each row of the arrays, as one batch: how a hand-written loop trains a `BatchNorm`.
+
+    Modules keep the mode that `train()` or `eval()` gave them. f runs once more for each `batch_mean`.
+    Dropout draws afresh for each batch, unless `step` gives it the masks of that step.
+
+    >>> over_batch(lambda x: x - batch_mean([x])[0], [1.0, 2.0, 6.0])
+    [-2.0, -1.0, 3.0]
+    """
+    columns = list(map(rows_of, arrays))
+    lengths = list(map(len, columns))
+    if len(set(lengths)) != 1:
+        raise ValueError(f"over_batch needs one or more arrays with one number of rows, got {lengths}")
+    around = current.get(_NOBODY)
+    training = False if around is None else around.training
+    batch = EagerBatch(lengths[0], None if step is None else count("step", step), training)
+    results = list(batch.run(lambda row: f(*(column[row] for column in columns))))
+    if batch.kept and (trace := tracer.get()):
+        trace.refuse("updates running statistics", "Use fit, or call model.eval() first")
+    batch.commit()
+    return results

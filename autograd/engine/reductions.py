@@ -74,7 +74,7 @@ def mean(xs: Iterable[Any]) -> Any:
     """The average of a sequence."""
     operands, start = _some(xs, "mean"), now()
     average = total(operands) / len(operands)
-    tag([average], "mean", start)
+    tag([average], f"mean of {len(operands):,}", start, kind="sum")
     return average
 
 

@@ -35,7 +35,7 @@ def tag(
     kind: str = "function",
     layer: Place | None = None,
 ) -> None:
-    """Mark the results of a call that began at the moment `start`, from `graph.now`. A loss gives its kind."""
+    """Mark the results of a call that began at the moment `start`. `kind` may also be "loss" or "sum"."""
     mark = Tag(kind, title)
     mark.start, mark.turns, mark.layer = start, turns, layer
     for x in results:

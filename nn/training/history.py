@@ -23,6 +23,17 @@ class History:
         """The last epoch's figures."""
         return {name: series[-1] for name, series in vars(self).items() if series}
 
+    def __add__(self, later: "History") -> "History":
+        """One run followed by another. A figure that only one of them has is NaN in the other's epochs."""
+        if not isinstance(later, History):
+            return NotImplemented
+        joined = History()
+        for name, series in vars(joined).items():
+            if getattr(self, name) or getattr(later, name):
+                for run in self, later:
+                    series += getattr(run, name) or [math.nan] * len(run.loss)
+        return joined
+
     def __repr__(self) -> str:
         figures = "".join(f", {name}={figure:.4g}" for name, figure in self.latest().items())
         return f"History({len(self.loss)} epochs{figures})"

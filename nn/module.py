@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from autograd import Value
+from autograd.engine.collector import collector_paused
 from autograd.engine.graph import nodes, op_of
 from autograd.engine.place import Place
 from autograd.engine.tags import tag
@@ -219,12 +220,16 @@ class Module:
             elif id(member) not in around:
                 yield from member._blocks(buffers, around | {id(member)})
 
-    def _prepare(self) -> None:
+    def _prepare(self, around: tuple[int, ...] = ()) -> None:
         """Do now the naming that a first call would do, so that a traced call changes nothing."""
-        for _, module in self._modules("", set()):
-            if not module._named:
-                module._name_parts()
+        if not self._named:
+            self._name_parts()
+        if self._kind == "module" and id(self) not in around:  # it may have been given a new part since
+            for _, member in self._found():
+                if isinstance(member, Module):
+                    member._prepare((*around, id(self)))
 
+    @collector_paused()
     def _name_parts(self) -> None:
         """Tell each part where it sits, so that pictures can name and fold it."""
         members, place = list(self._members()), self._place

@@ -4,6 +4,7 @@ The file's tensors are `state_dict()` and nothing else, so that PyTorch loads it
 is text in the header.
 """
 
+import errno
 import json
 import os
 import zlib
@@ -14,12 +15,16 @@ from typing import Any
 
 import numpy as np
 
+from autograd.engine.collector import collector_paused
+
 from ..module import Module
 from ..optimizers import Optimizer
-from . import descriptions as records
+from . import layers
+from .optimizers import describe_optimizer, optimizer_attributes
 
 VERSION = "1"
 
+_TYPES = {"F64", "F32", "F16", "BOOL", *(f"{sign}{bits}" for sign in "IU" for bits in (8, 16, 32, 64))}
 _HEADER_BYTES = 99_000_000  # safetensors reads up to 100 million, and the tensors' names need some
 
 
@@ -31,13 +36,19 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
     import safetensors.numpy
 
     _check(model, optimizer)
-    tensors = model.state_dict()
+    tensors, ties = model.state_dict(), layers.ties_of(model.named_tensors())
+    described = layers.describe(model)
+    activations = None if ties or len(tensors) != 2 * len(described) - 2 else layers.activations_of(described)
     contents = json.dumps(
         {
-            "activations": records.describe_mlp(model),
+            "activations": activations,
+            **({} if activations else {"layers": described}),
+            "ties": ties,
+            "columns": model._columns,
             "threshold": model._threshold,
-            "optimizer": None if optimizer is None else records.describe_optimizer(optimizer, model),
-        }
+            "optimizer": None if optimizer is None else describe_optimizer(optimizer, model),
+        },
+        default=_plain,
     )
     header = {"gradlet_version": VERSION, "contents": contents, "crc32": _checksum(contents, tensors)}
     if len(contents) > _HEADER_BYTES:
@@ -48,26 +59,61 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
 def load(
     path: str | os.PathLike[str], model: Module | None = None, optimizer: Optimizer | None = None
 ) -> Module:
-    """Rebuild the MLP in a file; or fill a model, and an optimiser over its weights, in place.
+    """Rebuild a model of built-in layers; or fill a model, and an optimiser over its weights, in place.
 
     Returns the model. No code from the file is run. A file that is damaged or does not fit raises
     `ValueError`, and changes nothing.
     """
     if model is not None or optimizer is not None:
         _check(model, optimizer)
-    with _reading(path):
+    with _reading(path), collector_paused():
         tensors, contents = _read(path)
+        saved = contents.get("layers", layers.from_activations(contents.get("activations")))
         threshold = None if contents.get("threshold") is None else float(contents["threshold"])
+        columns = None if contents.get("columns") is None else tuple(map(_label, contents["columns"]))
+        layers.check_counters(saved or {})
         if model is None:
-            model = records.rebuild_mlp(contents.get("activations"), tensors)
-        elif optimizer is None:
-            model.load_state_dict(tensors)
+            model = _rebuilt(saved or {}, tensors, contents.get("ties", ""))
         else:
-            attributes = records.optimizer_attributes(contents.get("optimizer"), optimizer, model)
-            model.load_state_dict(tensors)
-            vars(optimizer).update(attributes)
-    vars(model)["_threshold"] = threshold
+            _check_fit(model, tensors, saved, contents.get("ties"))
+        resumed = optimizer_attributes(contents.get("optimizer"), optimizer, model) if optimizer else {}
+        model.load_state_dict(tensors)
+    if optimizer:
+        vars(optimizer).update(resumed)
+    layers.resume_dropout(saved or {}, model)
+    vars(model).update(_threshold=threshold, _columns=columns)
     return model
+
+
+def _rebuilt(saved: layers.Description, tensors: dict[str, np.ndarray], ties: str) -> Module:
+    model: Module = layers.Builder(saved, tensors).build()
+    own = model.named_tensors()
+    if own.keys() != tensors.keys() or (ties and ties != layers.ties_of(own)):  # weights were added, or tied
+        raise ValueError(layers.CANNOT_REBUILD)
+    return model
+
+
+def _check_fit(
+    model: Module, tensors: dict[str, np.ndarray], saved: layers.Description | None, ties: str | None
+) -> None:
+    """Compare as much of the model as the file describes."""
+    own = model.named_tensors()
+    if {name: x.shape for name, x in own.items()} != {name: x.shape for name, x in tensors.items()}:
+        return  # `load_state_dict` says that better
+    if saved is not None:
+        layers.check_fit(saved, layers.describe(model))
+    if ties is not None and ties != layers.ties_of(own):
+        raise ValueError(f"its weights are not tied as this model's are. {layers.ANYWAY}")
+
+
+def _label(saved: Any) -> Any:
+    """A column's name. JSON makes a list of the tuple that names a column on several levels."""
+    return tuple(map(_label, saved)) if isinstance(saved, list) else saved
+
+
+def _plain(label: Any) -> Any:
+    """A column's name that JSON has no form for."""
+    return label.item() if isinstance(label, np.number | np.bool_) else str(label)
 
 
 def _check(model: object, optimizer: object) -> None:
@@ -87,6 +133,9 @@ def _checksum(contents: str, tensors: dict[str, np.ndarray]) -> str:
 
 
 def _replace(path: Path, data: bytes) -> None:
+    # A rename would not ask whether the file may be written.
+    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+        raise PermissionError(errno.EACCES, "the file is read-only", str(path))
     draft = path.with_name(f".{os.urandom(8).hex()}.partial")  # beside it: a rename stays on one disk
     try:
         with draft.open("xb") as file:
@@ -125,6 +174,12 @@ def _read(path: str | os.PathLike[str]) -> tuple[dict[str, np.ndarray], dict[str
         version = header.get("gradlet_version")
         if version not in (VERSION, None):
             raise ValueError(f"it has format version {version}, and this gradlet reads {VERSION}")
+        for name in names:
+            if (kind := file.get_slice(name).get_dtype()) not in _TYPES:
+                raise ValueError(
+                    f"{name} has type {'bfloat16' if kind == 'BF16' else kind}, which gradlet does not read. "
+                    "Save it as float32: in PyTorch, after model.float()"
+                )
         tensors = {name: file.get_tensor(name) for name in names}
     if version is None and "crc32" not in header:  # bare weights, such as PyTorch's
         return tensors, {}

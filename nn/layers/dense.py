@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd import dot, softmax
 from autograd.arrays.array import value_array
+from autograd.engine.collector import collector_paused
 from autograd.engine.graph import as_value
 from autograd.engine.reductions import Vector, vector
 from autograd.engine.value import Value
@@ -86,7 +87,8 @@ class Layer(Module):
     ) -> None:
         n_out, rng = count("n_out", n_out), np.random.default_rng(seed)
         init = suited_to(activation) if init is None else init
-        self.neurons = [Neuron(n_in, None, init, bias_init, rng, fan_out=n_out) for _ in range(n_out)]
+        with collector_paused():
+            self.neurons = [Neuron(n_in, None, init, bias_init, rng, fan_out=n_out) for _ in range(n_out)]
         self.activation = activation
         self._name_parts()
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Value
+from autograd.engine.collector import collector_paused
 
 from .activations import Activation
 
@@ -44,4 +45,5 @@ def initial(init: Init, rng: Any, count: int, fan_in: int, fan_out: int) -> list
 
 def leaves(numbers: Iterable[float], *shape: int) -> np.ndarray:
     """An array of new weights."""
-    return np.fromiter(map(Value, numbers), object).reshape(shape)
+    with collector_paused():
+        return np.fromiter(map(Value, numbers), object).reshape(shape)

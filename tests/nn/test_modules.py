@@ -1,6 +1,9 @@
 import copy
+import dataclasses
 import math
 import pickle
+from collections import deque
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -183,3 +186,87 @@ def test_a_copied_model_and_optimiser_are_an_independent_pair(duplicate):
 def test_a_module_without_forward_says_so():
     with pytest.raises(NotImplementedError, match="Module needs a forward"):
         nn.Module()([1])
+
+
+@dataclasses.dataclass(slots=True)
+class Record:
+    w: Value
+
+
+class Holder:
+    def __init__(self, w):
+        self.w, self.me = w, self
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [lambda w: SimpleNamespace(w=w), Record, Holder, lambda w: deque([w]), lambda w: type("K", (), {"w": w})],
+)
+def test_a_weight_in_a_namespace_is_trained_and_saved(hold):
+    model = nn.Module()
+    model.inside = hold(Value(3))
+    model.optimizer = nn.SGD(model.parameters())
+    assert weights(model) == list(model.state_dict().values()) == [3]
+
+
+def test_a_weight_in_a_class_attribute_is_trained_and_saved():
+    class Base(nn.Module):
+        w, hidden = Value(1), Value(2)
+
+    class Own(Base):
+        def __init__(self):
+            self.hidden = Value(3)
+
+    assert Own().state_dict() == {"hidden": 3, "w": 1}
+
+
+@pytest.mark.parametrize(
+    ("part", "message"),
+    [
+        (lambda: [Value(1) * 0.1, Value(2) * 0.1], r"Module.w.0 is the result of 'mul'.*Value\(0.1 \* w\)"),
+        (lambda: np.array([[Value(1), Value(2)]]) / Value(3), "result of 'div'"),
+        (lambda: {Value(1)}, "is a set"),
+    ],
+)
+@pytest.mark.parametrize("use", [nn.Module.parameters, nn.Module.state_dict, nn.Sequential, lambda m: m([1])])
+def test_what_cannot_be_a_weight_is_refused(part, message, use):
+    model = nn.Module()
+    model.w = part()
+    with pytest.raises(TypeError, match=message):
+        use(model)
+
+
+def test_results_that_a_call_keeps_are_not_weights():
+    class Keeping(nn.Module):
+        def __init__(self):
+            self.w = Value(2)
+
+        def forward(self, x):
+            self.input, self.double, self.output = x * 2, self.w * 2, self.w * x
+            return self.output
+
+    model = Keeping()
+    model(Value(1))
+    model(Value(1))
+    assert weights(model) == [2]
+
+
+def test_a_weight_replaced_by_its_update_is_refused_with_the_way_out():
+    neuron = nn.Neuron(2, seed=0)
+    before = neuron.parameters()
+    with pytest.raises(TypeError, match=r"Neuron.b.*\.data"):
+        neuron.b -= 0.1 * neuron.b.grad
+    with pytest.raises(TypeError, match=r"Neuron.w.*\.data"):
+        neuron.w = [0.99 * w - 0.1 * w.grad for w in neuron.w]
+    assert set(neuron.parameters()) == set(before)
+
+
+@pytest.mark.parametrize("use", [nn.Module.parameters, nn.Module.zero_grad, nn.Module.state_dict])
+def test_an_item_replaced_by_its_update_is_refused_when_the_weights_are_next_listed(use):
+    model, norm = nn.MLP(2, [1]), nn.LayerNorm(2)
+    norm([1, 2])
+    model.layers[0].neurons[0].w[1] -= 0.1
+    norm.bias[0] -= 0.1
+    for each in model, norm:
+        with pytest.raises(TypeError, match=r"\.data"):
+            use(each)

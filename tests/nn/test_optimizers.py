@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import nn
-from autograd import Value
+from autograd import Value, jit
 
 SETTINGS = [
     ("SGD", {}),
@@ -125,3 +125,60 @@ def test_a_repeated_weight_steps_once_at_the_latest_rate():
 def test_bad_arguments_are_refused(make, error, message):
     with pytest.raises(error, match=message):
         make(Value(1))
+
+
+def test_a_weight_that_the_loss_does_not_reach_is_left_alone_but_a_dead_one_decays():
+    used, unused, detached, dead = weights = [Value(1) for _ in range(4)]
+    optimizer = nn.AdamW(weights, lr=0.1, weight_decay=1)
+    for _ in range(2):
+        (used * detached.detach() + (-dead).relu()).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    assert (unused.data, detached.data, dead.data) == (1, 1, pytest.approx(0.81))
+
+
+@pytest.mark.parametrize(("name", "options"), SETTINGS, ids=str)
+def test_weights_that_only_some_steps_reach_move_as_pytorchs(name, options):
+    torch = pytest.importorskip("torch")
+    ours = [Value(w) for w in (1, 2, 3)]
+    theirs = [torch.tensor(w.data, dtype=float, requires_grad=True) for w in ours]
+    for library, weights in (nn, ours), (torch.optim, theirs):
+        optimizer = getattr(library, name)(weights, **options)
+        for reached in [0], [0, 1], [2], [0, 1, 2], [1, 2]:
+            optimizer.zero_grad()
+            sum(weights[k] ** 3 for k in reached).backward()
+            optimizer.step()
+    assert [w.data for w in ours] == pytest.approx([w.item() for w in theirs], rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "clear", [lambda model, _: model.zero_grad(), lambda _, optimizer: optimizer.zero_grad()]
+)
+def test_a_step_with_no_backward_warns_and_changes_nothing(clear):
+    model = nn.Neuron(1, init=1)
+    optimizer = nn.AdamW(model.parameters())
+    model([1]).backward()
+    clear(model, optimizer)
+    with pytest.warns(RuntimeWarning, match=r"no backward\(\) has reached") as caught:
+        optimizer.step()
+    assert (model.w[0].data, optimizer.steps, caught[0].filename) == (1, 0, __file__)
+
+
+def test_the_rate_may_be_a_function_of_the_step():
+    w = Value(0)
+    optimizer, path = nn.SGD([w], lr=lambda step: 1 / step), []
+    for _ in range(3):
+        w.grad = -6.0
+        optimizer.step()
+        path.append(w.data)
+    assert (path, optimizer.lr) == ([6, 9, 11], 0.25)
+    optimizer.lr = lambda step: -1
+    with pytest.raises(ValueError, match=r"lr\(4\) must be a number, at least 0"):
+        optimizer.step()
+    assert (w.data, optimizer.steps) == (11, 3)
+
+
+def test_a_rule_can_be_given_its_rate_as_a_traced_value():
+    optimizer = nn.SGD([Value(0)], lr=lambda step: 1 / step)
+    update = jit(lambda lr: optimizer.rule_at(lr, 1.0, 2.0, {}, 1.0))
+    assert [update(0.25), update(2.0)] == [0.5, -3]

@@ -1,4 +1,4 @@
-"""What a checkpoint says about an MLP and an optimiser, as plain data, and the way back."""
+"""What a checkpoint says about an optimiser, as plain data, and the way back."""
 
 import base64
 from typing import Any
@@ -8,43 +8,8 @@ import numpy as np
 from autograd import Value
 
 from ..arguments import amount, count
-from ..layers.activations import name_of
-from ..layers.dense import MLP, Layer, Neuron
 from ..module import Module
 from ..optimizers import Optimizer
-
-
-def describe_mlp(model: Module) -> list[str | None] | None:
-    """Each layer's activation, or None if these and the weights would not give the same model back."""
-    if type(model) is not MLP or any(type(layer) is not Layer for layer in model.layers):
-        return None
-    for layer in model.layers:
-        first = layer.neurons[0].activation
-        if any(type(neuron) is not Neuron or neuron.activation != first for neuron in layer.neurons):
-            return None
-    names = [name_of(layer.activation) for layer in model.layers]
-    size = sum((layer.n_in + 1) * len(layer.neurons) for layer in model.layers)
-    if any(map(callable, names)) or size != len(model.parameters()):  # or weights were tied, or added
-        return None
-    return [None if name is None else str(name) for name in names]
-
-
-def rebuild_mlp(activations: list[str | None] | None, tensors: dict[str, np.ndarray]) -> MLP:
-    """The MLP that was described. Its sizes are those of the tensors, so a file cannot claim more."""
-    if activations is None:
-        raise ValueError(
-            "only a plain MLP with named activations can be rebuilt from its file. "
-            "Build the model, and call load(path, model)"
-        )
-    shapes = [tensors[f"layers.{k}.weight"].shape for k in range(len(activations))]
-    sizes = [n_out for n_out, _ in shapes]
-    if [n_in for _, n_in in shapes[1:]] != sizes[:-1]:
-        raise ValueError(f"its layers do not fit each other: {shapes}")
-    model = MLP(shapes[0][1], sizes, "linear", init="zeros")
-    for layer, activation in zip(model.layers, activations, strict=True):
-        layer.activation = activation
-    model.load_state_dict(tensors)
-    return model
 
 
 def describe_optimizer(optimizer: Optimizer, model: Module) -> dict[str, Any]:
@@ -54,6 +19,7 @@ def describe_optimizer(optimizer: Optimizer, model: Module) -> dict[str, Any]:
     return {
         "kind": type(optimizer).__name__,
         "lr": optimizer.lr,
+        "scheduled": optimizer.scheduled,
         "steps": optimizer.steps,
         "settings": _plain(vars(optimizer)),
         "trained": trained,
@@ -73,10 +39,15 @@ def optimizer_attributes(saved: dict[str, Any] | None, optimizer: Optimizer, mod
         raise ValueError("its optimiser trained other weights than this one does")
     if unfit := settings.keys() - (_plain(settings).keys() & _plain(vars(optimizer)).keys()):
         raise ValueError(f"these settings do not fit this optimiser: {', '.join(sorted(unfit))}")
+    if saved.get("scheduled") and not optimizer.scheduled:
+        raise ValueError(
+            "its lr was a function of the step, which no file holds: give this optimiser one too"
+        )
+    rate = amount("lr", saved["lr"])
     state = {name: np.frombuffer(base64.b64decode(text), "<f8") for name, text in saved["state"].items()}
     return {
         **settings,
-        "_lr": amount("lr", saved["lr"]),
+        **({} if optimizer.scheduled else {"_lr": rate}),
         "steps": count("steps", saved["steps"], least=0),
         "state": {name: memory.reshape(len(ranks))[ranks] for name, memory in state.items()},
     }

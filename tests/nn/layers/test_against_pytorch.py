@@ -1,0 +1,119 @@
+"""Each layer computes and trains as PyTorch's does, in a hand-written loop."""
+
+import numpy as np
+import pytest
+
+import nn
+from autograd import dot, grad, gradcheck
+
+# For each model: how to build ours, how to build PyTorch's, and the shape of a row.
+MODELS = {
+    "layer norm": (
+        lambda: [nn.Layer(3, 4, None, seed=0), nn.LayerNorm(4), "tanh"],
+        lambda t: [t.Linear(3, 4), t.LayerNorm(4), t.Tanh()],
+        (3,),
+    ),
+    "batch norm": (
+        lambda: [nn.BatchNorm(3), nn.Layer(3, 4, "tanh", seed=0), nn.BatchNorm(4, 1e-3, momentum=0.3)],
+        lambda t: [t.BatchNorm1d(3), tanh_of(t.Linear(3, 4)), t.BatchNorm1d(4, 1e-3, 0.3)],
+        (3,),
+    ),
+    "one batch norm twice": (
+        lambda: [norm := nn.BatchNorm(3), "tanh", norm],
+        lambda t: [norm := t.BatchNorm1d(3), t.Tanh(), norm],
+        (3,),
+    ),
+    "convolutions": (
+        lambda: [nn.Conv2d(2, 2, 3, padding=1, seed=0), "tanh", nn.MaxPool2d(2), nn.Conv2d(2, 2, 2, seed=1)],
+        lambda t: [t.Conv2d(2, 2, 3, padding=1), t.Tanh(), t.MaxPool2d(2), t.Conv2d(2, 2, 2)],
+        (2, 5, 6),
+    ),
+    "oblong kernels and strides": (
+        lambda: [nn.Conv2d(1, 2, (2, 3), (2, 1), (0, 2), seed=0), nn.MaxPool2d((1, 3)), nn.Flatten()],
+        lambda t: [t.Conv2d(1, 2, (2, 3), (2, 1), (0, 2)), t.MaxPool2d((1, 3)), t.Flatten()],
+        (1, 5, 5),
+    ),
+    "lstm": (lambda: [nn.LSTM(2, 3, seed=0)], lambda t: [states_of(t.LSTM(2, 3, batch_first=True))], (4, 2)),
+    "embedding": (lambda: [nn.Embedding(20, 2, seed=0)], lambda t: [t.Embedding(20, 2)], (2,)),
+}
+
+
+def tanh_of(module):
+    module.register_forward_hook(lambda module, x, y: y.tanh())
+    return module
+
+
+def states_of(module):
+    module.register_forward_hook(lambda module, x, y: y[0])
+    return module
+
+
+def batches_for(name, count):
+    rng, shape = np.random.default_rng(0), (count, 3, *MODELS[name][2])
+    return rng.integers(0, 20, shape) if name == "embedding" else rng.normal(size=shape)
+
+
+def cost(outputs):
+    """A loss that treats no two outputs alike."""
+    ys = np.ravel(outputs)
+    return dot(np.cos(np.arange(len(ys))), ys) + dot(ys, ys)
+
+
+def numbers(outputs):
+    return [y.data for y in np.ravel(outputs)]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_from_pytorchs_weights_it_trains_to_pytorchs_weights(name):
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    ours, theirs = nn.Sequential(*MODELS[name][0]()), torch.nn.Sequential(*MODELS[name][1](torch.nn)).double()
+    ours.load_state_dict(theirs.state_dict())
+    optimizers = nn.AdamW(ours.parameters(), 0.05), torch.optim.AdamW(theirs.parameters(), 0.05)
+    *batches, unseen = batches_for(name, 5)
+    ours.train()
+    for X in batches:
+        for optimizer in optimizers:
+            optimizer.zero_grad()
+        cost(nn.over_batch(ours, X)).backward()
+        ys = theirs(torch.tensor(X)).ravel()
+        (torch.arange(len(ys), dtype=float).cos() @ ys + ys @ ys).backward()
+        for optimizer in optimizers:
+            optimizer.step()
+    assert list(ours.state_dict()) == list(theirs.state_dict())
+    for key, got in ours.state_dict().items():
+        np.testing.assert_allclose(got, theirs.state_dict()[key], rtol=0, atol=1e-9, err_msg=key)
+    want = theirs.eval()(torch.tensor(unseen)).ravel().tolist()
+    assert numbers(list(map(ours.eval(), unseen))) == pytest.approx(want, rel=0, abs=1e-9)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_it_passes_gradcheck(name):
+    model, (X,) = nn.Sequential(*MODELS[name][0](), nn.Dropout(0.3, seed=0)).train(), batches_for(name, 1)
+    X = X if "batch" in name else X[:1]
+    report = gradcheck(lambda: cost(nn.over_batch(model, X, step=1)), params=model.parameters())
+    assert report.checked == len(model.parameters())
+
+
+def test_a_tie_in_a_pool_gives_its_gradient_to_the_first_as_pytorchs_does():
+    slopes = grad(lambda x: nn.MaxPool2d(2)(x).sum())(np.array([[[1.0, 1, 0, 2], [1, 1, 2, 2]]]))
+    assert slopes.tolist() == [[[1, 0, 0, 1], [0, 0, 0, 0]]]
+
+
+PINNED = {
+    "layer norm": 3.9953456413950565,
+    "batch norm": 12.999036170679194,
+    "one batch norm twice": 14.708247651744543,
+    "convolutions": 39.868604610887225,
+    "oblong kernels and strides": 102.3444774311916,
+    "lstm": 1.7281833951826782,
+}
+
+
+@pytest.mark.parametrize("name", PINNED)
+def test_it_gives_the_numbers_that_pytorch_gave(name):
+    model, shape = nn.Sequential(*MODELS[name][0]()).train(), (3, *MODELS[name][2])
+    state = {key: np.sin(1 + np.arange(x.size)).reshape(x.shape) for key, x in model.state_dict().items()}
+    model.load_state_dict(state)
+    X = np.cos(np.arange(np.prod(shape)) ** 2).reshape(shape)
+    assert cost(nn.over_batch(model, X)).data == pytest.approx(PINNED[name], rel=1e-12)

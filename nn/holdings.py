@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd import Value
 from autograd.engine.graph import op_of
+from autograd.engine.place import Place
 from autograd.engine.tracing import is_library
 
 from .optimizers import Optimizer
@@ -28,12 +29,12 @@ class Stray(NamedTuple):
     thing: Any
 
 
-_PLAIN = {float, int, str, bool, type(None)}
+PLAIN = {float, int, str, bool, type(None), Place}  # these hold no weights, and most attributes are one
 
 
 def search(name: str, part: Any, stop: type, seen: set[int]) -> Iterator[tuple[str, Any]]:
     """Each Tensor, Stray and instance of `stop` in a part. `seen` holds the containers not to enter."""
-    if type(part) in _PLAIN or id(part) in seen:
+    if id(part) in seen:
         return
     if isinstance(part, stop):
         yield name, part
@@ -46,7 +47,7 @@ def search(name: str, part: Any, stop: type, seen: set[int]) -> Iterator[tuple[s
     else:
         seen.add(id(part))
         for key, item in _contents(part):
-            if type(item) not in _PLAIN:
+            if type(item) not in PLAIN:
                 yield from search(f"{name}.{key}", item, stop, seen)
         if isinstance(part, (list, tuple, dict, np.ndarray)):  # one that is held twice has two names
             seen.remove(id(part))
@@ -101,8 +102,10 @@ def _tensor(part: Any, around: tuple[int, ...] = ()) -> Tensor | None:
 
 
 def _are_leaves(items: Sequence[Any]) -> bool:
-    kinds = set(map(type, items))
-    return bool(kinds) and all(issubclass(kind, Value) for kind in kinds) and not any(map(op_of, items))
+    try:
+        return len(items) > 0 and isinstance(items[0], Value) and not any(map(op_of, items))
+    except AttributeError:  # one is no Value
+        return False
 
 
 def moved_from(x: Any) -> Value | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, product
 from typing import Any, NoReturn, Self
@@ -14,11 +14,11 @@ from autograd.engine.collector import collector_paused
 from autograd.engine.graph import nodes, op_of
 from autograd.engine.place import Place
 from autograd.engine.tags import tag
-from autograd.engine.tracing import LIBRARIES, setting
+from autograd.engine.tracing import LIBRARIES, is_library, setting
 from autograd.transforms.structure import as_array
 
 from . import modes
-from .holdings import Stray, Tensor, attributes_of, moved_from, search
+from .holdings import PLAIN, Stray, Tensor, attributes_of, moved_from, search
 from .optimizers import NO_GRADIENT
 from .rows import by_name
 
@@ -45,7 +45,7 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not self._named:
             self._name_parts()
-        if args and hasattr(type(args[0]), "keys"):
+        if args and type(args[0]) is not list and hasattr(type(args[0]), "keys"):
             args = by_name(type(self).__name__, args[0], self._columns), *args[1:]
         if self._training and modes.is_unset():  # so that the parts share one count of sites
             with setting(modes.current, modes.this_batch()):
@@ -138,18 +138,21 @@ class Module:
         tag(outputs, type(self).__name__, start, layer=self._place)
         return outputs
 
-    def _parts(self) -> Iterable[tuple[str, Any]]:
-        """The attributes that may hold weights."""
-        shared = attributes_of(type(self)).items()
-        return [*vars(self).items(), *(entry for entry in shared if entry[0] not in vars(self))]
-
     def _key(self, name: str) -> str:
         """What `state_dict` calls a member."""
         return name
 
     def _found(self) -> list[tuple[str, Module | Tensor | Stray]]:
+        """What the attributes hold: this module's own, and then those of its class if a user wrote it."""
+        parts = dict(vars(self))
+        if not is_library(type(self).__module__):
+            parts = parts | attributes_of(type(self)) | parts
         seen: set[int] = set()
-        return [entry for name, part in self._parts() for entry in search(name, part, Module, seen)]
+        found: list[tuple[str, Any]] = []
+        for name, part in parts.items():
+            if type(part) not in PLAIN:
+                found += search(name, part, Module, seen)
+        return found
 
     def _members(self) -> Iterator[tuple[str, Module | Tensor]]:
         """The modules and the blocks of leaves that this one holds, under their attributes' names."""

@@ -64,8 +64,8 @@ class Neuron(Module):
             x = flat(type(self).__name__, x, len(self.w))
         return activate(self.activation, dot(self.w, x) + self.b)
 
-    def _parts(self) -> Iterable[tuple[str, Any]]:
-        return [({"w": "weight", "b": "bias"}.get(name, name), part) for name, part in super()._parts()]
+    def _key(self, name: str) -> str:
+        return {"w": "weight", "b": "bias"}.get(name, name)
 
     def __repr__(self) -> str:
         return f"Neuron({len(self.w)}, activation={_describe(self.activation)})"

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import nn
-from autograd import Value, draw, total
+from autograd import Value, grad, jit, total
 from autograd.engine.graph import nodes, operands_of
 
 IMAGE = np.arange(16.0).reshape(1, 4, 4)
@@ -113,6 +113,23 @@ def test_a_copy_computes_the_same_with_weights_of_its_own(duplicate):
     assert set(twin.parameters() + twin.buffers()).isdisjoint(model.parameters() + model.buffers())
 
 
-def test_a_picture_folds_by_layer():
-    picture = draw(every_layer()(IMAGE), fold="layer").source
-    assert all(name in picture for name in ("Conv2d", "MaxPool2d", "BatchNorm", "LayerNorm"))
+def test_each_layer_marks_its_nodes_for_pictures_to_fold():
+    model = nn.Sequential(nn.Embedding(3, 2), nn.Dropout(), nn.LayerNorm(2)).train()
+    outputs = [every_layer()(IMAGE), *model([1]), *nn.LSTM(1, 1)([[1]]).flat]
+    tags = [node.place for node in nodes(outputs, leaves=False) if node.place]
+    tags += [tag.parent for tag in tags if tag.parent]
+    assert {tag.name for tag in tags if tag.layer} == {
+        "BatchNorm", "Conv2d", "Dropout", "Embedding", "LSTM", "LayerNorm", "MaxPool2d",
+    }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [(every_layer, (3, 1, 4, 4)), (lambda: nn.Sequential(nn.LSTM(2, 3, seed=0), nn.Flatten()), (3, 4, 2))],
+)
+def test_compiled_inference_and_its_gradient_are_eagers(make, shape):
+    model = make()
+    slopes = grad(lambda x: total(np.ravel(model(x))) ** 2)
+    compiled = jit(slopes)
+    for x in np.random.default_rng(0).normal(size=shape):
+        np.testing.assert_allclose(compiled(x), slopes(x), rtol=1e-9, atol=1e-12)

@@ -246,10 +246,11 @@ class Module:
                 if not member._named:
                     member._name_parts()
             else:
+                home = Place("buffers", "", place) if name in self._buffers else place
                 positions = product(*(map(str, range(length)) for length in member.shape))
                 for position, weight in zip(positions, member.values, strict=True):
                     if weight.place is None:
-                        weight.place, weight.role = place, short + ",".join(position)
+                        weight.place, weight.role = home, short + ",".join(position)
 
 
 def _check_ties(tensors: dict[str, Tensor], arrays: dict[str, np.ndarray]) -> None:

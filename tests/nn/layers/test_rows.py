@@ -132,4 +132,6 @@ def test_compiled_inference_and_its_gradient_are_eagers(make, shape):
     slopes = grad(lambda x: total(np.ravel(model(x))) ** 2)
     compiled = jit(slopes)
     for x in np.random.default_rng(0).normal(size=shape):
-        np.testing.assert_allclose(compiled(x), slopes(x), rtol=1e-9, atol=1e-12)
+        np.testing.assert_allclose(
+            compiled(x).ravel(), [g.data for g in slopes(x).flat], rtol=1e-9, atol=1e-12
+        )

@@ -1,6 +1,6 @@
 """A scalar autograd engine: record a graph, differentiate it, check it, draw it, compile it."""
 
-from . import arrays  # noqa: F401 (it gives Value NumPy's protocol)
+from .arrays.array import array
 from .check.gradcheck import GradcheckError, gradcheck
 from .compiler import jit, vmap
 from .engine.custom import custom_op
@@ -43,7 +43,7 @@ from .transforms.derivatives import grad, hessian, jacobian, value_and_grad
 from .transforms.loops import scan, sum_over, while_loop
 
 __all__ = [
-    "GradcheckError", "TraceError", "Value", "acos", "asin", "atan", "atan2", "clip", "cos", "cosh",
+    "GradcheckError", "TraceError", "Value", "acos", "array", "asin", "atan", "atan2", "clip", "cos", "cosh",
     "custom_op", "detach", "dot", "draw", "erf", "exp", "expm1", "first_non_finite", "gelu", "grad",
     "gradcheck", "hessian", "jacobian", "jit", "leaky_relu", "log", "log1p", "log_softmax",
     "logsumexp", "maximum", "mean", "minimum", "relu", "scan", "sigmoid", "silu", "sin", "sinh",

@@ -35,6 +35,14 @@ def _bell(x):
     return _sigmoid(x) * _sigmoid(-x)
 
 
+def _mills(x):
+    return _pdf(x) / _cdf(x) if x > 0 else mp.npdf(x) / mp.ncdf(x)
+
+
+def _lgamma(x):
+    return mp.loggamma(x).real
+
+
 def _shares(a, b):
     return (0.5, 0.5) if a == b else (int(a > b), int(a < b))
 
@@ -82,6 +90,37 @@ _CALCULUS = {
     "softplus": (lambda x: x if x > _FAR else mp.log1p(_exp(x)), _sigmoid),
     "silu": (lambda x: x * _sigmoid(x), lambda x: _sigmoid(x) + x * _bell(x)),
     "gelu": (lambda x: x * _cdf(x), lambda x: _cdf(x) + x * _pdf(x)),
+    "exp2": (lambda x: _exp(x * mp.ln2), lambda x: mp.ln2 * _exp(x * mp.ln2)),
+    "log2": (lambda x: mp.log(x, 2), lambda x: 1 / (x * mp.ln2)),
+    "log10": (mp.log10, lambda x: 1 / (x * mp.ln10)),
+    "cbrt": (lambda x: mp.sign(x) * mp.cbrt(abs(x)), lambda x: 1 / (3 * mp.cbrt(x * x))),
+    "asinh": (mp.asinh, lambda x: 1 / mp.sqrt(x**2 + 1)),
+    "acosh": (mp.acosh, lambda x: 1 / mp.sqrt(x**2 - 1)),
+    "atanh": (mp.atanh, lambda x: 1 / (1 - x**2)),
+    "fmod": (lambda a, b: a - b * int(a / b), lambda a, b: (1, -int(a / b))),
+    "floor": (mp.floor, lambda x: 0),
+    "ceil": (mp.ceil, lambda x: 0),
+    "trunc": (lambda x: mp.mpf(int(x)), lambda x: 0),
+    "rint": (mp.nint, lambda x: 0),
+    "sign": (mp.sign, lambda x: 0),
+    "logaddexp": (
+        lambda a, b: max(a, b) + mp.log1p(_exp(-abs(a - b))),
+        lambda a, b: (_sigmoid(a - b), _sigmoid(b - a)),
+    ),
+    "logit": (lambda x: mp.log(x / (1 - x)), lambda x: 1 / (x * (1 - x))),
+    "xlogy": (lambda a, b: a * mp.log(b), lambda a, b: (mp.log(b), a / b)),
+    "xlog1py": (lambda a, b: a * mp.log1p(b), lambda a, b: (mp.log1p(b), a / (1 + b))),
+    "ndtr": (_cdf, _pdf),
+    "log_ndtr": (lambda x: mp.log1p(-_cdf(-x)) if x > 0 else mp.log(mp.ncdf(x)), _mills),
+    "inverse_mills": (_mills, lambda x: -_mills(x) * (x + _mills(x))),
+    "lgamma": (_lgamma, mp.digamma),
+    "tgamma": (mp.gamma, lambda x: mp.gamma(x) * mp.digamma(x)),
+    "digamma": (mp.digamma, lambda x: mp.psi(1, x)),
+    "trigamma": (lambda x: mp.psi(1, x), lambda x: mp.psi(2, x)),
+    "betaln": (
+        lambda a, b: _lgamma(a) + _lgamma(b) - _lgamma(a + b),
+        lambda a, b: (mp.digamma(a) - mp.digamma(a + b), mp.digamma(b) - mp.digamma(a + b)),
+    ),
 }
 TRUTHS = {name: value for name, (value, _) in _CALCULUS.items()}
 
@@ -109,6 +148,9 @@ def _signed(*sizes):
 
 _LINE = _signed(0, 1e-300, 1e-10, 0.3, 0.7, 1, 2.5, 10, 20, 26, 37, 40, 700, 710, 745, 1000, 1e300)
 _NEAR_ONE = _signed(0.9999999999, 1 - 2**-53)
+_TAILS = [x for x in _LINE + _signed(4, 5.999, 6.001, 9, 1e8) if x > -1e300]
+_GAMMA = [1e-10, 0.3, 0.9999999999, 1.0, 1.4616321449683622, 1.46, 2.0, 2.0000000001, 2.5, 7.9, 10.0, 170.0]
+_GAMMA += [-1e-10, -0.3, -0.9999999999, -2.25, -40.7]
 _PLANE = list(product(_signed(0, 1e-300, 0.3, 1, 2.5, 1e300), repeat=2))
 
 _UNARY = {name: _LINE for name in _CALCULUS if len(ops.TABLE[name].partials) == 1} | {
@@ -118,6 +160,14 @@ _UNARY = {name: _LINE for name in _CALCULUS if len(ops.TABLE[name].partials) == 
     "log1p": [x for x in _LINE + _NEAR_ONE if x > -1],
     "asin": [x for x in _LINE + _NEAR_ONE if abs(x) < 1],
     "acos": [x for x in _LINE + _NEAR_ONE if abs(x) < 1],
+    "atanh": [x for x in _LINE + _NEAR_ONE if abs(x) < 1],
+    "acosh": [x for x in [*_LINE, 1 + 2**-52, 1.0000000001] if x > 1],
+    "cbrt": [x for x in _LINE if x],
+    **{name: [x for x in _LINE + _NEAR_ONE if x > 0] for name in ("log2", "log10")},
+    "logit": [x for x in [*_LINE, *_NEAR_ONE, 0.25, 0.5, 0.5000000001] if 0 < x < 1],
+    **dict.fromkeys(("log_ndtr", "inverse_mills"), _TAILS),
+    **{name: [*_GAMMA, 1e-300, 1e4, 1e15, 1e300] for name in ("lgamma", "digamma", "trigamma")},
+    "tgamma": _GAMMA,
 }
 POINTS = {name: [(x,) for x in xs] for name, xs in _UNARY.items()} | {
     **dict.fromkeys(("add", "sub", "mul", "maximum", "minimum"), _PLANE),
@@ -127,6 +177,11 @@ POINTS = {name: [(x,) for x in xs] for name, xs in _UNARY.items()} | {
     "pow": list(product((1e-300, 0.3, 1.0, 2.5, 1e300), (-1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0))),
     "mod": list(product(_signed(0.3, 7.5, 1000), _signed(0.25, 2))),
     "floordiv": list(product(_signed(0.3, 7.5, 1000), _signed(0.25, 2))),
+    "fmod": list(product(_signed(0.3, 7.5, 1000), _signed(0.25, 2))),
+    "logaddexp": _PLANE,
+    "xlogy": [(a, b) for a, b in _PLANE if b > 0],
+    "xlog1py": [(a, b) for a, b in _PLANE if b > -1],
+    "betaln": [*product((1e-10, 0.3, 2.5, 9.9, 10.0, 1e3, 1e8, 1e20), repeat=2), (-0.3, 2.5), (12.0, -1.25)],
     "clip": [(x, -1.0, 2.5) for x in _LINE],
 }
 

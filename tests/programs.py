@@ -8,8 +8,10 @@ from edges import FUNCTIONS, TRUTHS
 
 SMOOTH = ["add", "sub", "mul", "div", "neg", "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "atan"]
 SMOOTH += ["tanh", "erf", "sigmoid", "softplus", "gelu", "silu", "hypot", "pow", "add", "mul", "mul"]
+SMOOTH += ["asinh", "log10", "logaddexp", "log_ndtr", "lgamma"]
 KINKED = ["relu", "abs", "leaky_relu", "maximum", "minimum"]
-BINARY = {"add", "sub", "mul", "div", "hypot", "pow", "maximum", "minimum"}
+BINARY = {"add", "sub", "mul", "div", "hypot", "pow", "maximum", "minimum", "logaddexp"}
+POSITIVE = {"pow", "log", "log10", "sqrt", "lgamma"}  # in their first operand
 
 
 @dataclass
@@ -51,7 +53,7 @@ def random_program(seed, names=SMOOTH + KINKED, decades=0, largest=50.0, length=
             operands.append(constant() if rng.random() < 0.3 else rng.randrange(len(values)))
             rng.shuffle(operands)
         xs = [values[x] if isinstance(x, int) else x for x in operands]
-        inside = xs[0] > 1 / largest if name in ("pow", "log", "sqrt") else name != "hypot" or any(xs)
+        inside = xs[0] > 1 / largest if name in POSITIVE else name != "hypot" or any(xs)
         if inside and abs(y := FUNCTIONS[name](*xs)) < largest:
             program.steps.append((name, operands))
             values.append(y)

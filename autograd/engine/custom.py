@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any, NoReturn
 
+from .array_op import ArrayFunction, needs_values, unwatched
 from .floats import real
 from .functions import elementwise
-from .graph import number, operands_of
+from .graph import number
 from .methods import operand
 from .numeric import tracer
 from .ops import Op
-from .tracing import needs_graph, setting
 from .value import Scalar, Value, record
 
 
@@ -24,11 +25,14 @@ class CustomOp(Op):
     def __call__(self, *arguments: Any) -> Any:
         return elementwise(self._on_scalars, *arguments)
 
+    def __get__(self, instance: object, _: object = None) -> Callable[..., Any]:
+        """Set on the class `Value`, it is a method. On any other it stays a function."""
+        return MethodType(self, instance) if isinstance(instance, Value) else self
+
     def _on_scalars(self, *arguments: Any) -> Scalar:
         operands = [operand(x) for x in arguments]
         xs = [number(x) for x in operands]
-        # They take floats, and run again on every call, so nothing in them gets frozen.
-        with setting(tracer, None), setting(needs_graph, False):
+        with unwatched():
             result = real(self.forward(*xs))
             if not any(isinstance(x, Value) for x in operands):
                 return result
@@ -47,9 +51,9 @@ class CustomOp(Op):
             )
         return slopes
 
-    def slope_nodes(self, node: Value) -> list[Scalar]:
-        """The partials at a node as more graph, so that they can be compiled and differentiated."""
-        operands, trace = operands_of(node), tracer.get()
+    def slope_nodes(self, operands: Sequence[Scalar]) -> list[Scalar]:
+        """The partials at the operands as more graph, so that they can be compiled and differentiated."""
+        trace = tracer.get()
         try:
             return [operand(slope) for slope in self.slopes(operands)]
         except Exception:  # it takes only floats, like math.cos: still good for a first derivative
@@ -85,16 +89,18 @@ class _Unknown(float):
         self.name = name.rstrip("'")
 
     def refuse(self, *_: Any) -> NoReturn:
-        raise TypeError(
-            f"a second derivative of {self.name} needs a derivative that works on Values. "
-            "Write it with operators and autograd's functions: autograd.cos(x), not math.cos(x)"
-        )
+        raise needs_values(self.name)
 
     __rmul__ = refuse
 
 
 def custom_op(
-    forward: Callable[..., Any], derivative: Callable[..., Any], name: str | None = None
+    forward: Callable[..., Any],
+    derivative: Callable[..., Any] | None = None,
+    name: str | None = None,
+    *,
+    vjp: Callable[..., Any] | None = None,
+    shape: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
     """Make a new operation from a function of floats and its derivative.
 
@@ -104,8 +110,19 @@ def custom_op(
     >>> cube = custom_op(lambda x: x**3, lambda x: 3 * x**2, name="cube")
     >>> cube(Value(2.0)).data
     8.0
+
+    For a function of whole arrays, which returns an array or a tuple of them, give `vjp` instead.
+    `vjp(g, result, *arguments)` takes the gradient g of the result, and returns that of each argument
+    (bare for one): an array, None for zeros, or a function of nothing that is called only if needed.
+    `shape(*shapes)` gives the result's shape, or a list of them. It saves the compiler a call of `forward`.
+
+    >>> reverse = custom_op(lambda x: x[::-1], vjp=lambda g, result, x: g[::-1])
     """
-    if not (callable(forward) and callable(derivative)):
-        raise TypeError("custom_op takes two functions: the operation and its derivative")
-    own_name = getattr(forward, "__name__", "custom").replace("<lambda>", "custom")
-    return CustomOp(name or own_name, forward=forward, derivative=derivative)
+    if not (callable(forward) and callable(derivative or vjp)) or (derivative and (vjp or shape)):
+        raise TypeError(
+            "custom_op takes two functions: the operation and its derivative or, for arrays, its vjp="
+        )
+    name = name or getattr(forward, "__name__", "custom").replace("<lambda>", "custom")
+    if vjp:
+        return ArrayFunction(name, forward, vjp, shape)
+    return CustomOp(name, forward=forward, derivative=derivative)

@@ -1,10 +1,12 @@
 """Runs the table's formulas on floats, with IEEE results where Python would raise."""
 
+import ctypes
 import math
 import numbers
+import sys
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -48,7 +50,11 @@ class Functions:
         return op.value(self, *operands) if op.value else getattr(self, op.name)(*operands)
 
 
+@cache
 def _from_math(name: str) -> Formula:
+    if name in ("lgamma", "tgamma"):  # math has its own, which are less exact
+        library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+        return ctypes.PYFUNCTYPE(ctypes.c_double, ctypes.c_double)((name, library))
     if name in ("floor", "ceil", "trunc", "rint"):  # math's return integers
         return lambda x: float(getattr(np, name)(x))
     if name == "hypot":  # math has its own, which rounds differently from the C library's

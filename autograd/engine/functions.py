@@ -17,7 +17,7 @@ from .value import Value, apply
 def boxed(x: object) -> np.ndarray:
     """An array of objects. NumPy hands a bare Value back to us, but computes with a boxed one."""
     if isinstance(x, Condition):  # NumPy would make it a bool, and so a guard
-        return np.fromiter([x], object).reshape(())
+        return np.fromiter([Condition(x.node)], object).reshape(())
     return np.asarray(unmasked(x, object), dtype=object)
 
 
@@ -31,8 +31,11 @@ def elementwise(function: Callable[..., Any], *arguments: Any) -> Any:
         return results
     if not any(isinstance(x, Value) for x in results.flat):
         return results.astype(float)
-    # Values throughout, because np.exp and its kind fail on a float among them.
-    return np.fromiter(map(as_value, results.flat), object, results.size).reshape(results.shape)
+    return (
+        np.fromiter(map(as_value, results.flat), object, results.size)
+        .reshape(results.shape)
+        .view(Value.Array)
+    )
 
 
 def compute(op: Op, *arguments: Any) -> Any:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from . import ops
 from .floats import BLOCKED, QUICK, REAL_TYPES, real
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from .value import Scalar, Value
 
 
-def _method(op: Op, doc: str | None = None) -> Callable[[Any], Value]:
+def unary(op: Op, doc: str | None = None) -> Callable[[Any], Value]:
+    """The method for an operation of one operand."""
     value, (partial,) = getattr(QUICK, op.name), op.partials
 
     def method(self: Any) -> Any:
@@ -34,7 +35,8 @@ def _method(op: Op, doc: str | None = None) -> Callable[[Any], Value]:
     return method
 
 
-def _operator(op: Op, doc: str | None = None, reflected: bool = False) -> Callable[[Any, Any], Value]:
+def binary(op: Op, doc: str | None = None, reflected: bool = False) -> Callable[[Any, Any], Value]:
+    """The method for an operation of two operands."""
     value, (by_a, by_b) = getattr(QUICK, op.name), op.partials
 
     def method(self: Any, other: Any) -> Any:
@@ -69,7 +71,7 @@ def _decline(other: object) -> Any:
     return NotImplemented
 
 
-_OPERATORS = {op: _operator(op) for op in (ops.add, ops.sub, ops.mul)}
+_OPERATORS = {op: binary(op) for op in (ops.add, ops.sub, ops.mul)}
 
 
 class Methods(Numeric):
@@ -77,37 +79,39 @@ class Methods(Numeric):
 
     __slots__ = ()
 
+    Array: ClassVar[Any]  # the type of an array of Values, which `autograd.arrays` provides
+
     def _combine(self, op: Op, other: Any) -> Value:
         """`+`, `-` or `*` with an operand of any other type, such as a NumPy scalar."""
         return _OPERATORS[op](self, other)
 
-    __rsub__ = _operator(ops.sub, reflected=True)
-    __truediv__, __rtruediv__ = _operator(ops.div), _operator(ops.div, reflected=True)
-    __pow__, __rpow__ = _operator(ops.power), _operator(ops.power, reflected=True)
-    __mod__, __rmod__ = _operator(ops.mod), _operator(ops.mod, reflected=True)
-    __floordiv__, __rfloordiv__ = _operator(ops.floordiv), _operator(ops.floordiv, reflected=True)
-    __neg__, __pos__, __abs__ = _method(ops.neg), _method(ops.identity), _method(ops.absolute)
+    __rsub__ = binary(ops.sub, reflected=True)
+    __truediv__, __rtruediv__ = binary(ops.div), binary(ops.div, reflected=True)
+    __pow__, __rpow__ = binary(ops.power), binary(ops.power, reflected=True)
+    __mod__, __rmod__ = binary(ops.mod), binary(ops.mod, reflected=True)
+    __floordiv__, __rfloordiv__ = binary(ops.floordiv), binary(ops.floordiv, reflected=True)
+    __neg__, __pos__, __abs__ = unary(ops.neg), unary(ops.identity), unary(ops.absolute)
 
-    exp = _method(ops.exp, "e to the power of x.")
-    expm1 = _method(ops.expm1, "exp(x) - 1, exact for small x.")
-    log = _method(ops.log, "The natural logarithm.")
-    log1p = _method(ops.log1p, "log(1 + x), exact for small x.")
-    sqrt = _method(ops.root, "The square root.")
-    sin = _method(ops.sin, "The sine of an angle in radians.")
-    cos = _method(ops.cos, "The cosine of an angle in radians.")
-    tan = _method(ops.tan, "The tangent of an angle in radians.")
-    asin = _method(ops.asin, "The inverse sine, in radians.")
-    acos = _method(ops.acos, "The inverse cosine, in radians.")
-    atan = _method(ops.atan, "The inverse tangent, in radians.")
-    sinh = _method(ops.sinh, "The hyperbolic sine.")
-    cosh = _method(ops.cosh, "The hyperbolic cosine.")
-    tanh = _method(ops.tanh, "The hyperbolic tangent.")
-    erf = _method(ops.erf, "The error function.")
-    relu = _method(ops.relu, "max(x, 0), with slope 0 at 0.")
-    sigmoid = _method(ops.sigmoid, "1 / (1 + exp(-x)).")
-    softplus = _method(ops.softplus, "log(1 + exp(x)).")
-    gelu = _method(ops.gelu, "x times the standard normal distribution function at x.")
-    silu = _method(ops.silu, "x * sigmoid(x).")
+    exp = unary(ops.exp, "e to the power of x.")
+    expm1 = unary(ops.expm1, "exp(x) - 1, exact for small x.")
+    log = unary(ops.log, "The natural logarithm.")
+    log1p = unary(ops.log1p, "log(1 + x), exact for small x.")
+    sqrt = unary(ops.root, "The square root.")
+    sin = unary(ops.sin, "The sine of an angle in radians.")
+    cos = unary(ops.cos, "The cosine of an angle in radians.")
+    tan = unary(ops.tan, "The tangent of an angle in radians.")
+    asin = unary(ops.asin, "The inverse sine, in radians.")
+    acos = unary(ops.acos, "The inverse cosine, in radians.")
+    atan = unary(ops.atan, "The inverse tangent, in radians.")
+    sinh = unary(ops.sinh, "The hyperbolic sine.")
+    cosh = unary(ops.cosh, "The hyperbolic cosine.")
+    tanh = unary(ops.tanh, "The hyperbolic tangent.")
+    erf = unary(ops.erf, "The error function.")
+    relu = unary(ops.relu, "max(x, 0), with slope 0 at 0.")
+    sigmoid = unary(ops.sigmoid, "1 / (1 + exp(-x)).")
+    softplus = unary(ops.softplus, "log(1 + exp(x)).")
+    gelu = unary(ops.gelu, "x times the standard normal distribution function at x.")
+    silu = unary(ops.silu, "x * sigmoid(x).")
 
     def leaky_relu(self: Any, slope: Scalar = 0.01) -> Any:
         """x where x > 0, else slope * x."""
@@ -125,10 +129,23 @@ class Methods(Numeric):
     # On an array of Values, NumPy calls each element's method of the ufunc's name.
 
     arcsin, arccos, arctan = asin, acos, atan
-    fabs = _method(ops.absolute, "abs(x), with slope 0 at 0.")
-    conjugate = _method(ops.identity, "x itself, since it is real.")
-    arctan2 = _operator(ops.atan2, "The angle of the point (other, self), from -pi to pi.")
-    hypot = _operator(ops.hypot, "sqrt(self**2 + other**2), without overflow.")
+    arcsinh, arccosh, arctanh = unary(ops.asinh), unary(ops.acosh), unary(ops.atanh)
+    exp2, log2, log10 = unary(ops.exp2), unary(ops.log2), unary(ops.log10)
+    cbrt, rint, fmod = unary(ops.cbrt), unary(ops.rint), binary(ops.fmod)
+    fabs = unary(ops.absolute, "abs(x), with slope 0 at 0.")
+    conjugate = unary(ops.identity, "x itself, since it is real.")
+    arctan2 = binary(ops.atan2, "The angle of the point (other, self), from -pi to pi.")
+    hypot = binary(ops.hypot, "sqrt(self**2 + other**2), without overflow.")
+
+    def radians(self: Any) -> Any:
+        """An angle in degrees, in radians."""
+        return self * (math.pi / 180)
+
+    def degrees(self: Any) -> Any:
+        """An angle in radians, in degrees."""
+        return self * (180 / math.pi)
+
+    deg2rad, rad2deg = radians, degrees
 
 
 def operand(x: Any) -> Scalar:

@@ -14,6 +14,7 @@ Formula = Callable[..., Any]
 Range = tuple[float, float]
 
 REAL, POSITIVE, UNIT = (-3.0, 3.0), (0.1, 4.0), (-0.9, 0.9)
+LN2, LN10 = 0.6931471805599453, 2.302585092994046
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -25,7 +26,6 @@ class Op:
     partials: tuple[Formula, ...] = ()  # (m, result, *operands), one for each operand
     domain: tuple[Range, ...] = (REAL,)  # where the tests sample each operand
     flat: bool = False  # a partial of 0 stops whatever arrives, even inf and NaN
-    ufunc: str = ""  # NumPy's name for it, where that differs
 
 
 TABLE: dict[str, Op] = {}
@@ -41,18 +41,17 @@ def declare(name: str, value: Formula | None, *partials: Formula, **details: Any
 # Arithmetic. After the name comes the value, then the slope for each operand. y is the result.
 
 add = declare("add", lambda m, a, b: a + b, lambda m, y, a, b: 1.0, lambda m, y, a, b: 1.0)
-sub = declare("sub", lambda m, a, b: a - b, lambda m, y, a, b: 1.0, lambda m, y, a, b: -1.0, ufunc="subtract")
-mul = declare("mul", lambda m, a, b: a * b, lambda m, y, a, b: b, lambda m, y, a, b: a, ufunc="multiply")
+sub = declare("sub", lambda m, a, b: a - b, lambda m, y, a, b: 1.0, lambda m, y, a, b: -1.0)
+mul = declare("mul", lambda m, a, b: a * b, lambda m, y, a, b: b, lambda m, y, a, b: a)
 div = declare(
     "div",
     lambda m, a, b: a / b,
     lambda m, y, a, b: 1.0 / b,
     lambda m, y, a, b: -y / b,
     domain=(REAL, POSITIVE),
-    ufunc="divide",
 )
-identity = declare("identity", lambda m, x: x, lambda m, y, x: 1.0, ufunc="positive")
-neg = declare("neg", lambda m, x: -x, lambda m, y, x: -1.0, ufunc="negative")
+identity = declare("identity", lambda m, x: x, lambda m, y, x: 1.0)
+neg = declare("neg", lambda m, x: -x, lambda m, y, x: -1.0)
 
 # Elementary functions. A value of None is the C library's. Some slopes are not the textbook's:
 #   log: 1/x, log1p: 1/(1 + x)    but NaN where the logarithm is; adding 0.0 turns -0.0 into 0.0
@@ -84,6 +83,16 @@ atan2 = declare(
     lambda m, y, a, b: b / m.hypot(a, b) / m.hypot(a, b),
     lambda m, y, a, b: -a / m.hypot(a, b) / m.hypot(a, b),
     domain=(REAL, POSITIVE),
+)
+
+exp2 = declare("exp2", None, lambda m, y, x: LN2 * y)
+log2 = declare("log2", None, lambda m, y, x: m.where(x < 0, y, 1 / LN2 / (x + 0.0)), domain=(POSITIVE,))
+log10 = declare("log10", None, lambda m, y, x: m.where(x < 0, y, 1 / LN10 / (x + 0.0)), domain=(POSITIVE,))
+cbrt = declare("cbrt", None, lambda m, y, x: 1.0 / (3.0 * y * y), domain=(POSITIVE,))
+asinh = declare("asinh", None, lambda m, y, x: 1.0 / m.hypot(x, 1.0))
+acosh = declare("acosh", None, lambda m, y, x: 1.0 / m.sqrt(x - 1.0) / m.sqrt(x + 1.0), domain=((1.1, 4.0),))
+atanh = declare(
+    "atanh", None, lambda m, y, x: m.where(y == y, 1.0 / ((1.0 - x) * (1.0 + x)), y), domain=(UNIT,)
 )
 
 # Powers and remainders. The textbook slopes of a**b are b * a**(b - 1) and a**b * log(a); these also
@@ -121,9 +130,17 @@ power = declare(
 mod = declare(
     "mod", _mod, lambda m, y, a, b: 1.0, lambda m, y, a, b: -m.floordiv(a, b), domain=(REAL, POSITIVE)
 )
-floordiv = declare(
-    "floordiv", _floordiv, _level, _level, domain=(REAL, POSITIVE), flat=True, ufunc="floor_divide"
+floordiv = declare("floordiv", _floordiv, _level, _level, domain=(REAL, POSITIVE), flat=True)
+fmod = declare(
+    "fmod", None, lambda m, y, a, b: 1.0, lambda m, y, a, b: m.rint((y - a) / b), domain=(REAL, POSITIVE)
 )
+
+# Steps, which are level wherever they have a slope.
+
+floor, ceil, trunc, rint = (
+    declare(name, None, _level, flat=True) for name in ("floor", "ceil", "trunc", "rint")
+)
+sign = declare("sign", lambda m, x: m.where(x > 0, 1.0, m.where(x < 0, -1.0, x + 0.0)), _level, flat=True)
 
 # Kinks. When no comparison holds, an operand is NaN; so is the result y, which serves as the slope.
 
@@ -240,4 +257,4 @@ both = Op("both", lambda m, a, b: (a != 0) & (b != 0))
 either = Op("either", lambda m, a, b: (a != 0) | (b != 0))
 select = Op("select", lambda m, condition, a, b: m.where(condition != 0, a, b))
 detach = Op("detach", identity.value)
-floor, ceil, trunc, rint, argmax = Op("floor"), Op("ceil"), Op("trunc"), Op("rint"), Op("argmax")
+argmax = Op("argmax")

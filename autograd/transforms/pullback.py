@@ -10,10 +10,11 @@ by 0 wherever it meets one that is live more widely.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 from ..engine import ops
+from ..engine.array_op import ITEM, ArrayOp, results_of
 from ..engine.custom import CustomOp
 from ..engine.floats import real
 from ..engine.functions import compute, pick
@@ -110,7 +111,9 @@ class Pullback:
             lambda: defaultdict(list)
         )
         for node in reversed(self.steps):
-            if gradient := self._collect(node):
+            if isinstance(node._op, ArrayOp):
+                self._through_hub(node, node._op)
+            elif node._op is not ITEM and (gradient := self._collect(node)):
                 if node._op is ops.dot:
                     self._through_dot(node, gradient)
                 else:
@@ -148,6 +151,20 @@ class Pullback:
                 share = _times(upstream, slope)
                 self._send(x, _OnValues.where(slope == 0, 0.0, share) if op.flat else share, live)
 
+    def _through_hub(self, hub: Value, op: ArrayOp) -> None:
+        operands, results = operands_of(hub), results_of(hub)
+        gradients = list(map(self._collect, results))
+        if not any(gradients):
+            return
+        call: Any = results[0]._da.call
+        for x, recorded in zip(operands, call.numbers.tolist(), strict=True):
+            _unchanged(x, recorded)
+        live = reduce(self.conditions.widen, [gradient[1] for gradient in gradients if gradient])
+        cotangents = [masked(gradient, live) if gradient else 0.0 for gradient in gradients]
+        for x, share in zip(operands, op.pull_back(operands, results, cotangents), strict=True):
+            if isinstance(x, Value) and x in self.active and (type(share) is not float or share != 0):
+                self._send(x, share, live)
+
     def _through_dot(self, node: Value, gradient: Gradient) -> None:
         weights, (upstream, live) = self.dense(node, gradient) if self.dense else (None, gradient)
         for side, slopes, other in (node._a, node._da, node._b), (node._b, node._db, node._a):
@@ -161,8 +178,9 @@ class Pullback:
 def _passes_gradient(node: Value) -> bool:
     if not node.op:
         return False
+    op = node._op
     return (
-        bool(node._op.partials) or node._op in (ops.dot, ops.total, ops.select) or type(node._op) is CustomOp
+        bool(op.partials) or op in (ops.dot, ops.total, ops.select, ITEM) or type(op) in (CustomOp, ArrayOp)
     )
 
 
@@ -181,7 +199,7 @@ def _custom_slopes(op: CustomOp, node: Value) -> list[Scalar]:
         again = op.slopes([number(x) for x in operands_of(node)])
         for slope, recorded in zip(again, slopes_of(node), strict=True):
             _unchanged(real(slope), recorded)
-    return op.slope_nodes(node)
+    return op.slope_nodes(operands_of(node))
 
 
 def _unchanged(slope: Scalar, recorded: float) -> Scalar:

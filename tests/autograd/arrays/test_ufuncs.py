@@ -64,9 +64,9 @@ def test_numpys_exp_refuses_a_float_among_values_and_ours_takes_it():
     assert_agrees_with_numpy(lambda v: autograd.exp(np.array([v[0], 2.0])).sum())
 
 
-def test_maximum_of_a_value_is_ours_and_of_an_array_a_python_branch():
+def test_maximum_splits_a_tie():
     assert grad(lambda x: np.maximum(x, 0))(0.0) == 0.5
-    assert grad(lambda v: np.maximum(v, 0).sum())(np.zeros(1)) == [1]
+    assert grad(lambda v: np.maximum(v, 0).sum())(np.zeros(1)) == [0.5]
 
 
 def test_comparisons_and_tests_give_booleans():

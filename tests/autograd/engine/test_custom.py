@@ -57,3 +57,9 @@ def test_anything_but_a_partial_for_each_argument_is_refused(partials):
 def test_both_parts_must_be_functions():
     with pytest.raises(TypeError, match="two functions"):
         custom_op(math.sin, 1.0)
+
+
+def test_an_operation_is_a_method_on_value_and_a_function_on_any_other_class(monkeypatch):
+    monkeypatch.setattr(Value, "cube", custom_op(lambda x: x**3, lambda x: 3 * x**2), raising=False)
+    assert (Value(2).cube().data, grad(lambda x: x.cube())(2), Value.cube(2)) == (8, 12, 8)
+    assert type("Model", (), {"activation": sine})().activation(1) == math.sin(1)

@@ -50,7 +50,7 @@ def test_argnums_choose_the_variables_and_their_order():
 
 def test_an_array_arrives_as_values_and_other_arguments_untouched():
     def f(x, data, *, scale):
-        assert (type(x), type(x[0]), data is array, scale) == (np.ndarray, Value, True, "twice")
+        assert (isinstance(x, np.ndarray), type(x[0]), data is array, scale) == (True, Value, True, "twice")
         x *= 2
         return x @ data
 

@@ -1,0 +1,57 @@
+"""NumPy's functions on Values: ours where one has a rule, and otherwise NumPy's own code.
+
+Most of that code only moves items about, or is written in ufuncs, which come back to us.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .array import wrap
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+RULES: dict[Any, Callable[..., Any]] = {}
+_PLAIN = np.empty(0)
+
+
+def implements(*functions: Any) -> Callable[[F], F]:
+    """Make the decorated function the rule for some of NumPy's."""
+
+    def register(rule: F) -> F:
+        RULES.update(dict.fromkeys(functions, rule))
+        return rule
+
+    return register
+
+
+def dispatch(_: Any, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Run a function that has one of our objects among its arguments."""
+    if function not in RULES:
+        return by_numpy(function, *args, **options)
+    options = dict(options)
+    out = options.pop("out", None)
+    result = RULES[function](*args, **options)
+    if out is None:
+        return result
+    out[...] = result
+    return out
+
+
+def by_numpy(function: Any, /, *args: Any, **options: Any) -> Any:
+    """NumPy's own code for a function. Where that needs floats, the error names the function."""
+    try:
+        result = _PLAIN.__array_function__(function, (np.ndarray,), args, options)
+    except (TypeError, AttributeError) as error:
+        if not any(word in str(error) for word in ("Value", "'O'", "object", "not supported for the input")):
+            raise
+        raise refusal(f"{function.__module__}.{function.__name__}") from error
+    return type(result)(map(wrap, result)) if type(result) in (tuple, list) else wrap(result)
+
+
+def refusal(name: str) -> TypeError:
+    """The error for something that has no rule."""
+    return TypeError(
+        f"{name} does not take Values. Write it in functions that do, or give it a derivative with custom_op"
+    )

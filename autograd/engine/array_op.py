@@ -1,0 +1,259 @@
+"""Operations on whole arrays, such as `solve`, as nodes of the scalar graph.
+
+A call makes one *hub*, whose operands are all the items of the arguments, and for each item of the results
+a node whose only operand is the hub. On the way back the hub gathers their gradients, the *cotangents*,
+and one vector-Jacobian product gives those of its operands.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from .functions import boxed
+from .graph import number
+from .methods import operand
+from .numeric import tracer
+from .ops import Op
+from .tracing import needs_graph, setting
+from .value import Scalar, Value, record
+
+Extent = tuple[int, ...]
+
+ITEM = Op("item")  # one number of a hub's results
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For a user's function of floats. It runs again on every call, so nothing in it gets frozen."""
+    with setting(tracer, None), setting(needs_graph, False):
+        yield
+
+
+def needs_values(name: str) -> TypeError:
+    """The error for a second derivative through a derivative that takes only floats."""
+    return TypeError(
+        f"a second derivative of {name} needs a derivative that works on Values. "
+        "Write it with operators and autograd's functions: autograd.cos(x), not math.cos(x)"
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayFunction:
+    """A function of arrays of floats, made to take Values. `custom_op` explains the fields."""
+
+    name: str
+    forward: Callable[..., Any]
+    vjp: Callable[..., Any] | None
+    shape: Callable[..., Extent | list[Extent]] | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        arrays = list(map(boxed, arguments))
+        shapes, operands = tuple(a.shape for a in arrays), _flat(arrays)
+        recorded, trace = any(type(x) is not float for x in operands), tracer.get()
+        if trace and recorded and self.shape:
+            op = self._bound(shapes, self.shape(*shapes))
+            return op.packed(trace.several(op, operands, op.count))
+        for x in operands if trace else ():  # only a call can tell the shapes, and it needs true numbers
+            if trace and isinstance(x, Value):
+                trace.settle(x)
+        numbers = np.array([x if type(x) is float else number(x) for x in operands])
+        with unwatched():
+            returned = self.forward(*_arrays(numbers.copy(), shapes))
+        op = self._bound(
+            shapes, list(map(np.shape, returned)) if isinstance(returned, tuple) else np.shape(returned)
+        )
+        results = op.flattened(returned)
+        if not recorded:
+            return op.packed(results)
+        return op.packed(
+            trace.several(op, operands, op.count) if trace else _record(op, operands, numbers, results)
+        )
+
+    def _bound(self, shapes: tuple[Extent, ...], returned: Extent | list[Extent]) -> ArrayOp:
+        several = isinstance(returned, list)
+        extents = tuple(returned) if isinstance(returned, list) else (returned,)
+        return ArrayOp(self.name, function=self, shapes=shapes, result_shapes=extents, several=several)
+
+
+@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
+class ArrayOp(Op):
+    """An `ArrayFunction` for arguments of given shapes. Its operands and results are flat."""
+
+    function: ArrayFunction
+    shapes: tuple[Extent, ...]
+    result_shapes: tuple[Extent, ...]
+    several: bool  # whether the function returns a tuple
+
+    @property
+    def count(self) -> int:
+        """How many numbers the results hold."""
+        return sum(map(math.prod, self.result_shapes))
+
+    def evaluate(self, numbers: np.ndarray) -> np.ndarray:
+        """The numbers of the results, from those of the operands."""
+        return self.flattened(self.function.forward(*_arrays(numbers.copy(), self.shapes)))
+
+    def flattened(self, returned: Any) -> np.ndarray:
+        """What the function returned, as one array of floats."""
+        parts = [np.asarray(x) for x in (returned if self.several else [returned])]
+        if (found := tuple(x.shape for x in parts)) != self.result_shapes:
+            raise ValueError(f"{self.name} must return shapes {self.result_shapes}, got {found}")
+        if any(x.dtype.kind not in "biuf" for x in parts):
+            raise TypeError(f"{self.name} must return real numbers. Pass in every Value that it uses")
+        return np.concatenate([x.ravel() for x in parts], dtype=float)
+
+    def packed(self, results: Any) -> Any:
+        """Flat results, in the form in which the function returns them."""
+        arrays = _arrays(results, self.result_shapes)
+        return tuple(arrays) if self.several else arrays[0]
+
+    def pull_back(
+        self, operands: Sequence[Scalar], results: Sequence[Scalar], cotangents: Sequence[Scalar]
+    ) -> list[Scalar]:
+        """The gradient of each operand, given that of each result, as more graph."""
+        wanted = [any(type(x) is not float for x in operands[a:b]) for a, b in _spans(self.shapes)]
+        if not any(wanted):  # plain numbers, whose caller must want them all
+            wanted = [True] * len(wanted)
+        try:
+            return _flat(self.gradients(operands, results, cotangents, wanted))
+        except np.linalg.LinAlgError:
+            raise
+        except Exception:  # it takes only floats, as SciPy does: still good for a first derivative
+            if self.function.vjp is None:
+                raise
+            if trace := tracer.get():
+                trace.error = None
+        on_floats = ArrayFunction(
+            f"{self.name}'",
+            lambda xs, ys, gs: tuple(self.gradients(xs, ys, gs, wanted)),
+            None,
+            lambda *_: list(self.shapes),
+        )
+        return _flat(on_floats(operands, results, cotangents))
+
+    def gradients(self, operands: Any, results: Any, cotangents: Any, wanted: list[bool]) -> list[np.ndarray]:
+        """The vector-Jacobian product, an array for each argument. It is 0 for those not wanted."""
+        if self.function.vjp is None:
+            raise needs_values(self.name.rstrip("'"))
+        found = self.function.vjp(
+            self.packed(cotangents), self.packed(results), *_arrays(operands, self.shapes)
+        )
+        if not isinstance(found, tuple) and not (isinstance(found, list) and len(self.shapes) > 1):
+            found = [found]
+        if len(found) != len(self.shapes):
+            raise ValueError(
+                f"the vjp of {self.name} must return {len(self.shapes)} gradients, got {len(found)}"
+            )
+        gradients = []
+        for gradient, shape, is_wanted in zip(found, self.shapes, wanted, strict=True):
+            gradient = (gradient() if callable(gradient) else gradient) if is_wanted else None
+            gradients.append(np.zeros(shape) if gradient is None else np.asarray(gradient))
+            if gradients[-1].shape != shape:
+                raise ValueError(
+                    f"the vjp of {self.name} must return shape {shape}, got {gradients[-1].shape}"
+                )
+        return gradients
+
+
+def _spans(shapes: Sequence[Extent]) -> Iterator[tuple[int, int]]:
+    return pairwise(accumulate(map(math.prod, shapes), initial=0))
+
+
+def _flat(arrays: Sequence[Any]) -> list[Scalar]:
+    items = [x for array in arrays for x in np.asarray(array).ravel().tolist()]
+    return [x if type(x) is Value or type(x) is float else operand(x) for x in items]
+
+
+def _arrays(flat: Any, shapes: Sequence[Extent]) -> list[Any]:
+    """Scalars cut into arrays: of floats where they can be. One with no axes is a bare scalar."""
+    arrays = []
+    for (start, stop), shape in zip(_spans(shapes), shapes, strict=True):
+        part = flat[start:stop]
+        if not isinstance(part, np.ndarray):
+            plain = all(type(x) is float for x in part)
+            part = np.array(part) if plain else np.fromiter(part, object, len(part)).view(Value.Array)
+        arrays.append(part.reshape(shape) if shape else part.item())
+    return arrays
+
+
+# `backward` multiplies a node's gradient by a slope, and adds the product to an operand's gradient. So the
+# slope of a result gives a product that remembers which result it is from, and the hub's gradient is the
+# collection of those. Multiplying that by the hub's k-th "slope", which is just k, gives operand k's share.
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """What a hub remembers of the forward pass."""
+
+    op: ArrayOp
+    numbers: np.ndarray  # of the operands
+    result_numbers: np.ndarray
+    wanted: list[bool]  # for each argument, whether it holds a Value
+
+
+class Position(float):
+    """The slope of a result with respect to its hub."""
+
+    __slots__ = ("call", "index")
+    call: Call
+    index: int
+
+    def __rmul__(self, upstream: float) -> _Cotangents:
+        product = _Cotangents()
+        product.call, product.found = self.call, {self.index: upstream}
+        return product
+
+
+class _Cotangents(float):
+    """The gradient of a hub. As a number it is 0."""
+
+    call: Call
+    found: dict[int, float]
+
+    def __radd__(self, _: float) -> _Cotangents:
+        return self
+
+    def __iadd__(self, other: Any) -> _Cotangents:  # type: ignore[misc]
+        self.found |= other.found
+        return self
+
+    def __mul__(self, index: Any) -> float:
+        return self.shares[index]  # type: ignore[no-any-return]
+
+    @cached_property
+    def shares(self) -> list[Any]:
+        call, cotangents = self.call, np.zeros(self.call.op.count)
+        cotangents[list(self.found)] = list(self.found.values())
+        with unwatched(), np.errstate(all="ignore"):
+            found = call.op.gradients(
+                call.numbers.copy(), call.result_numbers.copy(), cotangents, call.wanted
+            )
+        return np.concatenate([x.ravel() for x in found], dtype=float).tolist()  # type: ignore[no-any-return]
+
+
+def _record(op: ArrayOp, operands: list[Scalar], numbers: np.ndarray, results: np.ndarray) -> list[Value]:
+    wanted = [any(type(x) is not float for x in operands[a:b]) for a, b in _spans(op.shapes)]
+    hub, call = (
+        record(op, 0.0, operands, list(range(len(operands))), [], []),
+        Call(op, numbers, results, wanted),
+    )
+    nodes = []
+    for index, result in enumerate(results.tolist()):
+        position = Position(1.0)
+        position.call, position.index = call, index
+        nodes.append(record(ITEM, result, hub, position))
+    vars(hub)["results"] = nodes
+    return nodes
+
+
+def results_of(hub: Value) -> list[Value]:
+    """The nodes of all a hub's results, in order."""
+    return vars(hub)["results"]  # type: ignore[no-any-return]

@@ -1,0 +1,126 @@
+"""Finds a model's hidden layers, and computes them for many rows."""
+
+import math
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd import Value
+from autograd.engine.graph import birth_of, nodes, now, sides_of
+
+from ..layers.dense import Layer, Neuron
+from ..layers.embedding import Embedding
+from ..layers.images import Conv2d
+from ..layers.norms import BatchNorm, LayerNorm
+from ..layers.recurrent import LSTM
+from ..module import Module
+from ..rows import array_of
+from .parts import modules_of
+
+_WHOLE = BatchNorm, Conv2d, Embedding, LSTM, Layer, LayerNorm, Neuron  # no hidden layer lies inside these
+
+
+def stages_of(model: Module, X: Any) -> list[np.ndarray]:
+    """The input, each hidden layer and the output, each with a first axis over the rows of X."""
+    probe = _Probe(model)
+    if hasattr(X, "__len__") and not len(X):
+        raise ValueError("X has no rows")
+    table, stages = probe.predict(X), []
+    while table.shape[1]:
+        head = 1 + int(table[0, 0])
+        shape = table[0, 1:head].astype(int)
+        if (table[:, :head] != table[0, :head]).any():
+            raise ValueError("the model's layers differ in shape from one row of X to another")
+        stages.append(table[:, head : head + math.prod(shape)].reshape(len(table), *shape))
+        table = table[:, head + math.prod(shape) :]
+    return stages
+
+
+class _Reading(NamedTuple):
+    """One call of a module, or one product with weights, and what it was given."""
+
+    start: float
+    end: float
+    reader: Hashable
+    given: np.ndarray
+
+
+class _Probe(Module):
+    """A model that outputs each stage, after its `ndim` and shape, so that `predict` can compute them."""
+
+    _named = True  # the model keeps its own name in pictures of graphs
+
+    def __init__(self, model: Module) -> None:
+        modules = {id(module): module for module in modules_of(model).values()}
+        neurons = {id(part) for each in modules.values() if isinstance(each, Layer) for part in each.neurons}
+        self.model, self._columns = model, model._columns
+        self._watched = [
+            (each, bool(each.parameters())) for key, each in modules.items() if key not in neurons
+        ]
+        self._weights = frozenset(map(id, model.parameters()))
+
+    def _parts(self) -> list[tuple[str, Any]]:
+        return [("model", self.model)]
+
+    def forward(self, x: Any) -> list[Any]:
+        calls: list[_Reading] = []
+        with ExitStack() as stack:
+            for module, has_weights in self._watched:
+                stack.enter_context(_watching(module, has_weights, calls))
+            output = np.atleast_1d(array_of("activations", self.model(x)))
+        first = array_of("activations", x)
+        readings = sorted([*calls, *self._products(output, calls)], key=lambda reading: reading.start)
+        stages = [first, *_hidden(first, readings), output]
+        return [number for stage in stages for number in (stage.ndim, *stage.shape, *stage.flat)]
+
+    def _products(self, output: np.ndarray, calls: list[_Reading]) -> Iterator[_Reading]:
+        """The vectors that the user's own code multiplies by weights with `dot`."""
+        whole = {id(module) for module, _ in self._watched if isinstance(module, _WHOLE)}
+        bounds = np.sort([moment for call in calls if call.reader in whole for moment in call[:2]])
+        for node in nodes(output.flat, leaves=False):
+            if node.op == "dot" and np.searchsorted(bounds, born := birth_of(node)) % 2 == 0:
+                left, right = sides_of(node)
+                for factors, vector in (left, right), (right, left):
+                    reader = tuple(map(id, factors))
+                    if self._weights.issuperset(reader) and self._weights.isdisjoint(map(id, vector)):
+                        yield _Reading(born, born, reader, array_of("dot", vector))
+
+
+@contextmanager
+def _watching(module: Module, has_weights: bool, calls: list[_Reading]) -> Iterator[None]:
+    """Note what a module is called on. One without weights counts only if it reads an image."""
+    forward, own = module.forward, vars(module).get("forward")
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        args, start = tuple(list(arg) if isinstance(arg, Iterator) else arg for arg in args), now()
+        result, given = forward(*args, **kwargs), np.empty(0, object)
+        with suppress(IndexError, TypeError, ValueError):  # a user's module may take anything
+            given = np.atleast_1d(array_of("activations", args[0]))
+        if has_weights or given.ndim == 3:
+            calls.append(_Reading(start, now(), id(module) if has_weights else (start,), given))
+        return result
+
+    vars(module)["forward"] = watched
+    try:
+        yield
+    finally:
+        del vars(module)["forward"]
+        vars(module).update({"forward": own} if own else {})
+
+
+def _hidden(first: np.ndarray, readings: list[_Reading]) -> Iterator[np.ndarray]:
+    """What each reader was given, unless it is already shown. Its calls at many positions make one stage."""
+    by_reader: dict[Hashable, list[np.ndarray]] = {}
+    for reading in readings:
+        by_reader.setdefault((reading.reader, reading.given.shape), []).append(reading.given)
+    shown = set(map(id, first.flat))
+    for arrays in by_reader.values():
+        new = [
+            array for array in arrays if any(isinstance(x, Value) and id(x) not in shown for x in array.flat)
+        ]
+        if new:
+            stage = new[0] if len(new) == 1 else np.stack(new)
+            shown.update(map(id, stage.flat))
+            yield stage

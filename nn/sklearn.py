@@ -52,10 +52,10 @@ class _Penalised(Optimizer):
         # scikit-learn's momentum remembers steps, and ours gradients: those behind keep their old rate.
         if lr and "momentum_buffer" in self.state:
             self.state["momentum_buffer"] = self.state["momentum_buffer"] * (self.lr / lr)
-        self.lr = self.solver.lr = lr
+        self.lr = lr
 
     def rule(self, weight: Any, grad: Any, state: dict[str, Any], step: Any) -> Any:
-        return self.solver.rule(weight, grad + state["penalty"] * weight, state, step)
+        return self.solver.rule_at(self.lr, weight, grad + state["penalty"] * weight, state, step)
 
 
 class _MLP(BaseEstimator):  # type: ignore[misc]

@@ -56,9 +56,7 @@ def test_the_examples_in_docstrings_hold():
 def test_every_public_name_has_a_docstring():
     public = {name: getattr(package, name) for package in (autograd, nn) for name in package.__all__}
     for module in nn.plot, nn.sklearn:
-        public |= {
-            name: x for name, x in vars(module).items() if getattr(x, "__module__", "") == module.__name__
-        }
+        public |= {name: getattr(module, name) for name in module.__all__}
     for name, thing in list(public.items()):
         if inspect.isclass(thing):
             members = vars(thing).items()

@@ -5,8 +5,7 @@ from typing import Any
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 
-from ..data import examples
-from .boundary import decision_boundary, default_threshold
+from .boundary import decision_boundary, default_threshold, in_models_order
 from .recording import Recording, borrowed
 
 
@@ -32,7 +31,7 @@ def boundary_animation(
     with borrowed(kept) as model:
         kept.load(-1)
         if threshold is None:  # one for all frames, or the line would jump
-            threshold = default_threshold(model, *examples(X, y))
+            threshold = default_threshold(model, *in_models_order(model, X, y)[:2])
         stage = decision_boundary(model, X, y, ax, threshold=threshold)
     figure = stage.figure.figure
 

@@ -11,6 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from ..data import examples
 from ..metrics import ends_in_sigmoid, linear_threshold
 from ..module import Module
+from ..rows import by_name
 from .axes import colour_bar, panel
 from .parts import check_model
 from .style import INK, colour, reach_of, tint
@@ -27,7 +28,7 @@ def decision_boundary(
     Among several outputs the largest wins. y holds labels, or a one-hot row for each example.
     """
     check_model(model)
-    points, targets = examples(X, y)
+    points, targets, names = in_models_order(model, X, y)
     if points.shape[1] != 2:
         raise ValueError(f"a decision boundary needs X with 2 columns, got {points.shape[1]}")
     xs, ys = np.meshgrid(_span(points[:, 0], 0.1), _span(points[:, 1], 0.25))  # the legend goes on top
@@ -48,12 +49,22 @@ def decision_boundary(
         own = points[labels == label]
         ax.scatter(own[:, 0], own[:, 1], size, edgecolors="white", lw=0.5, zorder=3, **look)
         ax.plot([], [], linestyle="", label=str(label), **look)
-    across, up = map(str, getattr(X, "columns", ("x0", "x1")))
-    ax.set(xlabel=across, ylabel=up, xlim=xs[0, [0, -1]], ylim=ys[[0, -1], 0])
+    ax.set(xlabel=names[0], ylabel=names[1], xlim=xs[0, [0, -1]], ylim=ys[[0, -1], 0])
     ax.legend(
         loc="upper center", ncols=min(len(classes), 10), columnspacing=0.6, handletextpad=0, edgecolor="none"
     )
     return ax
+
+
+def in_models_order(model: Module, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The rows, the targets and the columns' names, with named columns ordered as they were in training."""
+    points, targets = examples(X, y)
+    if not hasattr(X, "columns"):
+        return points, targets, ["x0", "x1"]
+    names = list(X.columns)
+    found = by_name(type(model).__name__, {name: k for k, name in enumerate(names)}, model._columns)
+    order = found if isinstance(found, list) else list(range(len(names)))
+    return points[:, order], targets, [str(names[k]) for k in order]
 
 
 def default_threshold(model: Module, points: np.ndarray, targets: np.ndarray) -> float:

@@ -61,12 +61,12 @@ class Recording:
 def borrowed(recording: Recording) -> Iterator[Module]:
     """The model, to load copies into. Afterwards it is as it was."""
     model = recording.model
-    values, threshold = [*model.parameters(), *model.buffers()], model._threshold
+    values = [*model.parameters(), *model.buffers()]
     if set(values) != set(recording._values):
         raise ValueError("the model's layers have changed since its Recording began: start a new one")
-    before = numbers(values)
+    before, noted = numbers(values), {"_threshold": model._threshold, "_columns": model._columns}
     try:
         yield model
     finally:
         set_numbers(values, before)
-        vars(model)["_threshold"] = threshold
+        vars(model).update(noted)  # what `fit` notes of its data

@@ -54,3 +54,10 @@ def test_a_data_frame_names_the_axes_of_any_module():
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_a_constant_model_on_one_point_has_no_boundary(outputs):
     assert not contours(plot.decision_boundary(nn.MLP(2, [outputs], init="zeros"), [[1, 1]], [0]), False)
+
+
+def test_columns_in_another_order_are_matched_by_name():
+    model = linear([[4, 0]], [-1], "sigmoid")
+    model._columns = "a", "b"
+    ax = plot.decision_boundary(model, pd.DataFrame(X[:, ::-1], columns=["b", "a"]), RIGHT)
+    assert (ax.get_xlabel(), scatters(ax)[1].get_offsets().tolist()) == ("a", X[2:].tolist())

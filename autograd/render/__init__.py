@@ -1,4 +1,4 @@
-"""Pictures of graphs: graph -> tape -> folding -> view -> Graphviz -> file, notebook or page."""
+"""Pictures of graphs: graph -> tape -> foldings -> view -> Graphviz -> file, notebook or page."""
 
 from .drawing import Drawing, draw
 

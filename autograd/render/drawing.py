@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
+from itertools import islice
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..engine.value import Value
-from .fold import LEVELS, choose
+from .fold import LEVELS, foldings
 from .groups import Folding
+from .places import with_implied_weights
 from .tape import Tape, read
-from .view import view
 
 if TYPE_CHECKING:
     import graphviz
 
+    from .page import Page
+
 SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".html")
+MOST_BOXES = 150  # unless `max_nodes` says otherwise
 
 
 class Drawing:
@@ -25,11 +30,13 @@ class Drawing:
     `graph` is its `graphviz.Digraph`. Changes to that reach every format but the page.
     """
 
-    def __init__(self, tape: Tape, folding: Folding, slopes: bool, legend: bool) -> None:
+    def __init__(self, tape: Tape, candidates: Iterable[Folding], slopes: bool, legend: bool) -> None:
         from .dot import digraph  # here, so that importing autograd loads no Graphviz
+        from .slide import choose
 
-        self._tape, self._folding, self._slopes, self._legend = tape, folding, slopes, legend
-        self.graph: graphviz.Digraph = digraph(view(tape, folding), slopes, legend)
+        self._tape, self._slopes, self._legend = tape, slopes, legend
+        self._folding, view, self._arrangement = choose(tape, candidates, slopes, legend)
+        self.graph: graphviz.Digraph = digraph(view, self._arrangement, slopes, legend)
 
     @property
     def source(self) -> str:
@@ -37,7 +44,7 @@ class Drawing:
         return str(self.graph.source)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write a .svg, .png, .pdf or .dot file, or a .html page that steps through the backward pass.
+        """Write a .svg, .png, .pdf or .dot file, or a .html page that steps through both passes.
 
         Returns the path. If it fails, any file already there is left as it was.
         """
@@ -55,13 +62,18 @@ class Drawing:
             draft.unlink(missing_ok=True)
         return path
 
-    def _render(self, kind: str) -> bytes:
-        from .layout import render
+    def page(self) -> Page:
+        """The page that steps through the forward and backward passes. A notebook shows it inline."""
         from .page import page
 
-        if kind == "html":
-            return page(self._tape, self._folding, self._slopes, self._legend).encode()
-        return self.source.encode() if kind == "dot" else render(self.source, kind)
+        return page(self._tape, self._folding, self._arrangement, self._slopes, self._legend)
+
+    def _render(self, kind: str) -> bytes:
+        from .layout import png, render
+
+        if kind in ("html", "dot"):
+            return (self.page().html if kind == "html" else self.source).encode()
+        return png(self.graph) if kind == "png" else render(self.source, kind)
 
     def _repr_svg_(self) -> str:
         return self._render("svg").decode()
@@ -71,11 +83,17 @@ class Drawing:
 
 
 def draw(
-    root: Value, max_nodes: int = 150, *, fold: str | None = None, slopes: bool = False, legend: bool = True
+    root: Value,
+    max_nodes: int | None = None,
+    *,
+    fold: str | None = None,
+    slopes: bool = False,
+    legend: bool = True,
 ) -> Drawing:
     """Draw the graph that computed `root`, with its values and, after `backward`, its gradients.
 
-    - `max_nodes`: the most boxes to draw. A larger graph is folded, and the picture says how.
+    - `max_nodes`: the most boxes to draw. A larger graph is folded, and the picture says how. By default
+      it is folded until its text can be read on a slide.
     - `fold`: "none", "operation", "rows", "neuron", "layer", "loop" or "runs". By default, the first
       from "operation" on that fits.
     - `slopes`: write the local derivative on each arrow.
@@ -87,11 +105,13 @@ def draw(
     if not isinstance(root, Value):
         advice = ". For several, draw their total" if hasattr(root, "__len__") else ""
         raise TypeError(f"draw takes one Value, such as a loss, got {type(root).__name__}{advice}")
-    if isinstance(max_nodes, bool) or not isinstance(max_nodes, Integral):
+    most = MOST_BOXES if max_nodes is None else max_nodes
+    if isinstance(most, bool) or not isinstance(most, Integral):
         raise TypeError(f"max_nodes must be a whole number, got {max_nodes!r}")
-    if max_nodes < 1:
+    if most < 1:
         raise ValueError(f"max_nodes must be at least 1, got {max_nodes}")
     if fold is not None and fold not in LEVELS:
         raise ValueError(f"unknown fold {fold!r}: use None or one of {', '.join(LEVELS)}")
-    tape = read(root)
-    return Drawing(tape, choose(tape, max_nodes, fold), bool(slopes), bool(legend))
+    tape = with_implied_weights(read(root))
+    candidates = islice(foldings(tape, most, fold), None if max_nodes is None else 1)
+    return Drawing(tape, candidates, bool(slopes), bool(legend))

@@ -1,23 +1,20 @@
-"""Chooses how much to fold."""
+"""The ways to fold a graph, from the most detail to the least."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from .groups import Folding, Key
-from .idioms import by_operation
+from .calls import by_function, by_operation, by_whole_loop, find
+from .groups import Folding, numbered
 from .network import by_place
+from .places import network
 from .repeats import by_loop, by_rows, by_runs
 from .tape import Tape
 
 LEVELS = ("none", "operation", "rows", "neuron", "layer", "loop", "runs")  # most detail first
 ARROWS_PER_BOX = 3  # more than this for each box allowed is unreadable, and slow to lay out
-
-
-def numbered(folding: Folding) -> tuple[list[Key], np.ndarray]:
-    """The distinct keys, and for each node the number of its box among them."""
-    number = {key: box for box, key in enumerate(dict.fromkeys(folding.keys))}
-    return list(number), np.fromiter(map(number.__getitem__, folding.keys), int)
 
 
 def _fits(tape: Tape, folding: Folding, max_nodes: int) -> bool:
@@ -28,23 +25,34 @@ def _fits(tape: Tape, folding: Folding, max_nodes: int) -> bool:
     return len(np.unique((sources * len(keys) + targets)[sources != targets])) <= ARROWS_PER_BOX * max_nodes
 
 
-def choose(tape: Tape, max_nodes: int, level: str | None = None) -> Folding:
-    """The folding at one of `LEVELS`, or by default the most detailed that fits."""
-    operations = by_operation(tape)
+def foldings(tape: Tape, max_nodes: int, level: str | None = None) -> Iterator[Folding]:
+    """The folding at one of `LEVELS`, or by default all that fit `max_nodes`, down to a single box."""
+    calls = find(tape)
+    functions = by_function(tape, calls)
+    operations = cache(lambda: by_operation(tape, calls, functions))
+    model = cache(lambda: network(tape, calls, functions))
+
+    def by_part(level: str) -> Folding | None:
+        if not any(tape.place):
+            return None
+        folding = by_place(tape, model(), functions, level)
+        return replace(folding, room=max_nodes - len(set(folding.keys)))
+
     ways: dict[str, Callable[[], Folding | None]] = {
-        "none": lambda: Folding(list(range(len(tape)))),
-        "operation": lambda: operations,
-        "rows": lambda: by_rows(tape, operations),
-        "neuron": lambda: by_place(tape, operations, "neuron"),
-        "layer": lambda: by_place(tape, operations, "layer"),
-        "loop": lambda: by_loop(tape),
+        "none": lambda: Folding(list(range(len(tape))), loss=functions.loss),
+        "operation": operations,
+        "rows": lambda: by_rows(tape, operations()),
+        "neuron": lambda: by_part("neuron"),
+        "layer": lambda: by_part("layer"),
+        "loop": lambda: operations() if operations().loops else by_loop(tape, functions),
+        "whole loop": lambda: by_whole_loop(tape, calls, functions),
         "runs": lambda: by_runs(tape, max_nodes),
     }
     if level is None:
-        tried = (ways[each]() for each in LEVELS[1:-1])
-        return next((way for way in tried if way and _fits(tape, way, max_nodes)), None) or by_runs(
-            tape, max_nodes
-        )
+        tried = (way() for each, way in ways.items() if each not in ("none", "runs"))
+        yield from (folding for folding in tried if folding and _fits(tape, folding, max_nodes))
+        yield from (by_runs(tape, most) for most in (max_nodes, 7, 3, 1) if most <= max_nodes)
+        return
     folding = ways[level]()
     if folding is None:
         missing = {"rows": "sum of like terms", "loop": "loop"}.get(level, "weights of a Module")
@@ -55,4 +63,4 @@ def choose(tape: Tape, max_nodes: int, level: str | None = None) -> Folding:
         raise ValueError(
             f"fold={level!r} takes {boxes} boxes but max_nodes is {max_nodes}: raise it, or fold more"
         )
-    return folding
+    yield folding

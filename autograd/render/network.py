@@ -1,72 +1,16 @@
-"""Folds by neuron and by layer. Only weights know their place: inner nodes take theirs from them."""
+"""Folds by neuron and by layer."""
 
 from collections import defaultdict
 
+import numpy as np
+
 from ..engine.place import Place
-from .groups import Folding, Key, Part
+from .groups import Folding, Key, Part, split
+from .places import Network, is_neuron
 from .tape import Tape
 
-SUMS = {"add", "total"}
-WEIGHING = {"dot", "mul", "sub", "div", *SUMS}
-ACTIVATIONS = {"relu", "leaky_relu", "gelu", "silu", "softplus", "tanh", "sigmoid"}
-
-
-def _weight_places(tape: Tape) -> list[Place | None]:
-    """Each weight's neuron. In a module of bare weights, those that meet in one sum make a neuron."""
-    places = list(tape.place)
-    bare = [(leaf, place) for leaf, place in enumerate(places) if place and place.kind != "neuron"]
-    if not bare or len(tape) == 1:
-        return places
-    top = list(range(len(tape)))  # the sum that each node ends up in
-    for node in reversed(tape.inner):
-        if tape.op[node] in SUMS:
-            for x in tape.inputs[node]:
-                if tape.op[x] in WEIGHING and tape.uses[x] == 1:
-                    top[x] = top[node]
-    weights: dict[int, list[tuple[int, Place]]] = defaultdict(list)
-    for leaf, place in bare:
-        weights[top[tape.target[tape.first_edge[leaf]]]].append((leaf, place))
-    depth = [0] * len(tape)
-    layers: dict[Place, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for node in tape.inner:
-        depth[node] = max((depth[x] for x in tape.inputs[node]), default=0) + (node in weights)
-        if node in weights:
-            layers[weights[node][0][1]][depth[node]].append(node)
-    for module, found in layers.items():
-        for i, sums in enumerate(found.values()):
-            layer = Place("layer", f"layer{i}", module) if len(found) > 1 else module
-            for j, node in enumerate(sums):
-                neuron = Place("neuron", f"neuron{j}", layer) if len(sums) > 1 else layer
-                for leaf, _ in weights[node]:
-                    places[leaf] = neuron
-    return places
-
-
-def neurons_of(tape: Tape) -> list[Place | None]:
-    """The neuron that each node belongs to, if any."""
-    home = _weight_places(tape)
-    weighing = {}
-    for node in tape.inner:
-        if tape.op[node] in WEIGHING:
-            places = [home[x] for x in tape.inputs[node] if tape.place[x]]
-            if 0 < len(places) < tape.arity[node]:  # weights alone, as in w * w, are a penalty
-                weighing[node] = places[0]
-    hidden = set(weighing)  # the nodes that have more of the network after them
-    for node in reversed(tape.inner):
-        if node in hidden:
-            hidden.update(tape.inputs[node])
-    for node in tape.inner:
-        op, inputs = tape.op[node], tape.inputs[node]
-        homes = {home[x] for x in inputs if tape.op[x]}
-        # Past the last weights, only a sum and one activation are the neuron's. The rest is the loss.
-        finishes = op in SUMS | ACTIVATIONS and all(
-            tape.op[x] in WEIGHING and tape.uses[x] == 1 for x in inputs
-        )
-        if node in weighing:
-            home[node] = weighing[node]
-        elif len(homes) == 1 and (node in hidden or finishes):
-            home[node] = homes.pop()
-    return home
+COSTS = {"pow", "abs", "log", "log1p", "softplus", "relu"}  # what a loss written by hand does to one output
+MOST_INPUTS = 8  # more than these share a box
 
 
 def layer_of(place: Place) -> Place:
@@ -74,28 +18,99 @@ def layer_of(place: Place) -> Place:
     return place.parent if place.kind == "neuron" and place.parent else place
 
 
-def by_place(tape: Tape, operations: Folding, level: str) -> Folding | None:
-    """A box for each neuron or layer, over all rows, and one for what follows each layer."""
-    if not any(tape.place):
-        return None
-    keys = list(operations.keys)
-    homes = neurons_of(tape)
-    stages: dict[Key, int] = {}  # layers and softmaxes, numbered in order of first use
-    after = [-1] * len(tape)  # the latest of them that each node depends on
-    few_inputs = level == "neuron" and sum(not tape.place[leaf] for leaf in tape.first_edge) <= 16
-    for node, (key, home) in enumerate(zip(operations.keys, homes, strict=True)):
-        if not tape.op[node]:
-            if home:
-                keys[node] = layer_of(home) if level == "layer" else home
-            elif not few_inputs:
-                keys[node] = Part("inputs")
-        elif isinstance(key, Part):
-            keys[node] = Part(key.title)
-            after[node] = stages.setdefault(keys[node], len(stages))
-        elif home:
-            keys[node] = layer_of(home) if level == "layer" else home
-            after[node] = stages.setdefault(layer_of(home), len(stages))
+def _with_inputs(tape: Tape, keys: list[Key], homes: list[Place | None], level: str) -> list[Key]:
+    """Give a box to each input of a layer, over all rows, or one to them all."""
+    parts: dict[int, tuple[Key, int]] = {}
+    for leaf, edge in tape.first_edge.items():
+        if not tape.place[leaf]:
+            user = int(tape.target[edge])
+            home = homes[user]
+            position = int(tape.position[edge]) if is_neuron(home) else -1
+            parts[leaf] = (layer_of(home) if home else keys[user]), position
+    first = {part: leaf for leaf, part in reversed(parts.items())}
+    apart = level == "neuron" and len(first) <= MOST_INPUTS
+    fed = {part for leaf, part in parts.items() if tape.value[leaf] or not tape.data[leaf]}
+    for leaf, (box, position) in parts.items():
+        if position < 0 and (box, position) not in fed:  # zeros, such as the state that an LSTM starts from
+            keys[leaf] = box
+        elif apart and position >= 0:
+            keys[leaf] = first[box, position]
         else:
-            after[node] = max((after[x] for x in tape.inputs[node]), default=-1)
-            keys[node] = Part("", after[node]) if node < len(tape) - 1 else node
-    return Folding(keys, f"a box for each {level}")
+            keys[leaf] = Part("inputs" if isinstance(box, Place) else "leaves", box)
+    return keys
+
+
+def by_place(tape: Tape, model: Network, functions: Folding, level: str) -> Folding:
+    """A box for each neuron or layer, over all rows, and one for what follows each layer."""
+    keys = list(functions.keys)
+    stages: dict[Key, int] = {}  # layers and functions, numbered in order of first use
+    after = [-1] * len(tape)  # the latest of them that each node depends on
+    parts: dict[Key, Part] = {}
+    penalty = set[int]()  # what comes of weights alone, and is no part of the network
+    costly = False
+    for node, (key, home) in enumerate(zip(functions.keys, model.home, strict=True)):
+        inputs = tape.inputs[node]
+        if home:
+            keys[node] = layer_of(home) if level == "layer" else home
+            after[node] = stages.setdefault(layer_of(home), len(stages)) if tape.op[node] else -1
+        elif not tape.op[node]:
+            continue
+        elif node not in model.hidden and model.hidden and inputs and _of_weights(tape, inputs, penalty):
+            penalty.add(node)
+            keys[node] = Part("penalty", kind="penalty")
+        elif isinstance(key, Part):
+            if key not in parts:
+                operands = (x for member in model.calls[key] for x in tape.inputs[member] if x < node)
+                parts[key] = key._replace(which=max(map(after.__getitem__, operands), default=-1))
+            keys[node] = parts[key]
+            after[node] = stages.setdefault(keys[node], len(stages))
+        else:
+            after[node] = max((after[x] for x in inputs), default=-1)
+            keys[node] = Part("", (after[node], node in model.hidden))
+            costly |= node not in model.hidden and (len(inputs) > 1 or tape.op[node] in COSTS)
+    by_hand = costly and isinstance(last := keys[-1], Part) and last.kind in ("", "sum")
+    keys = _with_inputs(tape, keys, model.home, level)
+    return Folding(keys, f"a box for each {level}", loss=functions.loss or by_hand)
+
+
+def _of_weights(tape: Tape, inputs: tuple[int, ...], penalty: set[int]) -> bool:
+    return all(tape.place[x] or x in penalty for x in inputs)
+
+
+def recurrent(tape: Tape, keys: list[Key], box_of: np.ndarray) -> np.ndarray:
+    """For each edge, whether it feeds a layer's own result back to its weights."""
+    weighs = tape.made_by("dot") & (np.bincount(tape.target, tape.is_weight[tape.source], len(tape)) > 0)
+    weighs &= np.array([isinstance(key, Place) for key in keys])[box_of]
+    inside = box_of[tape.source] == box_of[tape.target]
+    return np.asarray(inside & weighs[tape.target] & (tape.arity[tape.source] > 0))
+
+
+def plain_inputs(
+    tape: Tape, keys: list[Key], box_of: np.ndarray, room: int
+) -> list[tuple[str, np.ndarray, list[int]]]:
+    """The plain numbers that a network is fed, which are no nodes: a name, the numbers and the boxes fed."""
+    if room < 1:
+        return []
+    is_node = np.zeros(len(tape.constant), bool)
+    is_node[tape.first_operand[tape.target] + tape.position] = True
+    weighed = tape.made_by("mul", "dot")[tape.target] & tape.is_weight[tape.source] & ~is_node[tape.partner]
+    edges = np.flatnonzero(weighed & (box_of[tape.source] == box_of[tape.target]))
+    layers: dict[Place, dict[int, np.ndarray]] = defaultdict(dict)
+    for each in split(box_of[tape.target[edges]]):
+        if isinstance(key := keys[box := int(box_of[tape.target[edges[each[0]]]])], Place):
+            layers[layer_of(key)][box] = edges[each]
+    found: list[tuple[str, np.ndarray, list[int]]] = []
+    for fed in layers.values():
+        numbers, (box, own) = (
+            tape.constant[tape.partner[np.concatenate([*fed.values()])]],
+            next(iter(fed.items())),
+        )
+        if found and not numbers.any():  # padding, or a state that starts at 0
+            continue
+        weights = np.unique(tape.source[own])
+        if isinstance(key := keys[box], Place) and is_neuron(key) and len(weights) <= min(MOST_INPUTS, room):
+            columns = (tape.constant[tape.partner[own[tape.source[own] == weight]]] for weight in weights)
+            found += [(f"x{k}", column, list(fed)) for k, column in enumerate(columns)]
+        else:
+            found.append(("inputs", numbers, list(fed)))
+    return found[:room]

@@ -1,6 +1,7 @@
 """How numbers and operations are written."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,6 +12,7 @@ INFIX |= {"mod": "%", "floordiv": "//"}
 SYMMETRIC = {"add", "mul", "maximum", "minimum", "hypot", "dot", "total"}
 BLANK, MARKS = "(·)", "①②③④⑤⑥"
 LONGEST_NAME = 8  # an operand with a longer name is left blank
+LONGEST_SUM, MOST_STEPS = 6, 16  # terms and operations that are written out with their numbers
 
 
 def short(x: float, digits: int = 4) -> str:
@@ -29,7 +31,7 @@ def _constant(x: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     """Such as "1 neuron" or "1,024 weights"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{('es' if noun.endswith('s') else 's') * (count != 1)}"
 
 
 def symbol(op: str) -> str:
@@ -37,49 +39,97 @@ def symbol(op: str) -> str:
     return INFIX.get(op) or {"total": "Σ"}.get(op, op)
 
 
-def formula(tape: Tape, repeats: np.ndarray, names: dict[int, str]) -> tuple[str, dict[int, str]]:
-    """A node's operation with its constants in place, and marks for the arrows whose order matters.
+def value_text(tape: Tape, node: int) -> str:
+    """The number that the forward pass saw in a node."""
+    return "?" if tape.lost[node] else short(tape.value[node])
 
-    `repeats` are the nodes that share its box, and `names` those of its operands, by position.
+
+def _bracketed(term: str) -> str:
+    """So that "a + b" stays one operand."""
+    return term if re.fullmatch(r"[^-+*/%=<> \N{MINUS SIGN}\N{MULTIPLICATION SIGN}]*", term) else f"({term})"
+
+
+def _written(op: str, terms: list[str]) -> str:
+    """An operation on terms that need no brackets."""
+    if op == "dot":
+        pairs = zip(terms[: len(terms) // 2], terms[len(terms) // 2 :], strict=True)
+        return " + ".join(f"{a}{INFIX['mul']}{b}" for a, b in pairs)
+    if op == "pow" and terms[0].startswith("-"):
+        terms = [f"({terms[0]})", terms[1]]
+    if op in INFIX or op == "total":
+        return f" {INFIX.get(op, '+')} ".join(terms)
+    return f"{op}({', '.join(terms)})"
+
+
+def _says(label: str, op: str, terms: list[str]) -> bool:
+    """Whether a label is, or ends in, this very formula."""
+
+    def plain(text: str) -> str:
+        return re.sub(r"[ ()]", "", text).translate(str.maketrans(INFIX["sub"] + INFIX["mul"], "-*"))
+
+    forms = [_written(op, terms), _written(op, terms[::-1]) if op in SYMMETRIC else op]
+    forms += [f"-{terms[0]}"] if op == "neg" else []
+    return plain(label).rpartition("=")[2] in map(plain, forms)
+
+
+def formula(tape: Tape, repeats: np.ndarray, names: dict[int, str], label: str) -> tuple[str, dict[int, str]]:
+    """A node's operation with its constants in place, and marks for the arrows that it refers to.
+
+    `repeats` are the nodes that share its box, and `names` those of its operands, by position. After a
+    `label` it must complete an equation; if the label says it all, it is empty.
     """
     node = repeats[-1]
     op, arity = tape.op[node], int(tape.arity[node])
     if op == "total" or (op == "dot" and (arity > 4 or not all(names.values()))):
         return f"{symbol(op)} of {arity // 2 if op == 'dot' else arity:,}", {}
-    if arity > len(MARKS) or (arity == 1 and names):
+    if arity > len(MARKS):
         return symbol(op), {}
-    names = {k: name if len(name) <= LONGEST_NAME else "" for k, name in names.items()}
-    unclear = [k for k, name in names.items() if not name or list(names.values()).count(name) > 1]
-    marks = dict(zip(unclear, MARKS, strict=False)) if len(unclear) > 1 and op not in SYMMETRIC else {}
     starts = tape.first_operand[repeats[tape.arity[repeats] == arity]]
-    terms = []
-    for k in range(arity):
-        constants = np.unique(tape.constant[starts + k])
-        number = _constant(constants[0]) if len(constants) == 1 else "data"
-        if op == "pow" and k == 0 and number.startswith("-"):
-            number = f"({number})"
-        terms.append((marks.get(k) or names[k] or BLANK) if k in names else number)
-    if op == "dot":
-        pairs = zip(terms[: arity // 2], terms[arity // 2 :], strict=True)
-        return " + ".join(f"{a}{INFIX['mul']}{b}" for a, b in pairs), {}
+    constants = (np.unique(tape.constant[starts + k]) for k in range(arity))
+    numbers = [_constant(each[0]) if len(each) == 1 else "data" for each in constants]
+    if _says(label, op, [names.get(k, numbers[k]) for k in range(arity)]):
+        return "", {}
+    names = {k: name if len(name) <= LONGEST_NAME and name != label else "" for k, name in names.items()}
+    if arity == 1 and names:
+        return _written(op, [names[0]]) if label and names[0] else symbol(op), {}
+    unclear = [k for k, name in names.items() if not name or list(names.values()).count(name) > 1]
+    ordered = len(unclear) > 1 and op not in SYMMETRIC
+    marked = unclear if ordered else [k for k in unclear if label and not names[k]]
+    marks = dict(zip(marked, MARKS, strict=False))
+    enclosed = _bracketed if op in INFIX or op == "dot" else str
+    terms = [marks.get(k) or enclosed(names[k]) or BLANK if k in names else numbers[k] for k in range(arity)]
     if set(terms) == {BLANK}:
         return symbol(op), {}
     if op in INFIX and (terms[0] == BLANK or (terms[1] == BLANK and op in SYMMETRIC)):
         return f"{INFIX[op]} {terms[terms[0] == BLANK]}", {}  # "+ 1": done to whatever arrives
-    return (
-        f" {INFIX[op]} ".join(terms) if op in INFIX else f"{op}({', '.join(terms).replace(BLANK, '·')})"
-    ), marks
+    return _written(op, terms if op in INFIX else [term.replace(BLANK, "·") for term in terms]), marks
 
 
-def with_numbers(tape: Tape, node: int) -> str:
-    """What a node computed, such as "log(-5)" or "1 / 0"."""
-    op, edges = tape.op[node], tape.target == node
-    numbers = tape.constant[tape.first_operand[node] :][: tape.arity[node]].copy()
-    numbers[tape.position[edges]] = tape.value[tape.source[edges]]
-    if not op or len(numbers) > 3:
-        return op or short(tape.value[node])
-    return (
-        f" {INFIX[op]} ".join(map(short, numbers))
-        if op in INFIX
-        else f"{op}({', '.join(map(short, numbers))})"
-    )
+def with_numbers(tape: Tape, node: int, inside: Callable[[int], bool] = lambda _: False) -> str:
+    """What a node computed, such as "log(-5)" or "tanh(2 * 0.5 + 1)", or "" if that takes too much to say.
+
+    Operands that are `inside` are written out in their turn.
+    """
+    steps = 0
+
+    def written(node: int) -> str:
+        nonlocal steps
+        steps, op = steps + 1, tape.op[node]
+        if op in ("dot", "total") and (count := tape.arity[node] // (1 + (op == "dot"))) > LONGEST_SUM:
+            return f"Σ of {count:,} {'products' if op == 'dot' else 'terms'}"
+        if steps > MOST_STEPS or (op != "dot" and tape.arity[node] > LONGEST_SUM):
+            steps += MOST_STEPS
+            return ""
+        terms = []
+        for k, x in enumerate(tape.operands(node)):
+            if isinstance(x, int) and inside(x):
+                term, loose = written(x), tape.op[x] in (*INFIX, "dot", "total")
+                loose &= op in (*INFIX, "dot") and op != "add"
+            else:
+                term = value_text(tape, x) if isinstance(x, int) else short(x)
+                loose = term.startswith("-") and (op in ("dot", "total") or op in INFIX) and k > 0
+            terms.append(f"({term})" if loose else term)
+        return _written(op, terms)
+
+    text = written(node) if tape.op[node] else value_text(tape, node)
+    return text if steps <= MOST_STEPS else ""

@@ -1,84 +1,145 @@
-// Shows the steps that page.py worked out. Text goes in through textContent only, so labels stay text.
+// Shows the steps that steps.py worked out. Text goes in through textContent only, so labels stay text.
 const byId = (id) => document.getElementById(id);
-const { boxes, steps } = JSON.parse(byId("data").textContent);
-const svg = document.querySelector("svg");
+const { boxes, passes } = JSON.parse(byId("data").textContent);
 const arrows = [...svg.querySelectorAll(".edge")];
+const [sums, details] = [byId("sums"), byId("details")];
+let pass = "backward";
 let at = 0;
+
+function add(parent, name, attributes) {
+  const element = parent.appendChild(document.createElementNS(svg.namespaceURI, name));
+  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
+  return element;
+}
+
+function explain(box) {
+  Object.assign(details, { hidden: false, textContent: box.details });
+  const { left, top, bottom } = box.node.getBoundingClientRect();
+  const fitsBelow = bottom + details.offsetHeight < main.getBoundingClientRect().bottom;
+  details.style.left = `${clamp(left, 0, innerWidth - details.offsetWidth)}px`;
+  details.style.top = `${Math.max(0, fitsBelow ? bottom + 4 : top - 4 - details.offsetHeight)}px`;
+}
 
 svg.querySelectorAll("title").forEach((title) => title.remove());
 boxes.forEach((box, number) => {
-  box.node = byId(`box${number}`);
-  const cells = [...box.node.querySelectorAll('a[*|title*="grad"]')];
-  cells.forEach((cell) => cell.classList.add("gradient"));
-  box.numbers = cells.map((cell) => cell.querySelector("text"));
-  box.node.querySelectorAll("a").forEach((cell) => cell.removeAttribute("xlink:title"));
-  box.node.onpointermove = (event) => {
-    const tip = Object.assign(byId("details"), { hidden: false, textContent: box.details });
-    tip.style.left = `${Math.min(event.clientX + 14, innerWidth - tip.offsetWidth)}px`;
-    tip.style.top = `${event.clientY + 14}px`;
+  const node = (box.node = byId(`box${number}`));
+  box.cells = [...node.querySelectorAll("a")].map((cell, k) => {
+    cell.removeAttribute("xlink:title");
+    if (k) cell.classList.add("gradient");
+    const text = cell.querySelector("text");
+    return { text, shade: cell.querySelector("polygon"), final: text.textContent.trim() };
+  });
+  const { x, y, width, height } = node.getBBox();
+  add(node, "rect", { class: "ring", x: x - 3, y: y - 3, width: width + 6, height: height + 6, rx: 7 });
+  if (box.numbered) add(node, "text", { class: "badge", x: x - 5, y: y + 10 }).textContent = `#${number + 1}`;
+  node.setAttribute("tabindex", 0);
+  node.setAttribute("aria-label", box.details);
+  node.onpointerenter = node.onclick = () => explain(box);
+  node.onpointerleave = ({ pointerType }) => (details.hidden ||= pointerType === "mouse");
+  node.onblur = () => (details.hidden = true);
+  node.onfocus = () => {
+    if (node.matches(":focus-visible")) jump(framing(node, []));
+    explain(box);
   };
-  box.node.onpointerleave = () => (byId("details").hidden = true);
 });
+main.addEventListener("pointerdown", () => (details.hidden = true));
 
-function paint(box, state, texts) {
-  box.node.setAttribute("class", `node ${state}`);
-  texts.forEach((text, k) => (box.numbers[k].textContent = ` ${text}`));
+function write({ box, cell, text, colour, exact }) {
+  const { cells, node } = boxes[box];
+  cells[cell].text.textContent = ` ${text}`;
+  cells[cell].shade.setAttribute("fill", colour);
+  if (cell === 1) node.dataset.grad = exact;
+}
+
+function tabulate(rows) {
+  byId("sends").replaceChildren();
+  rows.forEach(([name, ...rest], k) => {
+    const row = byId("sends").insertRow();
+    const [upstream, local, added, now, of] = rest;
+    let texts = [name];
+    if (rest.length && pass === "forward") texts = [name, "=", rest[0], "=", rest[1]];
+    else if (rest.length) texts = [name, "+=", upstream, local && "×", local, "=", added, "→", now];
+    for (const text of texts) row.insertCell().textContent = text;
+    if (!rest.length) row.cells[0].colSpan = 9;
+    if (of) row.cells[2].dataset.of = of;
+    row.classList.toggle("again", name === rows[k - 1]?.[0]);
+  });
+  sums.scrollTop = 0;
+  countHiddenRows();
+}
+
+function countHiddenRows() {
+  const edge = sums.getBoundingClientRect().bottom + 2;
+  const count = [...byId("sends").rows].filter((row) => row.getBoundingClientRect().bottom > edge).length;
+  Object.assign(byId("more"), { hidden: !count, textContent: `${count} more ↓` });
 }
 
 // Replays from the start, so that going back needs no undo.
-function show(step) {
-  at = Math.max(0, Math.min(step, steps.length - 1));
-  for (const box of boxes) {
-    paint(box, "waiting", box.final.map(() => "0"));
-    box.node.dataset.grad = box === boxes[steps[0].box] ? "1" : "0";
-  }
-  for (const arrow of arrows) arrow.setAttribute("class", "edge waiting");
-  steps.slice(0, at + 1).forEach(({ box, sends }, k) => {
-    for (const send of sends) {
-      paint(boxes[send.box], k === at ? "receiving" : "", [send.now]);
-      boxes[send.box].node.dataset.grad = send.exact;
-      byId(`arrow${send.arrow}`).setAttribute("class", k === at ? "edge current" : "edge");
-    }
-    paint(boxes[box], k === at ? "current" : "", boxes[box].final);
+function show(step, move = glide) {
+  const steps = passes[pass];
+  at = clamp(step, 0, steps.length - 1);
+  document.body.className = pass;
+  boxes.forEach(({ node, cells }, box) => {
+    node.setAttribute("class", `node ${cells.length > 1 || pass === "forward" ? "waiting" : ""}`);
+    cells.forEach(({ final }, cell) => {
+      const text = pass === "forward" ? "" : cell ? "0" : final;
+      write({ box, cell, text, colour: "#ffffff", exact: "0" });
+    });
   });
-  byId("sends").replaceChildren();
-  for (const { into, upstream, local, added, now } of steps[at].sends) {
-    const row = byId("sends").insertRow();
-    for (const text of [into, "+=", upstream, "×", local, "=", added, "→", now]) {
-      row.insertCell().textContent = text;
-    }
-  }
+  for (const arrow of arrows) arrow.setAttribute("class", "edge waiting");
+  const mark = (box, state) => boxes[box].node.setAttribute("class", `node ${state}`);
+  steps.slice(0, at + 1).forEach((step, k) => {
+    step.writes.forEach(write);
+    for (const { box } of step.writes) mark(box, k === at && pass === "backward" ? "receiving" : "");
+    for (const arrow of step.arrows) byId(`arrow${arrow}`)?.setAttribute("class", k === at ? "edge current" : "edge");
+  });
+  steps[at].boxes.forEach((box, k) => mark(box, k ? "involved" : "current"));
+
   byId("count").textContent = `${at} / ${steps.length - 1}`;
   byId("says").textContent = steps[at].says;
   byId("back").disabled = at === 0;
   byId("next").disabled = at === steps.length - 1;
+  Object.assign(byId("slider"), { max: steps.length - 1, value: at });
+  for (const name in passes) byId(name).setAttribute("aria-pressed", name === pass);
+  details.hidden = true;
+  tabulate(steps[at].rows);
+  const others = svg.querySelectorAll(".receiving, .involved, .edge.current");
+  move(framing(boxes[steps[at].boxes[0]].node, [...others]));
 }
 
-byId("back").onclick = () => show(at - 1);
-byId("next").onclick = () => show(at + 1);
-onkeydown = ({ key }) => {
-  const step = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: Infinity }[key];
-  if (step !== undefined) show(step);
-};
+function start(name) {
+  pass = name;
+  show(0);
+}
 
-// Pan and zoom move the SVG's window onto the fixed layout.
-const frame = svg.viewBox.baseVal;
-const whole = svg.getAttribute("viewBox");
-byId("fit").onclick = () => svg.setAttribute("viewBox", whole);
-svg.onpointermove = ({ buttons, movementX, movementY }) => {
-  if (!buttons) return;
-  const scale = svg.getScreenCTM().a;
-  frame.x -= movementX / scale;
-  frame.y -= movementY / scale;
+const scroll = (pages) => sums.scrollBy(0, 0.6 * pages * sums.clientHeight);
+const buttons = {
+  back: () => show(at - 1),
+  next: () => show(at + 1),
+  forward: () => start("forward"),
+  backward: () => start("backward"),
+  in: () => zoom(1.25),
+  out: () => zoom(0.8),
+  fit,
+  more: () => scroll(1),
 };
-svg.onwheel = (event) => {
+const keys = {
+  ArrowLeft: buttons.back, PageUp: buttons.back, ArrowRight: buttons.next, PageDown: buttons.next,
+  Home: () => show(0), End: () => show(Infinity), ArrowUp: () => scroll(-1), ArrowDown: buttons.more,
+  f: buttons.forward, b: buttons.backward, "+": buttons.in, "=": buttons.in, "-": buttons.out, 0: fit,
+  Escape: () => (details.hidden = true),
+};
+const panning = { ArrowLeft: [-80, 0], ArrowRight: [80, 0], ArrowUp: [0, -80], ArrowDown: [0, 80] };
+
+for (const [id, action] of Object.entries(buttons)) byId(id).onclick = action;
+byId("slider").oninput = ({ target }) => show(Number(target.value));
+sums.onscroll = countHiddenRows;
+onkeydown = (event) => {
+  const { key, shiftKey, ctrlKey, metaKey, altKey } = event;
+  const action = shiftKey && panning[key] ? () => pan(...panning[key]) : (keys[key] ?? keys[key.toLowerCase()]);
+  if (!action || ctrlKey || metaKey || altKey) return;
   event.preventDefault();
-  const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
-  const factor = Math.exp(event.deltaY / 500);
-  frame.x = x + (frame.x - x) * factor;
-  frame.y = y + (frame.y - y) * factor;
-  frame.width *= factor;
-  frame.height *= factor;
+  action();
 };
-
-show(0);
+new ResizeObserver(() => main.clientHeight && show(at, jump)).observe(main);
+show(0, jump);

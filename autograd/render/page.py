@@ -1,81 +1,81 @@
-"""The page that steps through the backward pass. The steps are worked out here; page.js shows them."""
+"""The page that steps through both passes. steps.py works the steps out, and page.js shows them."""
 
 import json
-from collections import Counter
+from dataclasses import dataclass
+from html import escape
 from importlib.resources import files
 from string import Template
 from typing import Any
 
-from .dot import digraph
+from .columns import Arrangement
+from .dot import Style, digraph, style_of
 from .groups import Folding
 from .layout import render
+from .markup import PAPER
 from .notation import short
+from .steps import Passes, Step, is_numbered
 from .tape import Tape, replayed
-from .view import Box, View, view
+from .view import Box, Summary, view
 
 
-def _title(box: Box) -> str:
-    return (box.layer.path(box.name) if box.layer else box.name) or box.operation or "input"
+@dataclass(frozen=True, repr=False)
+class Page:
+    """A page that needs no network. A notebook shows it inline."""
+
+    html: str
+
+    def _repr_html_(self) -> str:
+        style = "width: 100%; height: 640px; border: 1px solid #8884; box-sizing: border-box"
+        return (
+            f'<iframe title="Backpropagation, step by step" sandbox="allow-scripts" style="{style}" '
+            f'srcdoc="{escape(self.html)}"></iframe>'
+        )
+
+    def __repr__(self) -> str:
+        return f"Page({len(self.html):,} characters of HTML)"
 
 
-def _details(box: Box) -> str:
-    lines = [_title(box), box.operation if box.name else "", box.detail]
+def _details(title: str, box: Box) -> str:
+    lines = [title, box.operation if box.name else "", box.detail, *box.remarks]
     for name, numbers in ("value", box.value), ("final grad", box.grad), ("weights' grad", box.weight_grad):
-        if numbers and numbers.count == 1:
+        if numbers and numbers.lost:
+            lines.append(f"{name}: ?")
+        elif numbers and numbers.count == 1:
             lines.append(f"{name}: {numbers.total + 0.0!r}")
         elif numbers:
             lines.append(f"{name}: {numbers.span}, mean size {short(numbers.size)}, {numbers.count:,} in all")
     return "\n".join(filter(None, lines))
 
 
-def steps(picture: View) -> list[dict[str, Any]]:
-    """The pass as a list of steps. Each sends one box's gradient down the arrows that lead into it."""
-    boxes = picture.boxes
-    root, *others = sorted(range(len(boxes)), key=lambda number: -boxes[number].last)
-    so_far = [0.0] * len(boxes)
-    waiting = Counter(arrow.source for arrow in picture.arrows)
-    found: list[dict[str, Any]] = [{"box": root, "says": "The result's gradient starts at 1", "sends": []}]
-    for number in root, *others:
-        box, sends = boxes[number], []
-        for index, arrow in enumerate(picture.arrows):
-            if arrow.target != number:
-                continue
-            into, flow = boxes[arrow.source], arrow.flow
-            so_far[arrow.source] += flow.total
-            waiting[arrow.source] -= 1
-            # A summary of many gradients means nothing until all of them have arrived.
-            summary = "…" if waiting[arrow.source] else into.grad.typical
-            now = short(so_far[arrow.source]) if into.grad.count == 1 else summary
-            send = {
-                "arrow": index,
-                "box": arrow.source,
-                "into": _title(into),
-                "upstream": arrow.upstream.span,
-                "local": arrow.slope.span,
-                "added": short(flow.total) + f" (sum of {flow.count:,})" * (flow.count > 1),
-                "now": now,
-                "exact": repr(so_far[arrow.source]) if into.grad.count == 1 else "",
-            }
-            sends.append(send)
-        if sends or box.weight_grad:
-            found.append({"box": number, "says": f"Back through “{_title(box)}”", "sends": sends})
-    return found
+def _write(box: int, cell: int, numbers: Summary | None, style: Style) -> dict[str, Any]:
+    if numbers is None:
+        return {"box": box, "cell": cell, "text": "…", "colour": PAPER, "exact": ""}
+    text, colour = (numbers.typical, style.shade(numbers)) if cell else (numbers.span, PAPER)
+    return {"box": box, "cell": cell, "text": text, "colour": colour, "exact": repr(numbers.total)}
 
 
-def page(tape: Tape, folding: Folding, slopes: bool, legend: bool) -> str:
-    """One HTML file that needs no network."""
-    picture = view(replayed(tape), folding)
-    svg = render(digraph(picture, slopes, legend).source, "svg").decode()
-    boxes = [
-        {
-            "details": _details(box),
-            "final": [grad.typical for grad in (box.grad, box.weight_grad) if grad],
-        }
-        for box in picture.boxes
-    ]
+def page(tape: Tape, folding: Folding, arrangement: Arrangement, slopes: bool, legend: bool) -> Page:
+    """The page for a picture. It replays one backward pass from zero, whatever the Values hold."""
+    tape = replayed(tape)
+    picture = view(tape, folding)
+    passes, style = Passes(tape, picture), style_of(picture, arrangement.flat, slopes)
+    svg = render(digraph(picture, arrangement, slopes, legend).source, "svg").decode()
+
+    def plain(step: Step) -> dict[str, Any]:
+        return vars(step) | {"writes": [_write(*write, style) for write in step.writes]}
+
+    data = {
+        "boxes": [
+            {"details": _details(title, box), "numbered": is_numbered(box, picture)}
+            for title, box in zip(passes.titles, picture.boxes, strict=True)
+        ],
+        "passes": {"forward": [*map(plain, passes.forward())], "backward": [*map(plain, passes.backward())]},
+    }
     here = files(__package__)
-    return Template(here.joinpath("page.html").read_text("utf-8")).substitute(
-        svg=svg[svg.index("<svg") :],
-        data=json.dumps({"boxes": boxes, "steps": steps(picture)}).replace("<", "\\u003c"),  # no </script>
-        script=here.joinpath("page.js").read_text("utf-8"),
+    html, css, camera, script = (
+        here.joinpath(name).read_text("utf-8") for name in ("page.html", "page.css", "camera.js", "page.js")
+    )
+    text = json.dumps(data).replace("<", "\\u003c")  # no </script>
+    return Page(
+        Template(html).substitute(style=css, svg=svg[svg.index("<svg") :], data=text, script=camera + script)
     )

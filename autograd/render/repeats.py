@@ -1,11 +1,12 @@
 """Folds that need no network: the rows of a batch, the turns of a loop, and plain runs of operations."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from .groups import Folding, Key, Part
+from .groups import Folding, Key, Loop, Part
 from .tape import Tape
 
 LONGEST_TURN = 150  # operations in the body of a loop
@@ -21,14 +22,17 @@ def _summation(tape: Tape, keys: list[Key]) -> set[int]:
     for node in waiting:
         op, inputs = tape.op[node], tape.inputs[node]
         scales = op in ("mul", "div", "neg", "where") and len(inputs) < 2
-        if (scales or op in ("add", "total")) and keys[node] == node:
+        key = keys[node]
+        if key.kind == "sum" if isinstance(key, Part) else (scales or op in ("add", "total")) and key == node:
             found.add(node)
             waiting += (x for x in inputs if tape.uses[x] == 1)
     return found
 
 
-def _rows(tape: Tape, nodes: list[int]) -> dict[int, int]:
-    """Each node's row: inner nodes that are connected, other than through a leaf, are in the same one."""
+def rows_of(tape: Tape, keys: list[Key]) -> dict[int, int]:
+    """Each node's row, below the sum at the top. Nodes joined other than through a leaf share one."""
+    summation = _summation(tape, keys)
+    nodes = [node for node in tape.inner if node not in summation] if summation else []
     leader = {node: node for node in nodes}
 
     def row_of(node: int) -> int:
@@ -44,50 +48,72 @@ def _rows(tape: Tape, nodes: list[int]) -> dict[int, int]:
     return {node: row_of(node) for node in nodes}
 
 
-def _with_leaves(tape: Tape, keys: list[Key]) -> list[Key]:
-    """Give one box to the leaves that play the same part in repeats of a node."""
-    first: dict[tuple[Key, int], int] = {}
+def with_leaves(tape: Tape, keys: list[Key], unmerged: list[Key]) -> list[Key]:
+    """Give one box to the leaves that play the same part in repeats of a node.
+
+    A weight keeps its own box, unless it was looked up in a table.
+    """
+    first: dict[object, int] = {}
+    taken: Counter[Key] = Counter()  # the leaves of a function differ by their rank in its call
     for leaf, edge in tape.first_edge.items():
-        if not tape.place[leaf]:
-            keys[leaf] = first.setdefault((keys[tape.target[edge]], tape.position[edge]), leaf)
+        user, position = int(tape.target[edge]), int(tape.position[edge])
+        if isinstance(call := unmerged[user], Part):
+            position, taken[call] = taken[call], taken[call] + 1
+        if not tape.place[leaf] or tape.op[user] == "take":
+            keys[leaf] = first.setdefault((keys[user], position), leaf)
     return keys
+
+
+def shared_by(tape: Tape, row: dict[int, int]) -> set[int]:
+    """The nodes outside the rows that several of them use."""
+    owner = np.full(len(tape), -1)
+    owner[list(row)] = list(row.values())
+    edges = (owner[tape.target] >= 0) & (owner[tape.source] < 0)
+    sources, users = tape.source[edges], owner[tape.target[edges]]
+    some_user = np.empty(len(tape), int)
+    some_user[sources] = users
+    return set(np.unique(sources[users != some_user[sources]]).tolist())
+
+
+def merge(tape: Tape, keys: list[Key], row: dict[int, int]) -> int:
+    """Give one key to the nodes that do the same thing in different rows. Returns the most that share one.
+
+    `row` holds the row, or turn, of each node to merge, oldest first.
+    """
+    shared = shared_by(tape, row)  # any other operand from outside a row is its own data or state
+    first: dict[object, Key] = {}
+    seen: Counter[object] = Counter()
+    repeats: Counter[Key] = Counter()
+    parts: dict[Key, Key] = {}
+    for node, own in row.items():
+        key = keys[node]
+        if key not in parts:
+            recipe: object = key.title if isinstance(key, Part) else tape.op[node]
+            if isinstance(key, int) and recipe != "take":
+                operands = (
+                    keys[x] if x in shared or tape.place[x] or row.get(x) == own else -1
+                    for x in tape.inputs[node]
+                )
+                recipe = (recipe, *operands)
+            seen[recipe, own] += 1  # twins within a row stay apart
+            parts[key] = first.setdefault((recipe, seen[recipe, own]), key)
+            repeats[parts[key]] += 1
+        keys[node] = parts[key]
+    return max(repeats.values(), default=0)
 
 
 def by_rows(tape: Tape, operations: Folding) -> Folding | None:
     """Draw the terms of a sum as one, where they do the same operations on the same weights."""
     keys = list(operations.keys)
-    summation = _summation(tape, keys)
-    row = _rows(tape, [node for node in tape.inner if node not in summation]) if summation else {}
-    if len(set(row.values())) < 2:
+    summation, row = _summation(tape, keys), rows_of(tape, keys)
+    if len(set(row.values())) < 2 or (rows := merge(tape, keys, row)) < 2:
         return None
-    owner = np.array([row.get(node, -1) for node in range(len(tape))])[tape.target]
-    some_owner = np.empty(len(tape), int)
-    some_owner[tape.source] = owner
-    shared = set(np.unique(tape.source[owner != some_owner[tape.source]]).tolist())
-    for leaf in tape.first_edge:
-        if leaf not in shared and not tape.place[leaf]:
-            keys[leaf] = -1  # a row's own data, which may differ
-
-    first: dict[object, Key] = {}
-    seen: Counter[object] = Counter()
-    repeats: Counter[Key] = Counter()
-    parts: dict[Key, Key] = {}
-    for node in row:
-        key = keys[node]
-        if key not in parts:
-            recipe = (
-                key.title if isinstance(key, Part) else (tape.op[node], *(keys[x] for x in tape.inputs[node]))
-            )
-            seen[recipe, row[node]] += 1  # twins within a row stay apart
-            parts[key] = first.setdefault((recipe, seen[recipe, row[node]]), key)
-            repeats[parts[key]] += 1
-        keys[node] = parts[key]
-    if (rows := max(repeats.values())) < 2:
-        return None
-    if len(terms := summation - {len(tape) - 1}) > 1:
+    if len(terms := [node for node in summation if keys[node] != keys[-1]]) > 1:
         for node in terms:
-            keys[node] = Part("sum", listed=True)
-    return Folding(_with_leaves(tape, keys), f"{rows:,} rows drawn as one")
+            keys[node] = Part("sum", kind="run")
+    return replace(
+        operations, keys=with_leaves(tape, keys, operations.keys), note=f"{rows:,} rows drawn as one"
+    )
 
 
 def _stretch(tokens: np.ndarray, period: int) -> range:
@@ -99,26 +125,54 @@ def _stretch(tokens: np.ndarray, period: int) -> range:
     return range(breaks[after - 1] + 1, breaks[after] + period)
 
 
-def by_loop(tape: Tape) -> Folding | None:
+def _repeats(tape: Tape, node: int, near: int, far: int) -> bool:
+    """Whether a node at the edge of a loop does what its counterparts in the two nearest turns do."""
+    if tape.op[node] != tape.op[near]:
+        return False
+    for own, x, y in zip(*map(tape.operands, (node, near, far)), strict=False):
+        if type(x) is type(y) and x == y and (type(own) is not type(x) or own != x):  # every turn uses this
+            return False
+    return True
+
+
+def by_loop(tape: Tape, functions: Folding) -> Folding | None:
     """Roll up the operations that repeat through the middle of the graph, and draw one turn."""
     inner = np.array(tape.inner, int)
     ops = np.unique(np.array(tape.op), return_inverse=True)[1]
     # Operations repeat more often than turns do: so also compare how far back each finds its operands.
-    turn = np.cumsum(tape.arity > 0)
-    reach = turn[tape.target] - turn[tape.source]
+    order = np.cumsum(tape.arity > 0)
+    reach = order[tape.target] - order[tape.source]
     reach[(tape.arity[tape.source] == 0) | (reach > 2 * LONGEST_TURN)] = 0
     wiring = np.bincount(tape.target, reach * (1 + 2 * LONGEST_TURN * tape.position), len(tape))
     tokens = (wiring * (ops.max() + 1) + ops)[inner]
     periods = range(1, min(LONGEST_TURN, len(inner) // 3) + 1)
     period = max(periods, key=lambda period: len(_stretch(tokens, period)) - period, default=0)
-    if not period or len(_stretch(tokens, period)) < 2 * period:
+    if not period or len(stretch := _stretch(tokens, period)) < 2 * period:
         return None
-    stretch = _stretch(ops[inner], period)  # the first turn is wired differently, and still belongs
-    body = inner[stretch.start : min(stretch.stop, len(inner) - 1)]
-    keys = np.arange(len(tape))
-    keys[body] = np.resize(body[:period], len(body))
-    turns = -(-len(body) // period) + (period == 1 and stretch.stop == len(inner))
-    return Folding(_with_leaves(tape, [*keys.tolist()]), f"{turns:,} turns of a loop drawn as one", loop=True)
+
+    def belongs(k: int, inward: int) -> bool:
+        near, far = k + inward, k + 2 * inward
+        return 0 <= min(k, far) <= max(k, far) < len(inner) and _repeats(
+            tape, *inner[[k, near, far]].tolist()
+        )
+
+    start, stop = stretch.start, stretch.stop
+    while stop - start > 2 * period and not belongs(stop - 1, -period):
+        stop -= 1
+    while stop - start > 2 * period and not belongs(start, period):
+        start += 1
+    earliest = start - period  # the first turn takes its state from elsewhere, and still belongs
+    while start > earliest and belongs(start - 1, period):
+        start -= 1
+    turns = (stop - start) // period
+    body = inner[start : start + turns * period]
+    first = np.arange(len(tape))
+    first[body] = np.resize(body[:period], len(body))
+    keys = [functions.keys[node] for node in first.tolist()]
+    keys = [own if own == functions.keys[-1] else key for key, own in zip(keys, functions.keys, strict=True)]
+    loops = [Loop("loop", turns, body, np.arange(len(body)) // period + 1)]
+    note = f"{turns:,} turns of a loop drawn as one"
+    return Folding(with_leaves(tape, keys, functions.keys), note, loops, functions.loss)
 
 
 def by_runs(tape: Tape, max_nodes: int) -> Folding:
@@ -132,7 +186,7 @@ def by_runs(tape: Tape, max_nodes: int) -> Folding:
             keys[leaf] = Part("leaves")
     runs = min(MOST_RUNS, len(inner), max_nodes - 1 - len({keys[leaf] for leaf in leaves}))
     for start, stop in pairwise(np.linspace(0, len(inner), runs + 1).astype(int).tolist()):
-        key = Part(f"nodes {start + 1:,} to {stop:,}", listed=True)
+        key = Part(f"nodes {start + 1:,} to {stop:,}", kind="run")
         for node in inner[start:stop]:
             keys[node] = key
     return Folding(keys, "runs of operations, in the order made")

@@ -1,5 +1,6 @@
 """Copies a graph into lists and arrays, so that later training does not change its picture."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise, repeat
@@ -8,9 +9,11 @@ from operator import attrgetter, is_
 import numpy as np
 
 from ..engine.floats import BLOCKED
-from ..engine.graph import first_non_finite, nodes, operands_of, own_label, slopes_of
+from ..engine.graph import birth_of, first_non_finite, nodes, operands_of, own_label, slopes_of
 from ..engine.place import Place
+from ..engine.tags import Tag
 from ..engine.value import Value
+from .past import recall
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,11 @@ class Tape:
     label: list[str]  # the user's own; a weight without one goes by its place and role
     place: list[Place | None]
     role: list[str]
-    value: np.ndarray
+    birth: np.ndarray
+    value: np.ndarray  # as the forward pass saw it
+    present: np.ndarray  # as it is now
+    lost: np.ndarray  # whether it may have changed, from a number that cannot be told
+    data: np.ndarray  # whether it is a plain number that a loop or an array wrapped. It counts as a leaf
     grad: np.ndarray
     arity: np.ndarray  # operands, constants included
     # One entry for each edge, in order of target and then of position among its operands.
@@ -31,8 +38,10 @@ class Tape:
     position: np.ndarray
     slope: np.ndarray
     blocked: np.ndarray
-    # The operands that are plain numbers: node i's begin at sum(arity[:i]).
+    # The operands that are plain numbers: node i's begin at first_operand[i].
+    first_operand: np.ndarray
     constant: np.ndarray
+    results: dict[Tag, list[int]]  # of each tagged call
     trouble: int | None  # the first non-finite node
 
     def __len__(self) -> int:
@@ -74,9 +83,55 @@ class Tape:
             return np.where(self.blocked, 0.0, self.grad[self.target] * self.slope)
 
     @cached_property
-    def first_operand(self) -> np.ndarray:
-        """For each node, where its operands begin in `constant`."""
-        return np.concatenate(([0], np.cumsum(self.arity)))
+    def surplus(self) -> np.ndarray:
+        """For each node, the part of its gradient that no edge of this graph accounts for."""
+        with np.errstate(all="ignore"):
+            rest = self.grad - np.bincount(self.source, self.flow, len(self))
+            rounding = 1e-9 * np.bincount(self.source, np.abs(self.flow), len(self))
+        real = (np.abs(rest) > rounding) & ~self.data & self.has_gradients
+        real[-1] = False
+        return np.where(real, rest, 0.0)
+
+    @cached_property
+    def changed(self) -> np.ndarray:
+        """For each node, whether its number has been written to since the forward pass."""
+        same = (self.value == self.present) | (np.isnan(self.value) & np.isnan(self.present))
+        return np.asarray(self.lost | ~same)
+
+    @cached_property
+    def is_weight(self) -> np.ndarray:
+        """For each node, whether a Module trains it."""
+        return np.array([place is not None and place.kind != "buffers" for place in self.place])
+
+    def made_by(self, *ops: str) -> np.ndarray:
+        """For each node, whether one of these operations made it."""
+        return np.fromiter(map(set(ops).__contains__, self.op), bool)
+
+    @cached_property
+    def partner(self) -> np.ndarray:
+        """For each edge into a product, the operand that multiplies it, as a position in `constant`."""
+        arity = self.arity[self.target]
+        return np.asarray(self.first_operand[self.target] + (self.position + arity // 2) % arity)
+
+    def edges(self, node: int) -> range:
+        """The edges into a node."""
+        return range(*np.searchsorted(self.target, [node, node + 1]).tolist())
+
+    def operands(self, node: int) -> list[int | float]:
+        """A node's operands in order: an int is a node, and a float is a constant."""
+        found = self.constant[self.first_operand[node] :][: self.arity[node]].tolist()
+        for edge in self.edges(node):
+            found[self.position[edge]] = int(self.source[edge])
+        return list(found)
+
+    def send_back(self, edges: np.ndarray, grad: np.ndarray) -> None:
+        """Add along some edges into `grad`, in backward's order, so that the sums round alike."""
+        edges = edges[np.argsort(-self.target[edges], kind="stable")]
+        edges = edges[~self.blocked[edges]]
+        sums = grad.data.cast("B").cast("d")  # as Python's floats, which are faster one by one
+        columns = (column[edges].tolist() for column in (self.source, self.target, self.slope))
+        for source, target, slope in zip(*columns, strict=True):
+            sums[source] += sums[target] * slope
 
     def name(self, node: int) -> str:
         """The node's label, as `Value.label` gives it."""
@@ -84,46 +139,89 @@ class Tape:
         return self.label[node] or (place.path(self.role[node]) if place else "")
 
 
+def _forward_pass(tape: Tape, graph: list[Value], slopes: np.ndarray) -> Tape:
+    """The tape with the numbers that the forward pass saw, whatever has been written to its leaves since."""
+    value, lost = tape.value.copy(), tape.lost.copy()
+    # In a product, the slope for each operand is the number in the other.
+    products = tape.made_by("mul", "dot")[tape.target]
+    seen = slopes[tape.partner]
+    skipped = (seen == 0) & (tape.made_by("mul") & (tape.value != 0))[
+        tape.target
+    ]  # a constant's may be left 0
+    products &= ~skipped
+    value[tape.source[products]] = seen[products]
+    lost[tape.source[products & (value[tape.source] != seen) & (seen == seen)]] = True  # it held two numbers
+
+    unsure = tape.arity == 0
+    unsure[tape.source[products]] = False
+    changed = np.flatnonzero(value != tape.value).tolist()
+    past = recall(
+        [graph[node] for node in np.unique(tape.target[unsure[tape.source]]).tolist()],
+        {graph[node]: float(value[node]) for node in changed},
+        {graph[node] for node in np.flatnonzero(unsure).tolist()},
+    )
+    for node in np.flatnonzero(unsure).tolist() if past else []:
+        old = past.get(graph[node], value[node])
+        value[node], lost[node] = (value[node], True) if old is None else (old, False)
+    return replace(tape, value=value, lost=lost)
+
+
 def read(root: Value) -> Tape:
-    """The graph behind root, as it is now."""
+    """The graph behind root."""
     graph = nodes([root])
-    arity, operands = [], []
+    while graph[-1] is not root:  # leaves that a transform made have no age, and come last
+        graph.insert(0, graph.pop())
+    counts, operands = [], []
     for node in graph:
         own = operands_of(node)
-        arity.append(len(own))
+        counts.append(len(own))
         operands += own
     slopes = list(chain.from_iterable(map(slopes_of, graph)))
     index = {id(node): i for i, node in enumerate(graph)}
     source = np.fromiter(map(index.get, map(id, operands), repeat(-1)), int)
-    target = np.repeat(np.arange(len(graph)), arity)
-    position = np.arange(len(operands)) - (np.cumsum(arity) - arity)[target]
+    target = np.repeat(np.arange(len(graph)), counts)
+    first_operand = np.concatenate(([0], np.cumsum(counts)))
     value, grad = (np.fromiter(map(attrgetter(name), graph), float) for name in ("data", "grad"))
     finite = np.isfinite(value).all() and np.isfinite(grad).all()
     edges = source >= 0
-    return Tape(
-        op=[node.op for node in graph],
+
+    op, place = [node.op for node in graph], [node.place for node in graph]
+    data = np.array([name == "identity" for name in op]) & (np.bincount(target[edges], None, len(op)) == 0)
+    for k in np.flatnonzero(data).tolist():
+        op[k] = ""
+    results: dict[Tag, list[int]] = defaultdict(list)
+    for k, mark in enumerate(place):
+        while isinstance(mark, Tag):
+            results[mark] += [k] if op[k] else []
+            place[k], mark = None, mark.parent
+    tape = Tape(
+        op=op,
         label=[str(own_label(node) or "") for node in graph],
-        place=[None if node.op else node.place for node in graph],
+        place=place,
         role=[node.role for node in graph],
+        birth=np.fromiter(map(birth_of, graph), float),
         value=value,
+        present=value,
+        lost=np.zeros(len(graph), bool),
+        data=data,
         grad=grad,
-        arity=np.array(arity),
+        arity=np.where(data, 0, counts),
         source=source[edges],
         target=target[edges],
-        position=position[edges],
-        slope=np.array(slopes, float)[edges],
+        position=(np.arange(len(operands)) - first_operand[target])[edges],
+        slope=(all_slopes := np.array(slopes, float))[edges],
         blocked=np.fromiter(map(is_, slopes, repeat(BLOCKED)), bool)[edges],
+        first_operand=first_operand,
         constant=np.array([x if type(x) is float else 0.0 for x in operands]),
+        results={mark: found for mark, found in results.items() if found},
         trouble=None if finite else index.get(id(first_non_finite(root))),
     )
+    return _forward_pass(tape, graph, all_slopes)
 
 
 def replayed(tape: Tape) -> Tape:
     """The tape with the gradients of one fresh backward pass, whatever the Values hold."""
-    grad = [0.0] * (len(tape) - 1) + [1.0]
-    order = np.argsort(-tape.target, kind="stable")  # backward's order, so that the sums round alike
-    order = order[~tape.blocked[order]]
-    columns = (column[order].tolist() for column in (tape.source, tape.target, tape.slope))
-    for source, target, slope in zip(*columns, strict=True):
-        grad[source] += grad[target] * slope
-    return replace(tape, grad=np.array(grad))
+    grad = np.zeros(len(tape))
+    grad[-1] = 1.0
+    tape.send_back(np.arange(len(tape.source)), grad)
+    return replace(tape, grad=grad)

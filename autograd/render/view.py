@@ -1,16 +1,15 @@
 """What a picture says: its boxes, arrows and caption, with no word on how they look."""
 
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..engine.place import Place
-from .fold import numbered
-from .groups import Folding, Key, Part
-from .network import ACTIVATIONS, layer_of
-from .notation import counted, formula, short, with_numbers
+from .groups import Folding, Key, Loop, Part, numbered, split
+from .network import layer_of, plain_inputs, recurrent
+from .notation import counted, short
 from .tape import Tape
+from .words import Words, caption, of_part, of_place, of_repeats, remarks_on
 
 
 @dataclass(frozen=True)
@@ -22,19 +21,21 @@ class Summary:
     high: float
     total: float
     size: float  # the mean absolute value
+    lost: bool = False
 
     @staticmethod
-    def of(numbers: np.ndarray) -> "Summary":
+    def of(numbers: np.ndarray, lost: bool = False) -> "Summary":
         """Summarise an array that is not empty."""
         with np.errstate(all="ignore"):
-            figures = numbers.min(), numbers.max(), numbers.sum(), np.abs(numbers).mean()
-        return Summary(len(numbers), *map(float, figures))
+            low, high, total, size = numbers.min(), numbers.max(), numbers.sum(), np.abs(numbers).mean()
+        return Summary(len(numbers), float(low), float(high), float(total), float(size), lost)
 
     @property
     def span(self) -> str:
         """The number, or the range of them."""
         low, high = short(self.low, 3), short(self.high, 3)
-        return short(self.low) if self.count == 1 else low if low == high else f"{low} … {high}"
+        text = short(self.low) if self.count == 1 else low if low == high else f"{low} … {high}"
+        return "?" if self.lost else text
 
     @property
     def typical(self) -> str:
@@ -42,37 +43,41 @@ class Summary:
         return short(self.total) if self.count == 1 else short(self.size, 3)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Box:
     """A node, or many folded together. The numbers of a folded box are those of its outputs."""
 
-    kind: str  # "parameter", "input", "inner" or "result"
+    kind: str  # "parameter", "input", "data", "inner" or "result"
     name: str
     operation: str
     detail: str
-    layer: Place | None  # the frame that it stands in
-    nodes: int
-    last: int  # its youngest node, which backward reaches first
     value: Summary
-    grad: Summary
-    weight_grad: Summary | None
-    trouble: bool
+    grad: Summary | None = None  # plain numbers have none
+    weight_grad: Summary | None = None
+    remarks: tuple[str, ...] = ()  # on what has happened to its Values outside this pass
+    layer: Place | None = None  # the frames that it stands in
+    loop: Place | None = None
+    nodes: int = 0
+    last: int = -1  # its youngest node, which backward reaches first
+    dead: bool = False
+    trouble: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Arrow:
     """An edge, or all the edges from one box to another."""
 
     source: int
     target: int
-    mark: str  # which operand it is, where that matters
-    carried: bool  # into the next turn of a loop
-    upstream: Summary
-    slope: Summary
-    flow: Summary
+    edges: np.ndarray
+    mark: str = ""  # which operand it is, where that matters
+    carried: bool = False  # into the next turn of a loop
+    implied: bool = False  # its target says where it comes from, so it is not drawn
+    slope: Summary | None = None
+    flow: Summary | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     """A picture's content."""
 
@@ -80,111 +85,112 @@ class View:
     arrows: list[Arrow]
     notes: list[str]
     has_gradients: bool
+    # For each node: its box, whether that shows its numbers, and its turn in a loop or else 0.
+    box_of: np.ndarray
+    is_output: np.ndarray
+    turn: np.ndarray
 
 
-def _split(numbers: np.ndarray) -> list[np.ndarray]:
-    """The positions of each distinct number, from the lowest number up."""
-    order = np.argsort(numbers, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(order) else []
+def _dead(tape: Tape, box_of: np.ndarray) -> set[Place | None]:
+    """The neurons that send none of their weights a gradient. A penalty may still send some."""
+    own = tape.is_weight[tape.source] & (box_of[tape.source] == box_of[tape.target]) & tape.has_gradients
+    used, learning = (np.unique(tape.source[edges]).tolist() for edges in (own, own & (tape.flow != 0)))
+    return {tape.place[weight] for weight in used} - {tape.place[weight] for weight in learning}
 
 
-def _name(tape: Tape, nodes: np.ndarray) -> str:
-    first, last = tape.name(nodes[0]), tape.name(nodes[-1])
-    return f"{first} … {last}" if first and last and first != last else first or last
-
-
-def _contents(tape: Tape, key: Part | Place, nodes: np.ndarray, outputs: np.ndarray) -> tuple[str, str, str]:
-    """The name, operation and detail of a box that holds different things."""
-    if isinstance(key, Place):
-        activations = sorted({tape.op[node] for node in outputs.tolist()} & ACTIVATIONS)
-        if key.kind == "neuron":
-            return key.name or "neuron", ", ".join(activations), ""
-        weights = Counter(filter(None, (tape.place[node] for node in nodes.tolist())))
-        neurons = [counted(len(weights), "neuron")] if next(iter(weights)).kind == "neuron" else []
-        learning = {tape.place[node] for node in nodes[tape.grad[nodes] != 0].tolist()}
-        if tape.has_gradients and neurons and (dead := len(weights.keys() - learning)):
-            neurons[0] += f", {dead:,} dead"
-        detail = "\n".join([*neurons, counted(weights.total(), "weight")])
-        return key.path() or key.kind, ", ".join(activations), detail
-    ops = Counter(tape.op[node] for node in nodes.tolist())
-    if set(ops) == {""}:
-        return key.title, "", counted(len(nodes), "value")
-    if key.title and not key.listed:
-        return "", key.title, ""
-    names = [op for op in ops if op not in ("", "where")]
-    return "", key.title or counted(len(nodes), "node"), ", ".join(names[:4] + ["…"] * (len(names) > 4))
-
-
-def _notes(tape: Tape, folding: Folding, boxes: list[Box]) -> list[str]:
-    notes = []
-    if len(boxes) < len(tape):
-        notes.append(f"{len(tape):,} nodes folded into {len(boxes):,}: {folding.note}")
-    if (node := tape.trouble) is not None:
-        what = " = ".join(filter(None, (tape.name(node), with_numbers(tape, node))))
-        where = f" in {key.path()}" if isinstance(key := folding.keys[node], Place) and tape.op[node] else ""
-        number = "gradient" if np.isfinite(tape.value[node]) else "value"
-        notes.append(f"The first non-finite {number} comes from {what}{where}")
-    return notes
+def _frames(
+    tape: Tape, loops: list[Loop], box_of: np.ndarray
+) -> tuple[dict[int, Place], np.ndarray, np.ndarray]:
+    """The loop around each box, the turn of each node, and whether each edge leads into a later turn."""
+    turn, loop_of = np.zeros(len(tape), int), np.full(len(tape), -1)
+    carried = np.zeros(len(tape.source), bool)
+    around: dict[int, Place] = {}
+    frames: dict[tuple[Place | None, int], Place] = {}  # the repeats of a loop share one
+    frame_of: list[Place] = []
+    for number, loop in enumerate(loops):
+        outer = frame_of[k] if (k := loop_of[loop.nodes[0]]) >= 0 else None
+        boxes = np.unique(box_of[loop.nodes]).tolist()
+        frame_of.append(frames.setdefault((outer, boxes[0]), Place("loop", loop.title, outer)))
+        around |= {box: frame_of[-1] for box in boxes if box != box_of[-1]}
+        turn[loop.nodes], loop_of[loop.nodes] = loop.turn, number
+        edges = slice(tape.edges(loop.nodes[0]).start, tape.edges(loop.nodes[-1]).stop)
+        sources, targets = tape.source[edges], tape.target[edges]
+        inside = (loop_of[sources] == number) & (loop_of[targets] == number)
+        carried[edges] |= inside & (turn[sources] < turn[targets])
+    for frame in frames.values():
+        counts = [loop.turns for loop, own in zip(loops, frame_of, strict=True) if own is frame]
+        fewest = f"{min(counts):,} to " * (min(counts) < max(counts))
+        frame.name += f" · {fewest}{counted(max(counts), 'row' if frame.name == 'sum_over' else 'turn')}"
+    return around, turn, carried & (box_of[tape.target] != box_of[-1])
 
 
 def view(tape: Tape, folding: Folding) -> View:
     """The boxes and arrows of a tape under a folding."""
     keys, box_of = numbered(folding)
-    members, root = _split(box_of), len(tape) - 1
-    sources, targets = box_of[tape.source], box_of[tape.target]
-    crossing = np.flatnonzero((sources != targets) | folding.loop)
-    is_weight = np.array([place is not None for place in tape.place])
+    root, sources, targets = len(tape) - 1, box_of[tape.source], box_of[tape.target]
+    loops, turn, carried = _frames(tape, folding.loops, box_of)
+    carried |= recurrent(tape, keys, box_of)
+    narrow = np.array([isinstance(key, int) and tape.op[key] not in ("dot", "total") for key in keys])
+    crossing = np.flatnonzero((sources != targets) | carried | narrow[targets])
     is_output = np.zeros(len(tape), bool)
     is_output[tape.source[crossing]] = is_output[root] = True
+    is_output[np.isin(box_of, box_of[tape.arity > 0]) & (tape.arity == 0)] = False  # a neuron's weights
+    is_single = is_output & (np.bincount(box_of, is_output) == 1)[box_of]
+    reached = (np.bincount(tape.source, tape.flow != 0, len(tape)) > 0) | tape.data
+    reached[root] = True
+    dead = _dead(tape, box_of)
 
     # An operation keeps an arrow for each operand, so that x * x has two. Other boxes take bundles.
-    narrow = np.array([isinstance(key, int) and tape.op[key] not in ("dot", "total") for key in keys])
-    single = np.bincount(box_of) == 1
-    slots = np.where(narrow[targets] | (single[targets] & single[sources]), tape.position, 0)[crossing]
+    alone = np.array([isinstance(key, int) for key in keys]) & (np.bincount(box_of) == 1)
+    slots = np.where(narrow[targets] | (alone[targets] & alone[sources]), tape.position, 0)[crossing]
     codes = (targets[crossing] * (slots.max(initial=0) + 1) + slots) * len(keys) + sources[crossing]
-    bundles = [crossing[each] for each in _split(codes)]
+    bundles = [crossing[each] for each in split(2 * codes + carried[crossing])]
 
-    def operand_names(node: int) -> dict[int, str]:
-        edges = range(*np.searchsorted(tape.target, [node, node + 1]))
-        own = (members[sources[edge]] for edge in edges)
-        names = (tape.label[xs[0]] or tape.role[xs[0]] if len(xs) == 1 else "" for xs in own)
-        return dict(zip(tape.position[edges].tolist(), names, strict=True))
-
-    marks: dict[int, dict[int, str]] = {}
+    def words_for(key: Key, nodes: np.ndarray) -> Words:
+        outputs, name = nodes[is_output[nodes]], "loss" * bool(folding.loss and nodes[-1] == root)
+        if isinstance(key, Place):
+            return of_place(tape, key, nodes, outputs, dead)
+        if isinstance(key, Part) and (len(nodes) > 1 or key.kind not in ("", "run") or not tape.op[nodes[0]]):
+            return of_part(tape, key, nodes, outputs, name)
+        words = of_repeats(tape, nodes, is_single, name)
+        return words._replace(detail="last turn") if nodes[-1] == root and turn[root] else words
 
     def box(number: int, key: Key, nodes: np.ndarray) -> Box:
-        weights, outputs = nodes[is_weight[nodes]], nodes[is_output[nodes]]
-        if (made := outputs[tape.arity[outputs] > 0]).size:
-            outputs = made
-        if isinstance(key, int) or (isinstance(key, Part) and len(nodes) == 1):
-            name, operation = _name(tape, nodes), ""
-            detail = f"{len(nodes):,} times" if len(nodes) > 1 else ""
-            if tape.op[nodes[-1]]:
-                operation, marks[number] = formula(tape, nodes, operand_names(nodes[-1]))
-        else:
-            name, operation, detail = _contents(tape, key, nodes, outputs)
-        kind = "parameter" if len(weights) else "input" if not made.size else "inner"
-        in_layer = isinstance(key, Place) and layer_of(key) is not key
+        weights, outputs = nodes[tape.is_weight[nodes]], nodes[is_output[nodes]]
+        made = tape.arity[nodes].any()
+        kind = "parameter" if len(weights) else "inner" if made else "input"
+        kind = "result" if nodes[-1] == root else "data" if tape.data[nodes].all() else kind
+        places = {tape.place[weight] for weight in weights.tolist()} if isinstance(key, Place) else set()
         return Box(
-            kind="result" if nodes[-1] == root else kind,
-            name=name,
-            operation=operation,
-            detail=detail,
-            layer=layer_of(key) if isinstance(key, Place) and in_layer else None,
+            kind,
+            *words[number][:3],
+            value=Summary.of(tape.value[outputs], bool(tape.lost[outputs].any())),
+            grad=None if kind == "data" else Summary.of(tape.grad[outputs]),
+            weight_grad=Summary.of(tape.grad[weights]) if len(weights) and made else None,
+            remarks=remarks_on(tape, nodes),
+            layer=layer_of(key) if isinstance(key, Place) and layer_of(key) is not key else None,
+            loop=loops.get(number),
             nodes=len(nodes),
             last=int(nodes[-1]),
-            value=Summary.of(tape.value[outputs]),
-            grad=Summary.of(tape.grad[outputs]),
-            weight_grad=Summary.of(tape.grad[weights]) if len(weights) and made.size else None,
+            dead=tape.has_gradients and (not reached[outputs].any() or bool(places and places <= dead)),
             trouble=tape.trouble is not None and box_of[tape.trouble] == number,
         )
 
     def arrow(edges: np.ndarray) -> Arrow:
         source, target = int(sources[edges[0]]), int(targets[edges[0]])
-        mark = marks.get(target, {}).get(int(tape.position[edges[0]]), "")
-        carried = folding.loop and source >= target and bool(boxes[source].operation)
-        numbers = tape.grad[tape.target[edges]], tape.slope[edges], tape.flow[edges]
-        return Arrow(source, target, mark, carried, *map(Summary.of, numbers))
+        mark = (words[target].marks or {}).get(int(tape.position[edges[0]]), "")
+        implied = isinstance(key := keys[target], Part) and key.kind == "penalty" and boxes[source].layer
+        plain = Arrow(source, target, edges, mark, bool(carried[edges[0]]), bool(implied))
+        if boxes[source].kind == "data":
+            return plain
+        return replace(plain, slope=Summary.of(tape.slope[edges]), flow=Summary.of(tape.flow[edges]))
 
-    boxes = [box(number, key, nodes) for number, (key, nodes) in enumerate(zip(keys, members, strict=True))]
-    return View(boxes, list(map(arrow, bundles)), _notes(tape, folding, boxes), tape.has_gradients)
+    members = split(box_of)
+    words = list(map(words_for, keys, members))
+    boxes = list(map(box, range(len(keys)), keys, members))
+    arrows = list(map(arrow, bundles))
+    notes = caption(tape, folding, len(boxes), " ".join(remark for box in boxes for remark in box.remarks))
+    for name, numbers, fed in plain_inputs(tape, keys, box_of, folding.room):
+        arrows += [Arrow(len(boxes), target, np.zeros(0, int)) for target in fed]
+        boxes.append(Box("data", name, "", "", Summary.of(numbers)))
+    return View(boxes, arrows, notes, tape.has_gradients, box_of, is_output, turn)

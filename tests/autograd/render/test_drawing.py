@@ -95,7 +95,7 @@ def test_odd_labels_and_operation_names_stay_text():
     odd = custom_op(math.sin, math.cos, name="<b>")
     assert titles(draw(odd(Value(1.0, label="a\n\0\ud800")))) == ["a\\n\\x00\\ud800", "<b>"]
     assert titles(draw(Value(1.0, label=7))) == ["7"]
-    assert titles(draw(Value(1.0, label="x" * 50_000))) == ["x" * 120 + "…"]
+    assert "".join(texts(draw(Value(1.0, label="x" * 50_000)))[0][:-2]) == "x" * 120 + "…"
 
 
 def test_a_square_has_one_operand_and_two_arrows():

@@ -8,8 +8,8 @@ import pytest
 
 import nn
 from autograd import Value, draw, log_softmax, logsumexp, maximum, mean, softmax, total, where
-from autograd.render.fold import LEVELS, choose
-from autograd.render.page import steps
+from autograd.render.fold import LEVELS, foldings
+from autograd.render.steps import Passes
 from autograd.render.tape import read, replayed
 from autograd.render.view import view
 
@@ -17,7 +17,7 @@ from autograd.render.view import view
 def picture(root, max_nodes=150, fold=None):
     root.backward()
     tape = read(root)
-    return view(tape, choose(tape, max_nodes, fold))
+    return view(tape, next(foldings(tape, max_nodes, fold)))
 
 
 def named(folded, name):
@@ -54,17 +54,18 @@ class ByHand(nn.Module):
 @pytest.mark.parametrize(
     ("max_nodes", "boxes", "note"),
     [
-        (87, 87, ""),
-        (86, 36, "4 rows drawn as one"),
-        (35, 7, "each neuron"),
-        (6, 4, "each layer"),
+        (82, 82, "each mean and each mse"),
+        (81, 34, "4 rows drawn as one"),
+        (33, 9, "each neuron"),
+        (7, 7, "each neuron"),
+        (6, 5, "each layer"),
         (3, 3, "runs"),
     ],
 )
-def test_the_default_is_the_most_detail_that_fits(max_nodes, boxes, note):
+def test_a_limit_on_boxes_gets_the_most_detail_that_fits(max_nodes, boxes, note):
     folded = picture(batch_loss(nn.MLP(2, [4, 1], "tanh", "sigmoid", seed=0), 2, 4), max_nodes)
     assert len(folded.boxes) == boxes
-    assert note in folded.notes[0] if note else not folded.notes
+    assert note in folded.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -181,7 +182,7 @@ def test_a_softmax_is_one_box_unless_nothing_is_to_be_folded(title, make):
 
 def test_cross_entropy_shows_no_where_but_the_users_own_does():
     loss = nn.cross_entropy_with_logits([Value(1.0), Value(3.0)], 0)
-    assert [box.operation for box in picture(loss).boxes][2:] == ["log_softmax", "pick one of 2", "neg"]
+    assert [box.operation for box in picture(loss).boxes][2:] == ["log_softmax", "cross-entropy"]
     loss = nn.binary_cross_entropy(Value(1.0).sigmoid(), 1)
     assert [box.operation for box in picture(loss).boxes] == ["", "sigmoid cross-entropy"]
     assert picture(where(True, Value(1.0), 2.0)).boxes[-1].operation == "where"
@@ -219,13 +220,13 @@ def test_any_graph_fits_any_limit_and_loses_no_node_or_gradient(seed):
     tape = read(root)
     assert replayed(tape).grad.tolist() == tape.grad.tolist()
     for max_nodes in 1, 2, 3, 5, 12, 40, 1000:
-        folded = view(tape, choose(tape, max_nodes))
+        folded = view(tape, next(foldings(tape, max_nodes)))
         assert len(folded.boxes) <= max_nodes
         assert sum(box.nodes for box in folded.boxes) == len(tape)
-        last = {send["box"]: send["exact"] for step in steps(folded) for send in step["sends"]}
-        for number, exact in last.items():
-            if folded.boxes[number].nodes == 1:
-                assert float(exact) == pytest.approx(folded.boxes[number].grad.total, abs=1e-12)
+        steps = Passes(tape, folded).backward()
+        last = {box: grad for step in steps for box, cell, grad in step.writes if cell == 1}
+        for number, grad in last.items():
+            assert grad.total == pytest.approx(folded.boxes[number].grad.total, abs=1e-12)
 
 
 @pytest.mark.parametrize("fold", LEVELS)
@@ -243,5 +244,5 @@ def test_a_tangle_of_long_arrows_lays_out_quickly():
     for _ in range(148):
         values.append(values[-1] - rng.choice(values))
     start = time.process_time()
-    assert draw(values[-1])._repr_svg_().count('class="node"') == 149
+    assert draw(values[-1], 150)._repr_svg_().count('class="node"') == 149
     assert time.process_time() - start < 2

@@ -1,0 +1,251 @@
+"""The two passes as steps: which boxes each takes, the arithmetic that it does, and what it leaves."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from .groups import split
+from .notation import counted, short, value_text, with_numbers
+from .tape import Tape
+from .view import Box, Summary, View
+
+MOST_VISITS = 3  # to each box of a cycle. With more, the turns in the middle are one step
+MOST_LISTED, MOST_TERMS = 8, 4  # nodes in a step's table, and products for each
+
+
+@dataclass
+class Step:
+    """What happens to one box, or to all those of a loop over many turns."""
+
+    says: str
+    boxes: list[int]
+    arrows: list[int] = field(default_factory=list)
+    rows: list[list[str]] = field(default_factory=list)  # cells of the table; a single one is a note
+    # What it leaves in the boxes: the box, 0 for value, 1 for grad or 2 for w grad, and None if unfinished.
+    writes: list[tuple[int, int, Summary | None]] = field(default_factory=list)
+
+
+def is_numbered(box: Box, view: View) -> bool:
+    """Whether a box needs a number on the page to be told from the others."""
+    return not box.name or sum((each.name, each.layer) == (box.name, box.layer) for each in view.boxes) > 1
+
+
+def title(number: int, view: View) -> str:
+    """A name for a box that no other box has."""
+    box = view.boxes[number]
+    name = box.layer.path(box.name) if box.layer else box.name
+    return f"#{number + 1} “{name or box.operation or box.kind}”" if is_numbered(box, view) else name
+
+
+def _by_box(view: View, chosen: np.ndarray) -> dict[int, np.ndarray]:
+    """The chosen nodes of each box that has any."""
+    nodes = np.flatnonzero(chosen)
+    return {int(view.box_of[nodes[each[0]]]): nodes[each] for each in split(view.box_of[nodes])}
+
+
+def _cycles(tape: Tape, view: View) -> list[list[int]]:
+    """The boxes in backward's order. Those that feed one another in a cycle come together."""
+    by_age = sorted(range(len(view.boxes)), key=lambda box: view.boxes[box].last)
+    behind = {box: 1 << rank for rank, box in enumerate(by_age)}  # as bits: a box and all that feed it
+    arrows = [arrow for arrow in view.arrows if tape.arity[tape.source[arrow.edges]].any()]
+    arrows.sort(key=lambda arrow: view.boxes[arrow.target].last)
+    before = None
+    while before != behind:
+        before = dict(behind)
+        for arrow in arrows:
+            behind[arrow.target] |= behind[arrow.source]
+    order = sorted(behind, key=behind.__getitem__, reverse=True)
+    return [list(boxes) for _, boxes in groupby(order, behind.__getitem__)]
+
+
+def _visits(tape: Tape, view: View) -> Iterator[np.ndarray]:
+    """The inner nodes of each step of the backward pass, youngest first."""
+    own = _by_box(view, tape.arity > 0)
+    rolled = {arrow.target for arrow in view.arrows if arrow.source == arrow.target}
+    for boxes in _cycles(tape, view):
+        if boxes[0] not in own:
+            continue
+        nodes = np.sort(np.concatenate([own[box] for box in boxes]))[::-1]
+        if len(boxes) == 1 and boxes[0] not in rolled:
+            yield nodes
+            continue
+        turn = view.turn[nodes]
+        cuts = np.flatnonzero(np.diff(view.box_of[nodes]) | np.diff(turn)) + 1
+        if len(cuts) >= MOST_VISITS * len(boxes):
+            turns = np.flatnonzero(np.diff(turn)) + 1
+            head, tail = turns[[0, -1]] if len(turns) else cuts[[len(boxes) - 1, -len(boxes)]]
+            cuts = cuts[(cuts <= head) | (cuts >= tail)]
+        yield from np.split(nodes, cuts)
+
+
+class Passes:
+    """Works out the steps of a view."""
+
+    def __init__(self, tape: Tape, view: View) -> None:
+        self.tape, self.view = tape, view
+        self.visits = list(_visits(tape, view))
+        self.step_of = np.full(len(tape), len(self.visits))  # a leaf has none
+        for step, nodes in enumerate(self.visits):
+            self.step_of[nodes] = step
+        self.edges = dict.fromkeys(range(len(self.visits)), np.zeros(0, int))  # into each step's nodes
+        for edges in split(self.step_of[tape.target]):
+            self.edges[int(self.step_of[tape.target[edges[0]]])] = edges
+        self.leaving = self.step_of[tape.source] != self.step_of[tape.target]
+        self.is_result = np.zeros(len(tape), bool)  # of its step
+        self.is_result[tape.source[self.leaving]] = self.is_result[-1] = True
+        self.arrow_of = np.full(len(tape.source), -1)
+        for number, arrow in enumerate(view.arrows):
+            self.arrow_of[arrow.edges] = number
+        self.titles = [title(box, view) for box in range(len(view.boxes))]
+        self.outputs = _by_box(view, view.is_output)
+
+    @cached_property
+    def _uses(self) -> tuple[np.ndarray, np.ndarray]:
+        """The edges in order of source, and where each node's begin."""
+        order = np.argsort(self.tape.source, kind="stable")
+        return order, np.searchsorted(self.tape.source[order], np.arange(len(self.tape) + 1))
+
+    def _name(self, node: int) -> str:
+        box = int(self.view.box_of[node])
+        outputs = self.outputs[box]
+        if self.view.is_output[node] and len(outputs) == 1:
+            return self.titles[box]
+        if not self.tape.op[node] and (name := self.tape.name(node)):
+            return name
+        turn = self.view.turn[node]
+        if turn and (self.view.turn[outputs] == turn).sum() == 1:
+            return f"{self.titles[box]}, turn {turn:,}"
+        if self.view.is_output[node]:
+            return f"{self.titles[box]}, {np.searchsorted(outputs, node) + 1:,} of {len(outputs):,}"
+        return f"{self.tape.op[node] or 'input'} in {self.titles[box]}"
+
+    def _begin(self, step: int, verb: str) -> Step:
+        nodes, edges = self.visits[step], self.edges[step]
+        boxes = list(dict.fromkeys(self.view.box_of[nodes].tolist()))
+        first, last = self.view.turn[nodes].min(), self.view.turn[nodes].max()
+        turns = f"turn {first:,}" if first == last else f"turns {first:,} to {last:,}"
+        what = self.titles[boxes[0]] + f", {turns}" * bool(first and self.view.boxes[boxes[0]].loop)
+        if len(boxes) > 1:
+            what = f"{turns if first else 'the rounds in between'}, all at once"
+        arrows = np.unique(self.arrow_of[edges]).tolist()
+        arrows += [
+            k for k, arrow in enumerate(self.view.arrows) if arrow.target in boxes and not len(arrow.edges)
+        ]
+        return Step(f"{verb} {what}", boxes, [arrow for arrow in arrows if arrow >= 0])
+
+    def _derivatives(self, node: int, step: int) -> list[tuple[int, float]]:
+        """The derivative of each result of a step with respect to a node that the step uses."""
+        tape, (order, bounds) = self.tape, self._uses
+
+        def onward(node: int) -> Iterator[tuple[int, float, bool]]:
+            edges = order[bounds[node] : bounds[node + 1]]
+            edges = edges[self.step_of[tape.target[edges]] == step]
+            return zip(
+                *(column[edges].tolist() for column in (tape.target, tape.slope, tape.blocked)), strict=True
+            )
+
+        if self.leaving[self.edges[step]].all():  # a product for each edge, so that x * x has two
+            return sorted(((user, slope) for user, slope, _ in onward(node)), key=lambda term: -term[0])
+        derivative, waiting = {node: 1.0}, [node]
+        while waiting:
+            source = heapq.heappop(waiting)
+            for user, slope, blocked in onward(source):
+                if user not in derivative:
+                    derivative[user] = 0.0
+                    heapq.heappush(waiting, user)
+                if not blocked and derivative[source]:
+                    derivative[user] += derivative[source] * slope
+        return [
+            (user, derivative[user]) for user in sorted(derivative, reverse=True)[:-1] if self.is_result[user]
+        ]
+
+    def _sums(self, node: int, step: int, before: np.ndarray, after: float) -> Iterator[list[str]]:
+        """The rows that take a node's gradient from what it was before a step to what it is after."""
+        terms, so_far, name = self._derivatives(node, step), float(before[node]), self._name(node)
+        shown = terms if len(terms) <= MOST_TERMS else terms[: MOST_TERMS - 1]
+        several, boxes = self.is_result[self.visits[step]].sum() > 1, self.view.box_of[self.visits[step]]
+        own = f"{self.titles[boxes[0]]}, " if (boxes == boxes[0]).all() else ""  # goes without saying
+        for k, (result, slope) in enumerate(shown, 1):
+            upstream, which = float(before[result]), self._name(result).removeprefix(own)
+            added = upstream * slope if slope or after != after else 0.0  # a flat side stops even inf
+            so_far = after if k == len(terms) else so_far + added
+            yield [name, *map(short, (upstream, slope, added, so_far)), which if several else ""]
+        if rest := terms[len(shown) :]:
+            added = sum(float(before[result]) * slope for result, slope in rest if slope)
+            yield [name, f"{len(rest):,} more products", "", short(added), short(after), ""]
+
+    def _listed(self, step: int) -> tuple[list[int], int]:
+        """The nodes whose gradients a step's table shows, its own weights first, and how many more."""
+        edges = self.edges[step]
+        nodes = self.tape.source[edges[self.leaving[edges] & ~self.tape.data[self.tape.source[edges]]]]
+        nodes = np.sort(nodes) if len(self.visits[step]) > 1 else nodes  # one operation's stay in their order
+        by_box = defaultdict(list)
+        for node in (reached := dict.fromkeys(nodes.tolist())):
+            by_box[int(self.view.box_of[node])].append(node)
+        own = by_box.pop(int(self.view.box_of[self.visits[step][0]]), [])[:MOST_LISTED]
+        listed = own + [
+            node for each in by_box.values() for node in each[: max(1, MOST_TERMS // len(by_box))]
+        ]
+        return listed, len(reached) - len(listed)
+
+    def backward(self) -> list[Step]:
+        """The backward pass. Each step adds the gradients of its results into the nodes that it uses."""
+        tape, view = self.tape, self.view
+        grad, root = np.zeros(len(tape)), int(view.box_of[-1])
+        grad[-1] = 1.0
+        complete = np.full(len(tape), -1)  # the step after which each node has all its gradient
+        np.maximum.at(complete, tape.source, self.step_of[tape.target])
+        weights = tape.is_weight & ~view.is_output
+        cells = (1, view.is_output & ~tape.data, self.outputs), (2, weights, _by_box(view, weights))
+        steps = [Step("The result's gradient starts at 1", [root], writes=[(root, 1, Summary.of(grad[-1:]))])]
+        for number in range(len(self.visits)):
+            step, edges, before = self._begin(number, "Back through"), self.edges[number], grad.copy()
+            tape.send_back(edges, grad)
+            listed, others = self._listed(number)
+            step.rows = [row for node in listed for row in self._sums(node, number, before, grad[node])]
+            step.rows += [[f"and likewise into {counted(others, 'other gradient')}"]] * (others > 0)
+            for cell, shown, nodes_of in cells:
+                reached = tape.source[edges[shown[tape.source[edges]]]]
+                for box in np.unique(view.box_of[reached]).tolist():
+                    # A summary of many gradients means nothing until all of them have arrived.
+                    ready = len(nodes := nodes_of[box]) == 1 or complete[nodes].max() <= number
+                    step.writes.append((box, cell, Summary.of(grad[nodes]) if ready else None))
+            steps += [step] if step.writes else []
+        return steps
+
+    def _computed(self, node: int, step: int) -> str:
+        """How a step computes one of its results."""
+        tape, box = self.tape, self.view.boxes[self.view.box_of[node]]
+        text = with_numbers(tape, node, lambda x: self.step_of[x] == step)
+        if text and ("where(" not in text or len(self.visits[step]) == 1):
+            return text
+        edges = self.edges[step]
+        operands = np.unique(tape.source[edges[self.leaving[edges]]])
+        if box.operation and len(operands) <= MOST_LISTED and len(self._begin(step, "").boxes) == 1:
+            return f"{box.operation}, from {', '.join(value_text(tape, x) for x in operands)}"
+        return f"{counted(len(self.visits[step]), 'operation')} on {counted(len(operands), 'value')}"
+
+    def forward(self) -> list[Step]:
+        """The forward pass: the same steps in the other order."""
+        view = self.view
+        made = set(view.box_of[self.tape.arity > 0].tolist())
+        given = [box for box in range(len(view.boxes)) if box not in made]
+        steps = [Step("The inputs are given", given[:1], writes=[(k, 0, view.boxes[k].value) for k in given])]
+        for number, nodes in reversed(list(enumerate(self.visits))):
+            step, results = self._begin(number, "Compute"), nodes[self.is_result[nodes]][::-1].tolist()
+            step.rows = [
+                [self._name(node), self._computed(node, number), value_text(self.tape, node)]
+                for node in results[:MOST_LISTED]
+            ]
+            others = len(results) - MOST_LISTED
+            step.rows += [[f"and likewise {counted(others, 'other value')}"]] * (others > 0)
+            for box in step.boxes:
+                done = self.outputs[box][self.step_of[self.outputs[box]] >= number]
+                step.writes.append((box, 0, Summary.of(self.tape.value[done]) if len(done) else None))
+            steps.append(step)
+        return steps

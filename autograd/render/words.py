@@ -1,0 +1,118 @@
+"""What is written in a box and under a picture."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.place import Place
+from .groups import Folding, Part
+from .notation import counted, formula, short, with_numbers
+from .places import ACTIVATIONS
+from .tape import Tape
+
+
+class Words(NamedTuple):
+    """The text at the head of a box, and the marks on its arrows, by the operand's position."""
+
+    name: str
+    operation: str
+    detail: str
+    marks: dict[int, str] | None = None
+
+
+def _name(tape: Tape, nodes: np.ndarray) -> str:
+    first, last = tape.name(nodes[0]), tape.name(nodes[-1])
+    return f"{first} … {last}" if first and last and first != last else first if first == last else ""
+
+
+def of_place(
+    tape: Tape, key: Place, nodes: np.ndarray, outputs: np.ndarray, dead: set[Place | None]
+) -> Words:
+    """The name, operation and detail of a neuron or a layer."""
+    activations = sorted({tape.op[node] for node in outputs.tolist()} & ACTIVATIONS)
+    if key.kind == "neuron":
+        return Words(key.name or "neuron", ", ".join(activations), "")
+    weights = Counter(filter(None, (tape.place[node] for node in nodes[tape.is_weight[nodes]].tolist())))
+    lines = list({tag.name for tag in tape.results if tag.layer is key})
+    if not lines and next(iter(weights)).kind == "neuron":
+        count = len(weights.keys() & dead)
+        lines = [counted(len(weights), "neuron") + f", {count:,} dead" * (count > 0)]
+    looked_up = all(tape.op[node] in ("", "take") for node in nodes.tolist())
+    lines.append(counted(weights.total(), "weight") + " used" * looked_up)
+    return Words(key.path() or key.kind, ", ".join(activations), "\n".join(lines))
+
+
+def of_part(tape: Tape, key: Part, nodes: np.ndarray, outputs: np.ndarray, name: str) -> Words:
+    """The words for a box that holds different things."""
+    ops = Counter(tape.op[node] for node in nodes.tolist())
+    name = (tape.label[outputs[0]] if len(outputs) == 1 else "") or name
+    if set(ops) == {""}:
+        several = len(nodes) > 1 and not tape.data[nodes].any()
+        return Words(name or key.title, "", counted(len(nodes), "value") * several)
+    if key.kind == "penalty":
+        weights = np.unique(tape.source[np.isin(tape.target, nodes) & tape.is_weight[tape.source]])
+        return Words(name, key.title, f"on {counted(len(weights), 'weight')}")
+    if key.kind not in ("", "run"):
+        noun = "loss" if key.kind == "loss" else "value"
+        return Words(name, key.title, counted(len(outputs), noun) * (len(outputs) > 1))
+    names = [op for op in ops if op not in ("", "where")]
+    listed = ", ".join(names[:3] + ["…"] * (len(names) > 3))
+    if name:
+        return Words(name, "", "\n".join(filter(None, (key.title, listed))))
+    if not key.title and len(names) == 1:
+        return Words("", listed, counted(len(nodes), "node"))
+    return Words("", key.title or counted(len(nodes), "node"), listed)
+
+
+def of_repeats(tape: Tape, nodes: np.ndarray, is_single: np.ndarray, name: str) -> Words:
+    """The words for a node and its repeats. An operand can be named if it `is_single` in its own box."""
+    name, op = _name(tape, nodes) or name, tape.op[nodes[-1]]
+    many = f"{len(nodes):,} {'times' if op else 'values'}" * (len(nodes) > 1)
+    if not op:
+        return Words(name or "data" * bool(tape.data[nodes[0]]), "", many)
+    edges = (
+        np.flatnonzero(np.isin(tape.target, nodes)) if len(nodes) > 1 else np.array(tape.edges(nodes[0]), int)
+    )
+    names = {}
+    for edge in tape.edges(nodes[-1]):
+        position, x = int(tape.position[edge]), tape.source[edge]
+        always = len(nodes) == 1 or (
+            (tape.source[edges] == x) & (tape.position[edges] == position)
+        ).sum() == len(nodes)
+        names[position] = tape.label[x] or tape.role[x] if is_single[x] and always else ""
+    operation, marks = formula(tape, nodes, names, name)
+    return Words(name, operation, "\n".join(filter(None, ("from a table" * (op == "take"), many))), marks)
+
+
+def remarks_on(tape: Tape, nodes: np.ndarray) -> tuple[str, ...]:
+    """What a reader must know to make a box's numbers agree with those around it."""
+    remarks, one = [], len(nodes) == 1
+    if tape.changed[nodes].any():
+        remarks.append(f"value now {short(tape.present[nodes[0]])}" if one else "changed since")
+    if len(odd := nodes[tape.surplus[nodes] != 0]):
+        amount = f"grad: {short(tape.surplus[odd[0]])}" if one else "some grad"
+        earlier = tape.grad[-1] == 1 and not tape.arity[odd].any()
+        source = "left from an earlier pass" if earlier else "from outside this graph"
+        remarks.append(f"{amount} {source}" if tape.grad[odd].any() else "grad set to 0 since")
+    return tuple(remarks)
+
+
+def caption(tape: Tape, folding: Folding, boxes: int, remarks: str) -> list[str]:
+    """The lines under a picture that has so many boxes, with these remarks in them."""
+    notes = []
+    if boxes < len(tape):
+        notes.append(f"{len(tape):,} nodes folded into {boxes:,}: {folding.note}")
+    if (node := tape.trouble) is not None:
+        what = " = ".join(filter(None, (tape.name(node), with_numbers(tape, node) or tape.op[node])))
+        where = f" in {key.path()}" if isinstance(key := folding.keys[node], Place) and tape.op[node] else ""
+        number = "gradient" if np.isfinite(tape.value[node]) else "value"
+        notes.append(f"The first non-finite {number} comes from {what}{where}")
+    if tape.changed.any():
+        lost = " A ? cannot be worked out any more." * bool(tape.lost.any())
+        notes.append(f"These are the values of the forward pass. Some have been changed since.{lost}")
+    if "earlier pass" in remarks:
+        notes.append("Some gradient is left from an earlier pass. zero_grad() before backward() clears it.")
+    elif "set to 0" in remarks:
+        notes.append("Gradients have been set to 0 since this pass. The arrows show what it sent.")
+    return notes

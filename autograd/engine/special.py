@@ -96,7 +96,7 @@ inverse_mills = declare("inverse_mills", _inverse_mills, _inverse_mills_slope)
 # from 10 up. Recurrence moves a positive argument there, and reflection makes an argument positive.
 
 _SHIFT = 10
-_BERNOULLI = {
+BERNOULLI = {
     2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6, 16: -3617 / 510,
 }  # fmt: skip
 _ROOT, _ROOT_REST = 1.4616321449683622, 9.549995429965697e-17  # their sum is where digamma is 0
@@ -105,7 +105,7 @@ _ROOT, _ROOT_REST = 1.4616321449683622, 9.549995429965697e-17  # their sum is wh
 def _stirling(order: int, inverse: Any) -> Any:
     """The Bernoulli terms of that derivative of log(gamma(z)), unsigned, times z ** (order + 1)."""
     square, series = inverse * inverse, 0.0
-    for k, number in reversed(_BERNOULLI.items()):
+    for k, number in reversed(BERNOULLI.items()):
         series = series * square + number * factorial(k + order - 2) / factorial(k)
     return series
 
@@ -115,7 +115,7 @@ def _digamma_rise(m: Any, start: Any, end: Any, step: Any) -> Any:
     u, v = 1.0 / (start + _SHIFT), 1.0 / (end + _SHIFT)
     at_start, secant = 0.0, 0.0  # of the series, as a polynomial in the square of u or v
     u2, v2 = u * u, v * v
-    for k, number in reversed(_BERNOULLI.items()):
+    for k, number in reversed(BERNOULLI.items()):
         at_start = at_start * u2 + number / k
         secant = secant * v2 + at_start
     rise = m.log1p(step * u) + step * v * u * (0.5 + (u + v) * secant)

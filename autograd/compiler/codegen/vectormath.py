@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from ...engine.special import BERNOULLI
 from .llvm import Function, Register
 
 
@@ -32,6 +33,14 @@ ERFC_FIT = (
     -1.88636825726794e-05, 4.699262077965546e-06, 1.4314173217233973e-06, -8.522279909356253e-07,
     -8.667466799943592e-08, 1.2738540695049036e-07, 1.0296397494415425e-08, -1.490396715699329e-08,
     -3.227131784144005e-09,
+)  # fmt: skip
+# Likewise of lgamma(2 + t) / t, for t from -0.5 to 0.5.
+LGAMMA_FIT = (
+    0.42278433509846713, 0.3224670334241132, -0.06735230105319814, 0.02058080842778457,
+    -0.0073855510286681535, 0.002890510330738737, -0.0011927539120010226, 0.0005096695248853096,
+    -0.00022315475074520367, 9.945750909889392e-05, -4.4926351103833334e-05, 2.050726741605779e-05,
+    -9.438458716242811e-06, 4.374374916915131e-06, -2.0449201467015115e-06, 9.578663334114758e-07,
+    -4.303558760359961e-07, 2.0304806751615227e-07, -1.3412819758517287e-07, 6.379047507619774e-08,
 )  # fmt: skip
 
 
@@ -184,10 +193,30 @@ def _wave(name: str, x: Register) -> Register:
     cosine = square.fma(_series(square, [(-1) ** n / math.factorial(2 * n) for n in range(1, 9)]), 1)
     size = ((k & 1) == 0).where(sine, cosine)
     result, far = ((k & 2) == 0).where(size, -size), abs(x) > 1e6
-    chosen = [(x == 0).where(x, result) if name == "sin" else result]
-    with x.code.when(x.code.call(f"llvm.vector.reduce.or.{far.suffix}", far, kind="i1"), chosen):
-        chosen[0] = far.where(library(name, x), chosen[0])
+    return _or_library(name, x, far, (x == 0).where(x, result) if name == "sin" else result)
+
+
+def _or_library(name: str, x: Register, rare: Register, result: Register) -> Register:
+    """The result, but the library's in the rare lanes. Only a vector that has one pays for the calls."""
+    chosen = [result]
+    with x.code.when(x.code.call(f"llvm.vector.reduce.or.{rare.suffix}", rare, kind="i1"), chosen):
+        chosen[0] = rare.where(library(name, x), result)
     return chosen[0]
+
+
+def _lgamma(x: Register) -> Register:
+    """Stirling's series from 10 up. Below, gamma(x + 1) = x gamma(x) leads to within a half of 2."""
+    t = x - x.intrinsic("rint")
+    whole, large = x - t, x >= 10
+    product = (whole == 0).where(x.fma(x, x), (whole == 1).where(x, 1.0))
+    for k in range(2, 10):
+        product = (whole > k).where(product * (t + k), product)
+    logarithm, inverse = log(large.where(x, product)), 1 / x
+    near = t.fma(_series(t, LGAMMA_FIT), (whole < 2).where(-logarithm, logarithm))
+    terms = [number / (k * (k - 1)) for k, number in BERNOULLI.items()]
+    rest = inverse.fma(_series(inverse * inverse, terms), 0.5 * math.log(2 * math.pi) - 0.5)
+    result = large.where((x - 0.5).fma(logarithm - 1, rest), near)
+    return _or_library("lgamma", x, (x < 0) | (x == math.inf), result)
 
 
 def power(x: Register, exponent: Register) -> Register:
@@ -212,6 +241,7 @@ FUNCTIONS: dict[str, Callable[..., Register]] = {
     "power": power,
     "erf": _in_double(_erf),
     "erfc": _in_double(_erfc),
+    "lgamma": _in_double(_lgamma),
     "sin": _in_double(lambda x: _wave("sin", x)),
     "cos": _in_double(lambda x: _wave("cos", x)),
 }

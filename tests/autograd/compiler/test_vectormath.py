@@ -16,6 +16,7 @@ RANGES = {
     "log1p": (-1, 1e3),
     "erf": (-6, 6),
     "erfc": (-6, 27.3),
+    "lgamma": (0, 30),
     "sin": (-2e6, 2e6),
     "cos": (-2e6, 2e6),
 }
@@ -52,6 +53,13 @@ def test_the_erfc_polynomial_is_the_stated_fit():
     with mp.workdps(60):
         fit = mp.chebyfit(scaled, [-1, 0.75], len(vectormath.ERFC_FIT))
     assert tuple(map(float, fit[::-1])) == vectormath.ERFC_FIT
+
+
+@pytest.mark.filterwarnings("ignore:Descending")
+def test_the_lgamma_polynomial_is_the_stated_fit():
+    with mp.workdps(60):
+        fit = mp.chebyfit(lambda t: mp.loggamma(2 + t) / t, [-0.5, 0.5], len(vectormath.LGAMMA_FIT))
+    assert tuple(map(float, fit[::-1])) == vectormath.LGAMMA_FIT
 
 
 def test_guards_do_not_depend_on_the_last_bits():

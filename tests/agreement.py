@@ -37,12 +37,15 @@ def assert_no_branch(f, point):
 def assert_compiles(functions, points):
     """All the functions at once, with the gradient of a weighted sum: compiling each would take long."""
 
-    def values(x):
-        return np.concatenate([np.ravel(1.0 * f(x)) for f in functions])
-
     def both(x):
-        gradient = autograd.grad(lambda x: (y := values(x)) @ np.cos(np.arange(len(y))))(x)
-        return np.concatenate([values(x), gradient.ravel()])
+        values = []
+
+        def weighted(x):
+            values.append(np.concatenate([np.ravel(1.0 * f(x)) for f in functions]))
+            return values[0] @ np.cos(np.arange(len(values[0])))
+
+        gradient = autograd.grad(weighted)(x)
+        return np.concatenate([values[0], gradient.ravel()])
 
     want, compiled = [numbers(both(autograd.array(point))) for point in points], jit(both)
     np.testing.assert_allclose([compiled(point) for point in points], want, rtol=1e-11, atol=1e-13)

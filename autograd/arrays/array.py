@@ -8,6 +8,7 @@ import numpy as np
 from ..engine.functions import boxed
 from ..engine.graph import as_value
 from ..engine.methods import operand
+from ..engine.reductions import total
 from ..engine.tracing import Condition
 from ..engine.value import Value
 from .indexing import has_values, look_up
@@ -30,6 +31,10 @@ class ValueArray(np.ndarray):
     dot, clip, round = _method(np.dot), _method(np.clip), _method(np.round)
     argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
     argpartition = _method(np.argpartition)
+
+    def sum(self, *args: Any, **options: Any) -> Any:
+        """The sum, as one node."""
+        return super().sum(*args, **options) if args or options else total(self.ravel().tolist())
 
     def sort(self, *args: Any, **options: Any) -> None:
         """Sort in place."""
@@ -66,7 +71,7 @@ def value_array(items: list[Any], shape: tuple[int, ...]) -> ValueArray:
 def wrap(x: Any) -> Any:
     """An array of objects as one of ours, an array of numbers as a plain one, and anything else as it is."""
     if type(x) is np.ndarray or type(x) is ValueArray:
-        kind = ValueArray if x.dtype == object else np.ndarray
+        kind = ValueArray if x.dtype.hasobject else np.ndarray
         return x if type(x) is kind else x.view(kind)
     return x
 

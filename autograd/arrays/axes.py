@@ -17,7 +17,7 @@ from ..engine.reductions import mean, total
 from ..engine.value import Value
 from .array import value_array
 from .functions import RULES, by_numpy, implements
-from .masks import Mask, is_boolean
+from .masks import is_boolean, is_undecided
 from .scalars import NUMPY
 
 # The mean of the items that tie for an extreme, with the extreme's own number: a mean may round.
@@ -27,6 +27,8 @@ _TIED = Op("tied", lambda m, best, mean: best, (lambda m, y, best, mean: 0.0, la
 def along(function: Callable[[list[Any]], Any], array: Any, axis: Any = None, keepdims: bool = False) -> Any:
     """Reduce an array by a function of a list, along an axis, some axes or all."""
     array = boxed(array)
+    if not keepdims and (axis is None or (array.ndim == 1 and axis == 0)):
+        return function(array.ravel().tolist())
     axes = (
         tuple(range(array.ndim)) if axis is None or not array.ndim else normalize_axis_tuple(axis, array.ndim)
     )
@@ -73,7 +75,7 @@ RULES[np.all] = partial(_by_ufunc, np.logical_and)
 
 @implements(np.mean)
 def _mean(a: Any, *args: Any, **options: Any) -> Any:
-    return by_numpy(np.mean, a * 1.0 if isinstance(a, Mask) else a, *args, **options)
+    return by_numpy(np.mean, a.astype(float) if is_undecided(a) else a, *args, **options)
 
 
 # The forms that skip NaN.

@@ -3,6 +3,7 @@
 Most of that code only moves items about, or is written in ufuncs, which come back to us.
 """
 
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 RULES: dict[Any, Callable[..., Any]] = {}
 _PLAIN = np.empty(0)
+_NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default  # NumPy's own code passes it on
 
 
 def implements(*functions: Any) -> Callable[[F], F]:
@@ -30,13 +32,25 @@ def dispatch(_: Any, function: Any, types: Any, args: tuple[Any, ...], options: 
     """Run a function that has one of our objects among its arguments."""
     if function not in RULES:
         return by_numpy(function, *args, **options)
-    options = dict(options)
-    out = options.pop("out", None)
-    result = RULES[function](*args, **options)
+    options = {name: x for name, x in options.items() if x is not _NOT_GIVEN}
+    out, rule = options.pop("out", None), RULES[function]
+    try:
+        result = rule(*args, **options)
+    except TypeError:
+        _check_arguments(function, rule, args, options)
+        raise
     if out is None:
         return result
     out[...] = result
     return out
+
+
+def _check_arguments(function: Any, rule: Any, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+    """Name NumPy's function, rather than our rule, if it was given an option that the rule lacks."""
+    try:
+        inspect.signature(rule).bind(*args, **options)
+    except TypeError as error:
+        raise TypeError(f"on Values, {function.__module__}.{function.__name__}: {error}") from None
 
 
 def by_numpy(function: Any, /, *args: Any, **options: Any) -> Any:

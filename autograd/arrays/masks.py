@@ -74,12 +74,17 @@ def as_mask(truths: Any) -> Any:
     if not isinstance(truths, np.ndarray):
         return Flag(truths.node) if isinstance(truths, Condition) else np.bool_(truths)
     undecided = tracer.get() and any(isinstance(x, Condition) for x in truths.flat)
-    return Mask(truths) if undecided else truths.astype(bool, copy=False)
+    return Mask(np.asarray(truths)) if undecided else np.asarray(truths, bool)
 
 
 def is_boolean(x: Any) -> bool:
     """Whether x is a truth or an array of them, decided or not."""
     return isinstance(x, (bool, Condition)) or getattr(x, "dtype", None) == np.dtype(bool)
+
+
+def is_undecided(x: Any) -> bool:
+    """Whether x is a Condition, or a Mask that still holds them."""
+    return isinstance(x, Condition) or (isinstance(x, Mask) and x.items.dtype.hasobject)
 
 
 def truth(x: Any) -> Any:

@@ -26,6 +26,11 @@ def matmul(a: Any, b: Any) -> Any:
     a, b = boxed(a), boxed(b)
     if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError(f"matmul cannot multiply shapes {a.shape} and {b.shape}")
+    if b.ndim == 1 and a.ndim <= 2:  # the usual cases, without the cost of stacking
+        column = vector(b.tolist())
+        if a.ndim == 1:
+            return dot(a.tolist(), column)
+        return value_array([dot(row, column) for row in a.tolist()], a.shape[:1])
     left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     (height, depth), width = left.shape[-2:], right.shape[-1]

@@ -16,11 +16,12 @@ from ..engine.tracing import Condition
 from ..engine.value import Value
 from .array import ValueArray, wrap
 from .axes import along, extreme
-from .masks import Mask, as_mask, is_boolean, truth
+from .masks import Mask, as_mask, is_boolean, is_undecided, truth
 from .products import PRODUCTS
 from .scalars import LOGIC, NUMPY, REFUSED, SCIPY, TESTS, Rule
 
-_SCALARS = Value, float, int, np.floating, np.integer, np.bool_
+_SCALARS = {Value, float, int, bool, *(np.dtype(code).type for code in "?efdg" + np.typecodes["AllInteger"])}
+_USUAL = {ValueArray, np.ndarray, Value, float, int, np.float64}
 _OPERATORS = np.add, np.subtract, np.multiply  # NumPy's loops call Value's own, which is quickest
 _WIDE: dict[Any, Rule] = {
     np.add: total,
@@ -29,15 +30,20 @@ _WIDE: dict[Any, Rule] = {
 }
 
 
-def dispatch(_: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+def dispatch(ours: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
     """Run a ufunc that has one of our objects among its inputs or outputs."""
-    if method == "__call__" and not options and all(isinstance(x, _SCALARS) for x in inputs):
-        result = _rule(ufunc)(*map(operand, inputs))
-        return as_mask(result) if ufunc.__name__ in TESTS else result
+    # The two commonest calls skip the general case, which takes longer than several nodes do.
+    if method == "__call__" and not options:
+        kinds = set(map(type, inputs))
+        if kinds <= _SCALARS:
+            result = _rule(ufunc)(*map(operand, inputs))
+            return as_mask(result) if ufunc.__name__ in TESTS else result
+        if kinds <= _USUAL and (type(ours) is Value or ours.dtype.hasobject) and (loop := _shortcut(ufunc)):
+            return wrap(loop(*map(np.asarray, inputs)))
     if any(hasattr(x, "iloc") for x in inputs) and not any(isinstance(x, (Value, Mask)) for x in inputs):
         return NotImplemented  # pandas keeps its labels, and calls again with its array
     outs, where = options.pop("out", ()), options.pop("where", True)
-    if _is_for_numpy(ufunc, method, inputs, outs, options):
+    if _is_for_numpy(ufunc, method, inputs, outs, options.get("dtype")):
         options |= {"out": tuple(map(_plain, outs))} if outs else {}
         options |= {} if where is True else {"where": _plain(where)}
         results = getattr(ufunc, method)(*map(_plain, inputs), **options)
@@ -62,34 +68,40 @@ def dispatch(_: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> A
     return tuple(results) if ufunc.nout > 1 else results[0]
 
 
+@cache
+def _shortcut(ufunc: Any) -> Rule | None:
+    """The ufunc as a function of plain arrays, if it has one result, of Values."""
+    if ufunc.nout > 1 or ufunc.__name__ in TESTS or _is_python(ufunc):
+        return None
+    return PRODUCTS.get(ufunc) or np.errstate(all="ignore")(ufunc if ufunc in _OPERATORS else _loop(ufunc))
+
+
+def _is_python(ufunc: Any) -> bool:
+    """Whether it comes from `np.vectorize` or `np.frompyfunc`, and so takes Values already."""
+    return bool(ufunc.__name__.endswith("(vectorized)"))
+
+
 def _is_for_numpy(
-    ufunc: Any, method: str, inputs: tuple[Any, ...], outs: tuple[Any, ...], options: dict[str, Any]
+    ufunc: Any, method: str, inputs: tuple[Any, ...], outs: tuple[Any, ...], dtype: Any
 ) -> bool:
     """Whether NumPy's own loop should run, on plain arrays and decided masks."""
-    if ufunc.__name__.endswith("(vectorized)"):  # a Python function, from np.vectorize or np.frompyfunc
-        return True
-    if any(isinstance(x, Value) or np.asarray(x).dtype == object for x in inputs if not is_boolean(x)):
+    if _is_python(ufunc) or (ValueArray in map(type, inputs) and any(hasattr(x, "filled") for x in inputs)):
+        return True  # for the second, so that a masked array keeps its gaps
+    if any(np.asarray(x).dtype.hasobject for x in inputs if not is_boolean(x)):
         return False
-    if not any(isinstance(x, (Mask, Condition)) for x in inputs):
+    if not any(map(is_undecided, inputs)) or any(
+        isinstance(out, np.ndarray) and not out.dtype.hasobject for out in outs
+    ):
         return True
-    if method == "at" or any(isinstance(out, np.ndarray) for out in outs) or ufunc.__name__ in REFUSED:
-        return not (
-            ufunc.__name__ in LOGIC and all(map(is_boolean, inputs)) and np.ndarray not in map(type, outs)
-        )
     if method == "reduce":
-        return ufunc not in (np.add, np.logical_and, np.logical_or) or options.get("dtype") not in (
-            None,
-            float,
-            bool,
-        )
-    logical = ufunc.__name__ in TESTS or ufunc.__name__ in LOGIC
-    return method != "__call__" or (all(map(is_boolean, inputs)) and not logical)
+        return ufunc not in (np.add, np.logical_and, np.logical_or) or dtype not in (None, float, bool)
+    if all(map(is_boolean, inputs)):
+        return method != "__call__" or not (ufunc.__name__ in TESTS or ufunc.__name__ in LOGIC)
+    return method != "__call__" or ufunc.__name__ in REFUSED
 
 
 def _plain(x: Any) -> Any:
-    return (
-        np.asarray(x) if isinstance(x, (ValueArray, Mask, Condition)) else boxed(x) if type(x) is Value else x
-    )
+    return np.asarray(x) if isinstance(x, (Value, ValueArray, Mask, Condition)) else x
 
 
 def _check_types(ufunc: Any, outs: tuple[Any, ...], dtype: Any) -> None:
@@ -103,7 +115,7 @@ def _check_types(ufunc: Any, outs: tuple[Any, ...], dtype: Any) -> None:
 def _rule(ufunc: Any) -> Rule:
     """What the ufunc does to scalars."""
     name = ufunc.__name__
-    if name.endswith("(vectorized)"):
+    if _is_python(ufunc):
         return lambda *xs: ufunc(*map(boxed, xs))
     if name in SCIPY and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
         return SCIPY[name]
@@ -113,19 +125,15 @@ def _rule(ufunc: Any) -> Rule:
     raise TypeError(f"the ufunc {name} does not take Values: {reason}")
 
 
+def _loop(ufunc: Any) -> Any:
+    return np.frompyfunc(_rule(ufunc), ufunc.nin, ufunc.nout)
+
+
 def _run(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if ufunc in PRODUCTS:
         return PRODUCTS[ufunc](*inputs, **options)
-    direct = ufunc in _OPERATORS and not any(isinstance(x, (Mask, Condition)) for x in inputs)
-    arguments = [x if k == 1 and method in ("at", "reduceat") else _items(x) for k, x in enumerate(inputs)]
-    loop = ufunc if direct else np.frompyfunc(_rule(ufunc), ufunc.nin, ufunc.nout)
-    return getattr(loop, method)(*arguments, **options)
-
-
-def _items(x: Any) -> np.ndarray:
-    if getattr(getattr(x, "dtype", None), "kind", "") == "c":
-        raise TypeError("a Value is a real number, and cannot meet complex ones")
-    return boxed(x)
+    arguments = [x if k == 1 and method in ("at", "reduceat") else boxed(x) for k, x in enumerate(inputs)]
+    return getattr(_loop(ufunc), method)(*arguments, **options)
 
 
 def _reduce(
@@ -143,10 +151,8 @@ def _reduce(
         items = first + items or neutral
         if not items:
             raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
-        return (
-            _WIDE[ufunc](items) if ufunc in _WIDE else reduce(rule, map(truth, items) if logical else items)
-        )
+        if ufunc in _WIDE:
+            return _WIDE[ufunc](items)
+        return reduce(rule, map(truth, items) if logical else items)
 
-    return (
-        np.asarray(result) if isinstance(result := along(fold, array, axis, keepdims), ValueArray) else result
-    )
+    return along(fold, array, axis, keepdims)

@@ -71,7 +71,9 @@ np.interp(0.4, np.cumsum(np.exp(np.nan_to_num(x[0]))) - 1.1, [1, 3, 2]); np.inte
 np.interp(5 * x + 0.1, [3, 0, 1], [1, 3, 2], period=4)
 """
 BRANCHING = """
-x[x > 0].sum(); C.T[x > 0].sum() * x; x[0, x[0].argmax()]; np.argmin(x, 0); np.argsort(x)
+np.nanargmax(np.append(x, 0.0)); x[x > 0].sum()
+x[m := x > 0].sum() * np.ones(m.sum()).sum(); x[0, : (x[1] > 0).sum()].sum()
+C.T[x > 0].sum() * x; x[0, x[0].argmax()]; np.argmin(x, 0); np.argsort(x)
 x[0][np.argsort(x[1])]; np.searchsorted([0, 0.5, 1], x); np.searchsorted([0, 1], x, "right")
 np.where(x > 0)[0].sum() * x; np.vectorize(lambda v: v if v > 0 else -v)(x); np.linspace(x[0, 0], 2.0, 4)
 (x > 0).astype(int); np.unique(x).sum()
@@ -172,6 +174,16 @@ def test_sums_and_products_are_single_nodes():
 def test_a_function_with_no_rule_is_refused_by_name(function):
     with pytest.raises(TypeError, match=f"{function.__name__} does not take Values"):
         function(autograd.array(np.eye(2)))
+
+
+def test_an_option_with_no_rule_is_refused_by_name():
+    with pytest.raises(TypeError, match=r"numpy\.nanmax.*'initial'"):
+        np.nanmax(autograd.array([1, 2]), initial=0)
+
+
+def test_a_masked_array_keeps_its_gaps():
+    data = np.ma.array([2.0, 3.0], mask=[False, True])
+    assert grad(lambda x: (x * data).sum())(np.ones(2)).tolist() == [2, 0]
 
 
 def test_a_series_keeps_its_labels():

@@ -31,8 +31,8 @@ def _scaled(factors: Any, matrices: Any) -> Any:
 
 def _substitute(a: np.ndarray, b: np.ndarray, lower: bool) -> np.ndarray:
     """Solve with a triangular matrix, by halves."""
-    if len(a) <= _BLOCK:
-        return np.linalg.solve(a, b)
+    if len(a) <= _BLOCK:  # for many columns, LAPACK's solver takes several times as long as a product
+        return np.linalg.inv(a) @ b if b.shape[1] > _BLOCK else np.linalg.solve(a, b)
     first, second = [slice(len(a) // 2), slice(len(a) // 2, None)][:: 1 if lower else -1]
     x = np.empty(b.shape)
     x[first] = _substitute(a[first, first], b[first], lower)
@@ -61,14 +61,20 @@ def _lower_half(a: Any) -> Any:
     return wrap(half)
 
 
-def _cholesky_vjp(g: Any, factor: Any, a: Any) -> Any:
-    """NumPy reads only the lower triangle, so only that has a gradient."""
-    inverse = _solve(factor, np.broadcast_to(np.eye(a.shape[-1]), a.shape))
-    whole = inverse.mT @ _lower_half(factor.mT @ g) @ inverse
-    rows, columns = np.tril_indices(a.shape[-1], -1)
-    gradient = np.tril(np.asarray(whole))
-    gradient[..., rows, columns] += np.asarray(whole)[..., columns, rows]
-    return gradient
+def _cholesky_back_numbers(factor: np.ndarray, g: np.ndarray) -> Any:
+    """The vjp of `cholesky`, as one operation. Only the lower triangle was read, and has a gradient."""
+    whole = _solve_numbers(factor.mT, _solve_numbers(factor.mT, _lower_half(factor.mT @ g)).mT)
+    return _lower_half(whole + whole.mT)
+
+
+def _cholesky_back_vjp(h: Any, _: Any, factor: Any, g: Any) -> Any:
+    def mirrored(a: Any) -> Any:
+        half = _lower_half(a)
+        return half + half.mT
+
+    middle = _solve(factor, _solve(factor, mirrored(h)).mT)
+    half = _lower_half(middle)
+    return g @ half.mT - _solve(factor.mT, mirrored(factor.mT @ g) @ middle), factor @ half
 
 
 def _cofactor_numbers(a: np.ndarray) -> Any:
@@ -88,7 +94,8 @@ def _cofactor_vjp(g: Any, cofactors: Any, a: Any) -> Any:
 
 _solve = ArrayFunction("solve", _solve_numbers, _solve_vjp, lambda a, b: b)
 _inv = ArrayFunction("inv", np.linalg.inv, lambda g, y, a: -(y.mT @ g @ y.mT), lambda a: a)
-_cholesky = ArrayFunction("cholesky", np.linalg.cholesky, _cholesky_vjp, lambda a: a)
+_cholesky_back = ArrayFunction("cholesky'", _cholesky_back_numbers, _cholesky_back_vjp, lambda a, g: a)
+_cholesky = ArrayFunction("cholesky", np.linalg.cholesky, lambda g, y, a: _cholesky_back(y, g), lambda a: a)
 _cofactors = ArrayFunction("cofactors", _cofactor_numbers, _cofactor_vjp, lambda a: a)
 _det = ArrayFunction("det", np.linalg.det, lambda g, y, a: _scaled(g, _cofactors(a)), lambda a: a[:-2])
 _slogdet = ArrayFunction(

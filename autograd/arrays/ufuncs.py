@@ -69,7 +69,7 @@ def dispatch(ours: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -
 
 
 @cache
-def _shortcut(ufunc: Any) -> Rule | None:
+def _shortcut(ufunc: Any) -> Any:
     """The ufunc as a function of plain arrays, if it has one result, of Values."""
     if ufunc.nout > 1 or ufunc.__name__ in TESTS or _is_python(ufunc):
         return None

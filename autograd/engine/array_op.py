@@ -55,6 +55,11 @@ class ArrayFunction:
     shape: Callable[..., Extent | list[Extent]] | None = None
 
     def __call__(self, *arguments: Any) -> Any:
+        if all(
+            type(x) is np.ndarray and x.dtype == float for x in arguments
+        ):  # as in a vjp during `backward`
+            with unwatched():
+                return self.forward(*[x.copy() for x in arguments])
         arrays = list(map(boxed, arguments))
         shapes, operands = tuple(a.shape for a in arrays), _flat(arrays)
         recorded, trace = any(type(x) is not float for x in operands), tracer.get()

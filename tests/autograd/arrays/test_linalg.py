@@ -59,6 +59,7 @@ def test_a_large_triangle_is_solved_as_any_other_matrix(part):
     a = part(np.random.default_rng(0).normal(size=(70, 70))) + 20 * np.eye(70)
     found = grad(lambda b: np.linalg.solve(a, b).sum())(np.ones(70))
     np.testing.assert_allclose(found, np.linalg.solve(a.T, np.ones(70)), rtol=1e-12)
+    np.testing.assert_allclose(numbers(np.linalg.solve(autograd.array(a), a)), np.eye(70), atol=1e-14)
 
 
 def test_a_large_product_is_one_operation_with_the_same_derivatives(monkeypatch):

@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass
 
 import mpmath as mp
+import numpy as np
 from edges import FUNCTIONS, TRUTHS
 
 SMOOTH = ["add", "sub", "mul", "div", "neg", "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "atan"]
@@ -58,3 +59,33 @@ def random_program(seed, names=SMOOTH + KINKED, decades=0, largest=50.0, length=
             program.steps.append((name, operands))
             values.append(y)
     return program
+
+
+# Each takes two vectors of one length, and gives a third.
+ARRAY_STEPS = [
+    lambda a, b: a * b - a / 2,
+    lambda a, b: np.where((a > b) | ~(b < 1), np.sqrt(a), b),
+    lambda a, b: (a > 0) * b + (a == b).sum(),
+    lambda a, b: a - np.max(b),
+    lambda a, b: np.minimum(a, np.nanmin(b)),
+    lambda a, b: np.clip(a, -1, np.abs(b)),
+    lambda a, b: np.sort(a) * b,
+    lambda a, b: a + np.nanmedian(b) - np.median(a),
+    lambda a, b: np.cumsum(a) + np.nanmean(b),
+    lambda a, b: np.outer(a, b) @ a,
+    lambda a, b: np.fmax(a, b) * np.linalg.norm(a),
+    lambda a, b: np.interp(a, [-2, 0, 0.5, 1], [1, 3, -2, 5]) * b,
+    lambda a, b: np.nan_to_num(a, posinf=3, neginf=-3) + np.floor(b),
+]
+
+
+def random_array_program(seed):
+    """A function of four numbers, written in NumPy."""
+
+    def f(x):
+        rng, arrays = random.Random(seed), [x, x[::-1]]
+        for _ in range(rng.randint(1, 4)):
+            arrays.append(rng.choice(ARRAY_STEPS)(arrays[-1], rng.choice(arrays)))
+        return arrays[-1] @ [1.0, -2.0, 0.5, 4.0]
+
+    return f

@@ -56,7 +56,8 @@ def _check_arguments(function: Any, rule: Any, args: tuple[Any, ...], options: d
 def by_numpy(function: Any, /, *args: Any, **options: Any) -> Any:
     """NumPy's own code for a function. Where that needs floats, the error names the function."""
     try:
-        result = _PLAIN.__array_function__(function, (np.ndarray,), args, options)
+        with np.errstate(all="ignore"):  # arithmetic on Values never warns
+            result = _PLAIN.__array_function__(function, (np.ndarray,), args, options)
     except (TypeError, AttributeError) as error:
         if not any(word in str(error) for word in ("Value", "'O'", "object", "not supported for the input")):
             raise

@@ -29,6 +29,8 @@ def look_up(table: np.ndarray, index: Any) -> Any:
     for k, (*position, _) in enumerate(positions):
         item = table
         for x in position:
+            if is_boolean(x):
+                raise IndexError("an index that is an array of objects must hold whole numbers, got a bool")
             item = take(item, x) if isinstance(x, (Value, float)) else item[x]
         found[k] = item
     found = found.reshape(positions.shape + found.shape[1:])

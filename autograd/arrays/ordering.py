@@ -11,10 +11,10 @@ import numpy as np
 from ..engine import ops
 from ..engine.functions import boxed, compute, pick
 from ..engine.graph import number
-from ..engine.lookup import take
 from ..engine.methods import operand
 from ..engine.numeric import tracer
 from ..engine.reductions import total
+from ..engine.value import Value
 from .array import value_array, wrap
 from .axes import along
 from .functions import RULES, implements, refusal
@@ -89,6 +89,13 @@ def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any
     return np.asarray(boxed(np.sum(before, axis=-1)), np.intp)[()]
 
 
+def _item(items: list[Any], place: Any) -> Any:
+    """One item. By `where`, so that the NaNs among the others reach no gradient."""
+    if isinstance(place, Value):
+        return total(pick(place == k, x, 0.0) for k, x in enumerate(items))
+    return items[int(place)]
+
+
 def _quantile(
     skip_nan: bool,
     whole: float,
@@ -111,7 +118,7 @@ def _quantile(
         last = compute(ops.maximum, total(x == x for x in items) - 1, 0.0) if skip_nan else len(items) - 1.0
         place = operand(q) / whole * last
         below = compute(ops.floor, place)
-        low, high = take(items, below), take(items, compute(ops.ceil, place))
+        low, high = _item(items, below), _item(items, compute(ops.ceil, place))
         between = pick(place == below, low, low * (1 - (place - below)) + high * (place - below))
         return between if skip_nan else pick(items[-1] != items[-1], items[-1], between)
 

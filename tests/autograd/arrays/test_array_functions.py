@@ -1,5 +1,6 @@
 """NumPy's functions on our arrays: those with a rule, and those that NumPy's own code gets right."""
 
+import os
 import pickle
 import warnings
 from math import inf, nan
@@ -8,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from agreement import assert_compiles, assert_no_branch, assert_same_slopes, assert_same_values, numbers
+from programs import random_array_program
 
 import autograd
-from autograd import Value, grad, jit, vmap
+from autograd import Value, grad, jit, value_and_grad, vmap
 from autograd.arrays.array import ValueArray
 
 POINT = np.array([[0.3, -0.7, 1.2], [0.9, 0.1, -0.4]])
@@ -103,6 +105,14 @@ def test_the_functions_compile(group):
     assert_compiles(list(group.values()), [POINT, *OTHERS])
 
 
+@pytest.mark.parametrize("seed", range(12 * int(os.environ.get("GRADLET_STRESS", 1))))
+def test_random_programs_compile_to_eagers_answer_at_ties_and_nan(seed):
+    f = value_and_grad(random_array_program(seed))
+    rows = np.random.default_rng(seed).choice([0, 0, 1, 1, -1, 0.5, 2, -0.25, 4, inf, nan], (20, 4))
+    want = [np.hstack(f(row)) for row in rows]
+    np.testing.assert_allclose(np.column_stack(vmap(f)(rows)), want, rtol=1e-9, atol=1e-9)
+
+
 @pytest.mark.parametrize("count", [1, 2, 5, 8, 13])
 def test_compiled_sorting_is_stable_and_puts_nan_last(count):
     rows = np.random.default_rng(count).choice([0, 1, 2, 3, 4, inf, nan], (200, count))
@@ -151,6 +161,8 @@ def test_a_lookup_adds_into_the_item_and_checks_its_range():
     assert [x.grad for x in p] == [1, 0, 2]
     with pytest.raises(IndexError, match="3 items, got 3"):
         p[Value(3)]
+    with pytest.raises(IndexError, match="got a bool"):
+        p[np.array([True, False, True], dtype=object)]
 
 
 def test_array_makes_leaves_of_numbers_and_keeps_values():

@@ -125,7 +125,6 @@ class Module:
         """The outputs for the rows of X, in machine code: shape (rows,) or (rows, outputs)."""
         from .prediction import predict
 
-        self._prepare()
         with setting(modes.current, None):
             return predict(self, X)
 

@@ -1,6 +1,5 @@
 """Optimisers, with PyTorch's arguments and arithmetic."""
 
-import copy
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -124,30 +123,6 @@ class Optimizer:
         """Set each weight's gradient to 0."""
         for weight in self.params:
             weight.grad = NO_GRADIENT
-
-
-def follows_one_rule(optimizer: Optimizer) -> bool:
-    """Whether each weight's step depends on nothing but the arguments of `rule`, as compiled code assumes.
-
-    A rule might instead take the norm of all gradients, or count its calls. Trying it on copies shows that.
-    """
-    if type(optimizer).__module__ == __name__:
-        return True
-    together = copy.copy(optimizer)
-    together.params, together.state = [Value(0.5), Value(-2.0), Value(1.0)], {}
-    for scale in 1e-3, 1e3, 1.0:
-        weights, grads = np.array([p.data for p in together.params]), scale * np.array([1.0, -3.0, 0.5])
-        before = together.state
-        for weight, grad in zip(together.params, grads.tolist(), strict=True):
-            weight.grad = grad
-        together.step()
-        for k, weight in enumerate(together.params):
-            state = {name: before.get(name, np.zeros(3))[[k]] for name in together.state}
-            with np.errstate(all="ignore"):
-                alone = copy.copy(optimizer).rule(weights[[k]], grads[[k]], state, float(together.steps))
-            if not np.allclose(alone, weight.data, rtol=1e-12, atol=0, equal_nan=True):
-                return False
-    return True
 
 
 class SGD(Optimizer):

@@ -1,37 +1,53 @@
 """`Module.predict`: a model's outputs for many rows."""
 
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from autograd import TraceError, Value
-from autograd.compiler import map_rows
+from autograd.compiler import (
+    BOOKKEEPING,
+    Capture,
+    Paths,
+    Snapshot,
+    capture,
+    for_rows,
+    plain_numbers,
+    warn_eager,
+)
+from autograd.engine.cuts import cut_listener
 from autograd.engine.graph import as_value, constant, number
+from autograd.engine.numeric import tracer
 from autograd.engine.tracing import line_of, needs_graph, setting
 from autograd.transforms.structure import as_array, flatten_results, pack
 
 from .data import table
 from .module import Module
 
+BOOKKEEPING[Module] = {"_named", "_place", "_threshold", "_columns", "_paths"}
 
-def warn_eager(error: TraceError, stacklevel: int) -> None:
-    """Tell the user why their model is slow, and what would make it fast."""
-    warnings.warn(f"running eagerly, which is far slower: {error}", RuntimeWarning, stacklevel + 1)
+
+def paths_of(model: Module) -> Paths:
+    """What has been compiled for a model. The model holds it, so that both go together."""
+    paths: Paths = vars(model).get("_paths") or vars(model).setdefault("_paths", Paths())
+    return paths
 
 
 @contextmanager
-def traced_or_eager(first_row: Callable[[], Any]) -> Iterator[None]:
+def traced_or_eager(first_row: Callable[[], Any], snapshot: Snapshot) -> Iterator[None]:
     """Turn an error of tracing into a `TraceError`, unless running the first row eagerly fails too."""
     try:
         yield
     except (AttributeError, LookupError, TypeError, ValueError) as error:
+        undo = snapshot.undo()
         try:
             first_row()
         except Exception as eager_error:
             raise eager_error from eager_error.__cause__
+        finally:
+            undo()
         raise TraceError(f"{line_of(error)} fails when traced: {error}") from error
 
 
@@ -49,21 +65,35 @@ def predict(model: Module, X: Any) -> np.ndarray:
 def _outputs(model: Module, X: Any) -> np.ndarray:
     if _holds_values(X):
         X = as_array(X)
-        outputs = _eagerly(model, X.reshape(len(X), -1), keep_graph=True)
-    elif not len(X := table("X", X)):
-        outputs = _eagerly(model, np.ones((1, X.shape[1])))[:0]
-    elif needs_graph.get() or len(X) == 1:  # tracing one row would take longer than computing it
-        outputs = _eagerly(model, X, keep_graph=needs_graph.get())
-    else:
-        try:
-            with traced_or_eager(lambda: _eagerly(model, X[:1])):
-                outputs, failed = map_rows(model, X)
-        except TraceError as error:
-            warn_eager(error, stacklevel=4)
-            outputs, failed = _eagerly(model, X), np.arange(0)
-        if len(failed):
-            outputs[failed] = _eagerly(model, X[failed])
-    return outputs
+        return _eagerly(model, X.reshape(len(X), -1), keep_graph=True)
+    if not len(X := table("X", X)):
+        return _eagerly(model, np.ones((1, X.shape[1])))[:0]
+    if needs_graph.get():
+        return _eagerly(model, X, keep_graph=True)
+    if listen := cut_listener.get():
+        listen("predict")
+    paths, width = paths_of(model), X.shape[1]
+    if len(X) == 1 and width not in paths.version([model]).first:
+        return _eagerly(model, X)  # tracing one row would take longer than computing it
+    try:
+        code = paths.single([model], width, lambda snapshot: _compiled(model, X, snapshot))
+    except TraceError as error:
+        warn_eager(error)
+        return _eagerly(model, X)
+    (outputs,), failed, _ = code.run([X], len(X), ())
+    if len(failed):
+        outputs[failed] = _eagerly(model, X[failed])
+    return outputs  # type: ignore[no-any-return]
+
+
+def _compiled(model: Module, X: np.ndarray, snapshot: Snapshot) -> tuple[Capture, Any]:
+    model._prepare()
+    with traced_or_eager(lambda: _eagerly(model, X[:1]), snapshot):
+        row = X[0].astype(float).tolist()
+        captured = capture(
+            lambda x, _: flatten_results(model(x))[0], row, may_branch=False, snapshot=snapshot
+        )
+        return captured, for_rows(captured, [len(row)])
 
 
 def _holds_values(X: Any) -> bool:
@@ -81,7 +111,9 @@ def as_inputs(row: np.ndarray) -> list[Value]:
 
 def _eagerly(model: Module, X: np.ndarray, keep_graph: bool = False) -> np.ndarray:
     outputs: list[Any] = []
-    with setting(needs_graph, True):
+    model._prepare()
+    watching = nullcontext() if tracer.get() else plain_numbers(paths_of(model).version([model]).snapshot)
+    with watching, setting(needs_graph, True):
         for row in X:
             results, _ = flatten_results(model(as_inputs(row)))
             outputs += map(as_value if keep_graph else number, results)

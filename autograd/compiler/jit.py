@@ -1,111 +1,129 @@
 """`jit`: a function as machine code, one call at a time."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ..engine.cuts import cut_listener
 from ..engine.tracing import needs_graph
-from ..transforms.structure import Tree, holds_values, rebuild, scalars, split
+from ..transforms.structure import Tree, holds_values, others, rebuild, scalars, split
 from .build import Failed, for_call
-from .paths import Budget, Function, call, check_static, collector_paused, eagerly
-from .trace.capture import capture
-from .vmap import is_vmapped
+from .compiled import Compiled, Function
+from .paths import Path, Version
+from .trace.capture import capture, plain_numbers
+from .trace.reach import Unwatched
+from .vmap import Vmap
 
-_PLAIN = frozenset((float, int, np.float64))
+_FLOATS = frozenset((float, np.float64))
 _DOUBLE = np.dtype(float)
-_PATIENCE = 16  # after this many more misses than hits, only one call in this many searches the tree
+_are_floats, _graph_is_needed, _listener = _FLOATS.issuperset, needs_graph.get, cut_listener.get
 
 
-class _CallTree:
-    """A path, and the paths that leave it at each of its guards."""
+class _Shortcuts(dict[Any, tuple[Version, Tree, Path, bool]], Unwatched):
+    """Taking arguments apart costs more than a small function does, so the usual ones skip it."""
 
-    def __init__(self, path: Any) -> None:
-        self.run, self.branches = path.run, path.branches
-        self.others: dict[Any, _CallTree] = {}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Shortcuts, ()
 
 
-class _Paths:
-    """All the paths of one function."""
+class Jit(Compiled):
+    """What `jit` returns."""
 
     def __init__(self, f: Function) -> None:
-        self.f, self.budget = f, Budget()
-        self.trees: dict[Any, _CallTree] = {}  # by the shape of the arguments
-        self.debt = self.calls = 0
+        super().__init__(f, "jit")
+        self._shortcuts = _Shortcuts()
 
-    def call(self, shape: Tree, blocks: list[Any], failed: Failed | None = None) -> Any:
-        """Run the path that these arguments take. `failed` is what the first path said, if it has run."""
-        self.calls += 1
-        if self.debt < _PATIENCE or self.calls % _PATIENCE == 0 or failed is None:
-            result = self._search(shape, blocks, failed)
-            if type(result) is not Failed:
-                self.debt = max(0, self.debt - 1)
-                return result
-            self.debt = min(self.debt + 1, 2 * _PATIENCE)
-        results, result_shape = eagerly(self.f, shape, scalars(blocks), keep_graph=False)
-        return rebuild(result_shape, iter(results))
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        key: Any = len(args) if _are_floats(map(type, args)) else tuple(map(_kind, args))
+        shortcut = self._shortcuts.get(key)
+        if shortcut and not kwargs and not _graph_is_needed() and not _listener():
+            version, shape, path, has_ints = shortcut
+            if version.snapshot.looks_same() and path.is_current:
+                blocks = [x for x in args if type(x) is not int] if has_ints else args
+                result = path.code.run(blocks)
+                if type(result) is not Failed:
+                    path.runs += 1
+                    return result
+                return self._follow(version, shape, blocks, path, result, are_floats=type(key) is int)
+        return self._take_apart(args, kwargs, key)
 
-    def _search(self, shape: Tree, blocks: list[Any], failed: Failed | None) -> Any:
-        tree = self.trees.get(shape)
-        if tree is None:
-            return self._grow(self.trees, shape, shape, blocks) if self.budget else Failed()
-        result = tree.run(blocks) if failed is None else failed
-        while type(result) is Failed and result < tree.branches:
-            if result not in tree.others:
-                return self._grow(tree.others, result, shape, blocks) if self.budget else result
-            tree = tree.others[result]
-            result = tree.run(blocks)
+    def _take_apart(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Any) -> Any:
+        blocks: list[Any] = []
+        shape = split((args, kwargs), blocks, ints=False)
+        if needs_graph.get() or holds_values(blocks):
+            with self._for_the_graph(shape):
+                results, tree = self._eagerly(shape, scalars(blocks), True, _has_ints(shape))
+            return rebuild(tree, iter(results))
+        if listen := cut_listener.get():
+            listen("jit")
+        version = self._version(shape)
+        if version.change and not version.paths:
+            self._shortcuts.clear()
+        result = self._follow(version, shape, blocks)
+        if not kwargs and (type(key) is int or None not in key) and shape in version.first:
+            self._shortcuts[key] = version, shape, version.first[shape], _has_ints(shape)
         return result
 
-    @collector_paused()
-    def _grow(self, trees: dict[Any, _CallTree], key: Any, shape: Tree, blocks: list[Any]) -> Any:
-        f, row = self.f, list(map(float, scalars(blocks)))
-        path = for_call(capture(lambda xs, _: call(f, shape, xs), row, may_branch=True), blocks)
-        self.budget.spend(path.size)
-        return trees.setdefault(key, _CallTree(path)).run(blocks)
+    def _follow(
+        self,
+        version: Version,
+        shape: Tree,
+        blocks: Any,
+        path: Path | None = None,
+        result: Any = None,
+        are_floats: bool = False,
+    ) -> Any:
+        """Find the path that a call takes. If `path` is given, it has run, and `result` is its failure."""
+        keeps_ints, is_new = not are_floats and _has_ints(shape), False
+        while path is None or (result < path.code.branches and not is_new):
+            key = int(result) if path else shape
+            siblings: dict[Any, Path] = path.others if path else version.first
+            is_new = key not in siblings  # a call that rounding puts off its own path needs no other trace
+            path = siblings.get(key) or self._paths.grow(
+                version,
+                path,
+                key,
+                lambda: capture(
+                    lambda row, _: self._call(shape, row),
+                    list(map(float, scalars(blocks))),
+                    may_branch=True,
+                    snapshot=version.snapshot,
+                    keeps_ints=keeps_ints,
+                ),
+                lambda captured: for_call(captured, list(blocks)),
+            )
+            if path is None:
+                break
+            result = path.code.run(blocks)
+            if type(result) is not Failed:
+                path.runs += 1
+                return result
+        with plain_numbers(version.snapshot):
+            items = blocks if are_floats else scalars(blocks)
+            results, tree = self._eagerly(None if are_floats else shape, items, False, keeps_ints)
+        return rebuild(tree, iter(results))
 
 
 def jit(f: Function) -> Function:
     """f as machine code, which gives eager's answer on every call, whatever f's branches.
 
-    Numbers reach f as Values; strings, bools and None select a version. Values that f captures are
-    read on every call, and all else that it captures is fixed when it is traced.
+    Floats and arrays reach f as Values. Integers, strings, bools and None reach it as themselves, and select
+    a version. If anything that f can reach has changed since it was traced, it is traced again.
 
     >>> jit(lambda x: x * x if x > 0 else -3 * x)(-1.0)
     3.0
     """
-    if not callable(f):
-        raise TypeError(f"jit takes a function, got {type(f).__name__}")
-    if is_vmapped(f):
-        return f
-    paths = _Paths(f)
-    # Taking arguments apart costs more than a small function does, so the usual ones skip it.
-    shortcuts: dict[Any, tuple[Tree, Callable[[Any], Any]]] = {}
-    is_plain, graph_is_needed = _PLAIN.issuperset, needs_graph.get
-
-    @functools.wraps(f, updated=())
-    def compiled(*args: Any, **kwargs: Any) -> Any:
-        key: Any = len(args) if is_plain(map(type, args)) else tuple(map(_extent, args))
-        if not kwargs and (shortcut := shortcuts.get(key)) and not graph_is_needed():
-            result = shortcut[1](args)
-            return paths.call(shortcut[0], list(args), result) if type(result) is Failed else result
-        blocks: list[Any] = []
-        shape = split((args, kwargs), blocks)
-        if graph_is_needed() or holds_values(blocks):
-            results, result_shape = eagerly(f, shape, scalars(blocks), keep_graph=True)
-            return rebuild(result_shape, iter(results))
-        check_static(shape)
-        result = paths.call(shape, blocks)
-        if not kwargs and None not in map(_extent, args) and shape in paths.trees:
-            shortcuts[key] = shape, paths.trees[shape].run
-        return result
-
-    return compiled
+    return f if isinstance(f, Vmap) else Jit(f)
 
 
-def _extent(argument: Any) -> Any:
-    """A float array's shape, `float` for a plain number, and None for anything else."""
-    if type(argument) is np.ndarray:
+def _kind(argument: Any) -> Any:
+    """A float array's shape, `float` for a float, an integer itself, and None for anything else."""
+    kind = type(argument)
+    if kind is np.ndarray:
         return argument.shape if argument.dtype is _DOUBLE else None
-    return float if type(argument) in _PLAIN else None
+    return float if kind in _FLOATS else argument if kind is int else None
+
+
+def _has_ints(shape: Tree) -> bool:
+    """Whether integers go in. If so they come out as themselves too, fit to be passed in again."""
+    return any(isinstance(x, int | np.integer) and type(x) is not bool for x in others(shape))

@@ -1,22 +1,24 @@
 """Gradient descent in machine code, on any function of one row and with any scalar update rule."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+import functools
+import operator
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.value import Scalar, Value
+from ..engine.graph import number
+from ..engine.value import Value
 from .codegen.callbacks import raise_if_interrupted
 from .codegen.llvm import Module
 from .codegen.loop import ARRAYS, COUNTER_STRIDE, Arguments, Loop
 from .codegen.update import Setup
-from .ir.descent import Rule, differentiated, trace_rule
+from .ir.descent import differentiated, lowered_rule
+from .ir.program import Program
 from .plan.planner import Plan, plan
-from .rowwise import SinglePath, remembered
 from .runtime import machine, threads
 from .runtime.memory import addresses, aligned
-
-Objective = Callable[[list[Value], list[Value]], tuple[Scalar, Scalar]]  # (x, y) -> (loss, score)
+from .trace.capture import Capture
 
 _TILE_ROWS = 64
 _THREAD_ROWS = 8  # a thread needs this many rows of a batch to fill its vectors,
@@ -48,43 +50,57 @@ class Outcome(NamedTuple):
     suspects: list[int]  # rows, among which is one whose loss was not finite, if there was any
 
 
-class Trainer:
-    """Trains `weights` to lower the mean of an objective's loss over batches of rows.
+class TracedRule(NamedTuple):
+    """An optimiser's rule. Its inputs are the step, a weight, its gradient and its memory under each name."""
 
-    `sources` are the training rows and the validation rows. `first` is the training row to trace.
+    captured: Capture  # the results are the next weight and the next memory
+    names: list[str]
+
+
+class Trainer:
+    """Trains `weights` to lower the mean of a loss over batches of rows.
+
+    The capture's inputs are a row of X, a row of y, the row's weight, and a scale for the gradient. Its
+    results are the weighted loss and score. `sources` are the training rows and the validation rows.
     """
 
-    outline: Hashable
     pace: threads.Pace
+    captured: Capture
+    weights: list[Value]
+    gradient: tuple[Program, int, list[Any]]
+    key: Hashable
+    built: tuple[Setup, Plan, machine.Machine, int]
 
     def __init__(
         self,
-        objective: Objective,
-        rule: Rule,
+        captured: Capture,
+        rule: TracedRule,
         weights: Sequence[Value],
         sources: Sequence[Rows],
-        first: int,
         batch: int,
         previous: "Trainer | None" = None,
     ) -> None:
         X, y, _ = sources[0]
-        self.sources, width = sources, X.shape[1]
         if not all(_is_like(rows, X, y) for rows in sources):
             raise ValueError("the rows must be contiguous float arrays of matching shapes")
-
-        def weighted(row: list[Value]) -> list[Scalar]:
-            *example, weight, _ = row  # the last input scales the gradient
-            return [x * weight for x in objective(example[:width], example[width:])]
-
-        row = [*X[first].tolist(), *y[first].tolist(), 1.0, 1.0]
-        traced = SinglePath(weighted, row, weights, previous and previous.outline)
-        self.outline, self.pace = traced.outline, previous.pace if previous else threads.Pace()
-        program, guards, self.others = differentiated(traced, len(weights))
-        self.names, rule_program, self.settings = trace_rule(rule)
+        self.captured, self.weights, self.sources = captured, list(weights), sources
+        if previous and not (
+            previous.captured is captured
+            and len(previous.weights) == len(weights)
+            and all(map(operator.is_, previous.weights, weights))
+        ):
+            previous = None
+        self.pace = previous.pace if previous else threads.Pace()
+        self.gradient = previous.gradient if previous else differentiated(captured, self.weights)
+        program, guards, others = self.gradient
+        self.others = [float.fromhex(x) if type(x) is str else number(x) for x in others]
+        self.names, (rule_program, self.settings) = rule.names, lowered_rule(rule.captured)
         kind, cores = "float" if X.dtype == np.float32 else "double", threads.allowed()
-        setup = Setup(program, guards, len(weights), width, rule_program, kind, batch)
-        built = remembered((setup, cores), lambda: _build(setup, cores))
-        self.setup, self.plan, self.machine, self.size = built
+        setup = Setup(program, guards, len(weights), X.shape[1], rule_program, kind, batch)
+        self.key = setup, cores
+        is_built = previous and previous.key == self.key
+        self.built = previous.built if previous and is_built else _remembered_build(setup, cores)
+        self.setup, self.plan, self.machine, self.size = self.built
         self.run = self.machine.function("run", ARRAYS, len(Arguments._fields) - ARRAYS)
 
     def advance(self, state: State, order: np.ndarray, batches: np.ndarray) -> Outcome:
@@ -156,3 +172,6 @@ def _build(setup: Setup, cores: int) -> tuple[Setup, Plan, machine.Machine, int]
     setup = setup._replace(rows=rows + -rows % module.lanes(setup.kind, rows), threads=workers)
     size = Loop(module, setup, planned).tile.size
     return setup, planned, machine.Machine(module), size
+
+
+_remembered_build = functools.lru_cache(32)(_build)

@@ -10,6 +10,7 @@ import linecache
 import operator
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -30,9 +31,11 @@ T = TypeVar("T")
 # True while someone needs the graph of whatever runs, so compiled functions must run as Python.
 needs_graph: ContextVar[bool] = ContextVar("needs_graph", default=False)
 
-MAX_OPERATIONS = 4_000_000  # those of derivatives count too
+MAX_OPERATIONS = 4_000_000  # those of derivatives count too, and two operands of a wide node count as one
 
-# Packages that draw no random numbers unasked, and whose lines mean nothing to a user.
+LOOP_ADVICE = "write a loop with scan, while_loop or sum_over, and a lookup with take"
+
+# Packages whose lines mean nothing to a user.
 LIBRARIES = {"autograd", "numpy", *sys.stdlib_module_names}
 
 NO_INVERSE = "~ turns a bool into an integer. Reverse the comparison, or swap the sides of where"
@@ -59,20 +62,32 @@ def is_library(module: object) -> bool:
 
 def users_line(frame: FrameType) -> str:
     """The file, number and text of the innermost line, from `frame` outwards, that the user wrote."""
-    return _first_of_users(traceback.walk_stack(frame))
+    return quoted(_first_of_users(traceback.walk_stack(frame)))
 
 
 def line_of(error: BaseException) -> str:
     """Likewise, from where an error was raised."""
-    return _first_of_users(reversed(list(traceback.walk_tb(error.__traceback__))))
+    return quoted(_first_of_users(reversed(list(traceback.walk_tb(error.__traceback__)))))
 
 
-def _first_of_users(frames: Iterable[tuple[FrameType, int]]) -> str:
+def _first_of_users(frames: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | None:
     for frame, line in frames:
         if not is_library(frame.f_globals.get("__name__")):
-            file = frame.f_code.co_filename
-            return f"{file}:{line}: `{linecache.getline(file, line).strip() or frame.f_code.co_name}`"
-    return "the function"
+            return frame.f_code.co_filename, line
+    return None
+
+
+def quoted(line: tuple[str, int] | None) -> str:
+    """A line's file, number and text."""
+    if not line:
+        return "the function"
+    text = linecache.getline(*line).strip()
+    return f"{line[0]}:{line[1]}" + (f": `{text}`" if text else "")
+
+
+def refusal(line: str, deed: str, advice: str) -> TraceError:
+    """The error for a line that does something."""
+    return TraceError(f"{line} {deed}, which cannot be compiled. {advice}")
 
 
 class Trace:
@@ -83,6 +98,9 @@ class Trace:
         self.may_branch = may_branch
         self.guards: list[Value] = []  # conditions that held, and must hold again for the same path
         self.error: TraceError | None = None
+        self.size = 0.0  # in operations, so far
+        self.branch_lines: Counter[tuple[str, int] | None] = Counter()
+        self.comparisons: list[tuple[Condition, str]] | None = None  # a list, if those of users are wanted
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -94,19 +112,27 @@ class Trace:
 
     def refuse(self, deed: str, advice: str) -> NoReturn:
         """Stop the trace, naming the user's line."""
-        self.error = TraceError(f"{users_line(sys._getframe())} {deed}, which cannot be compiled. {advice}")
+        self.error = refusal(users_line(sys._getframe()), deed, advice)
         raise self.error
 
     def check_size(self, operations: int) -> None:
         """Refuse a graph that would take minutes and gigabytes to compile."""
         if operations > MAX_OPERATIONS:
-            raise TraceError(
-                f"the function records {operations:,} operations, and the compiler takes up to "
-                f"{MAX_OPERATIONS:,}. Compile the body of its loop, or run it eagerly"
+            self.error = TraceError(
+                f"{users_line(sys._getframe())} brings the graph to {operations:,} operations, and the "
+                f"compiler takes up to {MAX_OPERATIONS:,}. Python's loops are unrolled: {LOOP_ADVICE}"
             )
+            raise self.error
+
+    def grow(self, operations: float) -> None:
+        """Count more of the graph as it is made, so that one too large is refused before it fills memory."""
+        self.size += operations
+        if self.size > MAX_OPERATIONS:
+            self.check_size(int(self.size))
 
     def spend(self, operands: int) -> None:
         """Count the operands of a wide node, such as a `dot`."""
+        self.grow(operands / 2)
 
     def settle(self, node: Value) -> None:
         """Make a node's number true before Python looks at it. A subclass may have left a placeholder."""
@@ -159,7 +185,12 @@ class Trace:
 
     def compare(self, op: Op, a: Scalar, b: Scalar) -> Condition:
         """Record a comparison."""
-        return Condition(apply(op, a, b))
+        condition = Condition(apply(op, a, b))
+        if self.comparisons is not None and not is_library(
+            (frame := sys._getframe(2)).f_globals.get("__name__")
+        ):
+            self.comparisons.append((condition, users_line(frame)))
+        return condition
 
     def branch(self, condition: Value) -> None:
         """Record which way a Python branch went."""
@@ -169,6 +200,7 @@ class Trace:
                 "Use where(condition, a, b), maximum, minimum or an Embedding",
             )
         self.settle(condition)
+        self.branch_lines[_first_of_users(traceback.walk_stack(sys._getframe()))] += 1
         self.guards.append(condition if condition._number else apply(ops.equal, condition, 0.0))
 
 
@@ -189,10 +221,16 @@ def _arithmetic(operate: Callable[[Any, Any], Any]) -> tuple[Callable[..., Any],
 class Condition:
     """The outcome of a comparison in a trace. It stands in for the bool that eager code gets."""
 
-    __slots__ = ("node",)
+    __slots__ = ("_node", "was_used")
 
     def __init__(self, node: Value) -> None:
-        self.node = node  # holds 1.0 or 0.0
+        self._node, self.was_used = node, False
+
+    @property
+    def node(self) -> Value:
+        """The node that holds 1.0 or 0.0."""
+        self.was_used = True
+        return self._node
 
     def __bool__(self) -> bool:
         if trace := tracer.get():

@@ -2,7 +2,8 @@
 
 import enum
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,12 +24,34 @@ class Tree(NamedTuple):
 
 
 NUMBER = Tree(float)
+_CONSTANTS = (str, bytes, int, np.integer, enum.Enum)
 
 
-def split(x: Any, blocks: list[Any], bools: bool = False) -> Tree:
+def identity(thing: Any) -> Hashable:
+    """What is equal only for the very same thing. A method is a new object each time that it is looked up."""
+    return (id(thing.__func__), id(thing.__self__)) if type(thing) is MethodType else id(thing)
+
+
+class _Itself(tuple[type, Any]):
+    """The detail for a function or a module. Its own `==` may call two of them equal, or be unhashable."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Itself and identity(self[1]) == identity(other[1])
+
+    def __hash__(self) -> int:
+        return hash(identity(self[1]))
+
+
+def has_labels(x: Any) -> bool:
+    """Whether x is a pandas Series or DataFrame."""
+    return hasattr(type(x), "iloc")
+
+
+def split(x: Any, blocks: list[Any], bools: bool = False, ints: bool = True, results: bool = False) -> Tree:
     """Append the scalars and arrays in `x` to `blocks`, and return what is left.
 
-    Bools count as numbers only if `bools` is set.
+    Bools and integers count as numbers only if `bools` and `ints` are set. `results` is for what a function
+    returned, whose lists will be arrays, and whose labels nothing will look at.
     """
     if type(x) in (float, Value):  # the usual cases first
         blocks.append(x)
@@ -37,21 +60,29 @@ def split(x: Any, blocks: list[Any], bools: bool = False) -> Tree:
         blocks.append(x)
         return Tree(np.ndarray, x.shape)
     if isinstance(x, (list, tuple)):
-        return Tree(type(x), None, tuple([split(item, blocks, bools) for item in x]))
+        ints = ints or (results and isinstance(x, list))
+        return Tree(type(x), None, tuple([split(item, blocks, bools, ints, results) for item in x]))
     if isinstance(x, dict):
-        return Tree(dict, tuple(x), tuple([split(item, blocks, bools) for item in x.values()]))
+        return Tree(dict, tuple(x), tuple([split(item, blocks, bools, ints, results) for item in x.values()]))
     if isinstance(x, (bool, np.bool_, Condition)):
         if not bools:
             return Tree(None, (bool, bool(x)))
         blocks.append(x.node if isinstance(x, Condition) else float(x))
         return Tree(bool)
+    if not ints and isinstance(x, (int, np.integer)):
+        return Tree(None, (type(x), x))
     if isinstance(x, (Value, *REAL_TYPES)) and not isinstance(x, enum.Enum):
         blocks.append(operand(x))
         return NUMBER
     if not isinstance(x, (str, bytes)) and (hasattr(x, "__array__") or isinstance(x, range)):
         blocks.append(as_array(x))
+        if has_labels(x) and not results and blocks[-1].dtype != object:  # one of Values was computed
+            raise TypeError(
+                f"the function would get a plain array for this {type(x).__name__}, without its labels, and "
+                "methods such as std() would differ. Pass .to_numpy(), or a dict of its items"
+            )
         return array_shape(blocks[-1].dtype, blocks[-1].shape)
-    return Tree(None, (type(x), x))
+    return Tree(None, _Itself((type(x), x)) if callable(x) else (type(x), x))
 
 
 def array_shape(dtype: np.dtype, extent: tuple[int, ...]) -> Tree:
@@ -94,16 +125,17 @@ def flatten(x: Any, bools: bool = False) -> tuple[list[Scalar], Tree]:
     return scalars(blocks), shape
 
 
-def flatten_results(returned: Any) -> tuple[list[Scalar], Tree]:
+def flatten_results(returned: Any, keeps_ints: bool = False) -> tuple[list[Scalar], Tree]:
     """The scalars that a function returned, and the shape in which callers get them."""
-    results, shape = flatten(returned, bools=True)
+    blocks: list[Any] = []
+    shape = split(returned, blocks, bools=True, ints=not keeps_ints, results=True)
     for thing in others(shape):
-        if not (thing is None or isinstance(thing, (str, bytes, enum.Enum))):  # it might hide a number
+        if not (thing is None or isinstance(thing, _CONSTANTS)):  # it might hide a number
             raise TypeError(
                 "the function must return numbers, or arrays, lists, tuples or dicts of them; "
                 f"got {type(thing).__name__}"
             )
-    return results, stacked(shape)
+    return scalars(blocks), stacked(shape)
 
 
 def others(shape: Tree) -> list[Any]:

@@ -4,6 +4,7 @@ Both take the weights and the optimiser's memory as a `State` and return the nex
 at any moment with a completed step, and can go back and run a stretch again.
 """
 
+import copy
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autograd import Value
-from autograd.compiler import Outcome, State, Trainer
+from autograd.compiler import Capture, Outcome, Snapshot, State, Trainer, capture, plain_numbers
 from autograd.engine.graph import as_value, number, numbers, set_numbers
 from autograd.engine.tracing import TraceError, needs_graph, setting
 from autograd.engine.value import Scalar
@@ -21,8 +22,9 @@ from ..data import Data
 from ..losses import Loss, default_loss, items
 from ..metrics import CORRECTNESS
 from ..module import Module
-from ..optimizers import Optimizer, follows_one_rule
-from ..prediction import as_inputs, traced_or_eager
+from ..optimizers import Optimizer
+from ..prediction import as_inputs, paths_of, traced_or_eager
+from .rules import refuse_reading_the_books, traced_rule
 
 
 @dataclass
@@ -31,6 +33,13 @@ class Objective:
 
     model: Module
     loss: Loss | None  # None until the first output says which suits it
+
+    def __post_init__(self) -> None:
+        self.roots = [self.model, self.loss]
+
+    def snapshot(self) -> Snapshot:
+        """All that the model and the loss can reach, as it is now."""
+        return paths_of(self.model).version(self.roots).snapshot
 
     def __call__(self, x: list[Value], y: list[Value]) -> tuple[Scalar, Scalar]:
         output, target = self.model(x), y[0] if len(y) == 1 else y
@@ -83,6 +92,7 @@ class Eager:
     objective: Objective
     optimizer: Optimizer
     data: Data
+    snapshot: Snapshot | None = None  # as of the last callback: enough to tell how the model uses its data
 
     def advance(
         self, state: State, order: np.ndarray, batches: np.ndarray, suspects: Iterable[int] = ()
@@ -110,8 +120,9 @@ class Eager:
     def evaluate(self, row: int, validating: bool = False) -> tuple[Scalar, Scalar]:
         """One row's weighted loss and score."""
         X, y, weights = self.data.sources[validating]
+        self.snapshot = self.snapshot or self.objective.snapshot()
         try:
-            with setting(needs_graph, True):
+            with plain_numbers(self.snapshot), setting(needs_graph, True):
                 loss, score = self.objective(as_inputs(X[row]), as_inputs(y[row]))
         except ValueError as error:
             if type(error) is not ValueError:
@@ -121,18 +132,42 @@ class Eager:
         weight = 1.0 if weights is None else float(weights[row])
         return loss * weight, score * weight
 
-    def compiled(self, batch_size: int, previous: Trainer | None) -> Trainer:
+    def compiled(self, batch_size: int) -> Trainer:
         """The same training in machine code, or a `TraceError` that says why there is none."""
-        optimizer, first = self.optimizer, int(self.data.training[0])
+        optimizer, objective, (X, y, _) = self.optimizer, self.objective, self.data.sources[0]
         if getattr(optimizer.step, "__func__", None) is not Optimizer.step:
             raise TraceError(f"{type(optimizer).__name__} has its own step(). Write rule() instead")
-        with traced_or_eager(lambda: self.evaluate(first)):
-            if not follows_one_rule(optimizer):
-                raise TraceError(
-                    f"{type(optimizer).__name__}.rule() uses more than one weight's own numbers, which "
-                    "cannot be compiled. Keep its memory in `state`, and count with `step`"
-                )
-            sources = self.data.sources
-            return Trainer(
-                self.objective, optimizer.rule, optimizer.params, sources, first, batch_size, previous
-            )
+        paths = paths_of(objective.model)
+        traced: _Traced = paths.single(objective.roots, (X.shape[1], y.shape[1]), self._trace)
+        objective.loss = traced.loss
+        refuse_reading_the_books(traced.snapshot, optimizer)
+        rule = traced_rule(optimizer)
+        trainer = Trainer(
+            traced.captured, rule, optimizer.params, self.data.sources, batch_size, traced.trainer
+        )
+        traced.trainer = copy.copy(trainer)
+        traced.trainer.sources = ()  # the model must not keep the data alive
+        return trainer
+
+    def _trace(self, snapshot: Snapshot) -> tuple[Capture, "_Traced"]:
+        first, (X, y, _) = int(self.data.training[0]), self.data.sources[0]
+
+        def weighted(row: list[Value], _: object) -> list[Scalar]:
+            *example, weight, _ = row  # the last input scales the gradient
+            return [x * weight for x in self.objective(example[: X.shape[1]], example[X.shape[1] :])]
+
+        self.objective.model._prepare()
+        with traced_or_eager(lambda: self.evaluate(first), snapshot):
+            row = [*X[first].tolist(), *y[first].tolist(), 1.0, 1.0]
+            captured = capture(weighted, row, may_branch=False, snapshot=snapshot)
+        return captured, _Traced(captured, snapshot, self.objective.loss)
+
+
+@dataclass
+class _Traced:
+    """What a model keeps from one call of `fit` to the next."""
+
+    captured: Capture
+    snapshot: Snapshot
+    loss: Loss | None
+    trainer: Trainer | None = None  # the latest, whose work the next can use again

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd import TraceError
+from autograd.compiler import warn_eager
 from autograd.engine.graph import nodes
 
 from ..arguments import count
@@ -16,7 +17,6 @@ from ..losses import Loss
 from ..metrics import note_threshold
 from ..module import Module
 from ..optimizers import Adam, Optimizer
-from ..prediction import warn_eager
 from .engines import Eager, Objective, state_of
 from .history import History, Patience, Stopping
 from .progress import Progress
@@ -71,16 +71,16 @@ def fit(
     eager = Eager(Objective(model, loss), optimizer or Adam(model.parameters()), data)
     schedule = Schedule(data, batch, epochs, rng if shuffle else None)
     run, bar = Run(eager, schedule, stopping), Progress(progress, epochs)
-    # A callback may change anything, so the model is traced again after each.
+    # A callback may change anything, so the snapshot is checked after each.
     initial, last_epochs = run.state, range(max(1, epochs) if callback is None else 1, epochs + 1)
     try:
         for end in (epoch * schedule.per_epoch for epoch in last_epochs):
             if optimizer is not None:
                 _check_weights(eager)
             try:
-                run.compiled = eager.compiled(batch, run.compiled) if compile else None
+                run.compiled = eager.compiled(batch) if compile else None
             except TraceError as error:
-                warn_eager(error, stacklevel=2)
+                warn_eager(error)
                 run.compiled, compile = None, False
             while run.done < end and not run.stopping.stopped:
                 run.advance(end)
@@ -124,7 +124,14 @@ def _stopping(patience: int | Patience | None, target_loss: float | None) -> Sto
 def _check_weights(eager: Eager) -> None:
     """An optimiser may move the model's weights, and any others that the loss uses."""
     strays = set(eager.optimizer.params).difference(eager.objective.model.parameters())
-    if strays and not strays.issubset(nodes([eager.evaluate(eager.data.training[0])[0]])):
+    if not strays:
+        return
+    undo = eager.objective.snapshot().undo()  # this run of the model is not one of training's
+    try:
+        loss, _ = eager.evaluate(eager.data.training[0])
+    finally:
+        undo()
+    if not strays.issubset(nodes([loss])):
         raise ValueError(
             "the optimiser holds weights that are not this model's: build it from model.parameters()"
         )
@@ -137,7 +144,7 @@ def _call_back(callback: Callable[[int, History], Any], run: Run, follow_model: 
     try:
         answer = callback(run.stopping.epochs, run.history)
     finally:
-        run.state = state_of(eager.optimizer)
+        run.state, eager.snapshot = state_of(eager.optimizer), None
     if follow_model and set(weights := eager.objective.model.parameters()) != set(eager.optimizer.params):
         eager.optimizer = Adam(weights)
         run.state = state_of(eager.optimizer)

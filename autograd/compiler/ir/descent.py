@@ -2,50 +2,40 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...engine import ops
-from ...engine.custom import CustomOp
 from ...engine.graph import is_older, nodes, operands_of
 from ...engine.reductions import dot, vector
 from ...engine.tracing import TraceError
 from ...engine.value import Scalar, Value, apply
 from ...transforms.pullback import Gradient, Pullback, masked
 from ..build import Path
-from ..rowwise import SinglePath, remembered
-from ..trace.capture import capture
+from ..trace.capture import Capture
+from ..trace.sums import with_dots
 from .program import Lowering, Program, inputs_of, weights_of
 
-Rule = Callable[[Any, Any, dict[str, Any], Any], Any]  # (weight, gradient, state, step) -> weight
 
-
-def differentiated(traced: SinglePath, trained: int) -> tuple[Program, int, list[float]]:
+def differentiated(captured: Capture, weights: list[Value]) -> tuple[Program, int, list[Any]]:
     """The program for a loss and its gradient, its number of guards, and its uniforms after the weights.
 
-    The loss is the trace's first result, and the gradient is scaled by its last input.
+    The loss is the capture's first result, and the gradient is scaled by its last input.
     """
-    weights, others = traced.leaves[:trained], traced.leaves[trained:]
-    if (older := [x for x in others if x.op]) and not set(weights).isdisjoint(nodes(older)):
+    graph = captured.graph([*captured.results, *captured.guards])
+    older = [x for x in graph if is_older(x, captured.trace.start)]
+    if older and not set(weights).isdisjoint(nodes(older)):
         raise TraceError(
             "the loss uses a Value that was computed from the weights before this row, which cannot be "
             "compiled. Compute it inside forward"
         )
-
-    def build() -> tuple[Program, int, list[float]]:
-        lowering = traced.lowering()
-        path = Path(lowering, exact=False)
-        gradients = _gradients(lowering, set(weights))
-        program = lowering.program((), gradients.items())
-        program = program._replace(outputs=path.program.outputs, backward=len(path.program.code))
-        return program, path.guards, lowering.numbers()[len(traced.leaves) :]
-
-    # A user's own derivative is not in the outline, and may have changed.
-    custom = any(type(node._op) is CustomOp for node in traced.graph)
-    program, guards, constants = build() if custom else remembered(("gradient", traced.outline), build)
-    return program, guards, [x._number for x in others] + constants
+    lowering = Lowering(with_dots(replace(captured, shared=weights)))
+    path = Path(lowering, exact=False)
+    program = lowering.program((), _gradients(lowering, set(weights)).items())
+    program = program._replace(outputs=path.program.outputs, backward=len(path.program.code))
+    return program, path.guards, list(lowering.uniforms)[len(weights) :]
 
 
 def _gradients(lowering: Lowering, weights: set[Value]) -> dict[Value, Scalar]:
@@ -106,23 +96,8 @@ def _reaches(start: Value, targets: set[Value]) -> bool:
     return False
 
 
-def trace_rule(rule: Rule) -> tuple[list[str], Program, np.ndarray]:
-    """The names in a rule's state, its program, and that program's uniforms.
-
-    Constants count as uniforms too, so that a new learning rate needs no new code.
-    """
-    names: list[str] = []
-    memory: dict[str, Any] = {}
-
-    def update(inputs: list[Value], _: object) -> list[Any]:
-        nonlocal memory
-        step, weight, gradient, *before = inputs
-        memory = defaultdict(float, zip(names, before, strict=True))
-        return [rule(weight, gradient, memory, step), *memory.values()]
-
-    captured = capture(update, [1.0] * 3, may_branch=False)
-    if names := list(memory):
-        captured = capture(update, [1.0] * (3 + len(names)), may_branch=False)
+def lowered_rule(captured: Capture) -> tuple[Program, np.ndarray]:
+    """A rule's program and its uniforms. Constants count too, so a new learning rate needs no new code."""
     lowering = Lowering(captured)
     lowering.lower(captured.graph(captured.results), exact=None)
-    return names, lowering.program(captured.results)._replace(constants=()), np.array(lowering.numbers())
+    return lowering.program(captured.results)._replace(constants=()), np.array(lowering.numbers())

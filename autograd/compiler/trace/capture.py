@@ -1,17 +1,31 @@
 """Stage 1: run a function once on Values, and keep its graph and what that run relied on."""
 
+import functools
+import random
+import threading
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
+
+import numpy as np
 
 from ...engine import ops
 from ...engine.custom import CustomOp
-from ...engine.graph import constant, nodes
-from ...engine.tracing import Trace, TraceError
+from ...engine.graph import birth_of, constant, is_older, nodes, now, number, op_of, operands_of
+from ...engine.tracing import Trace, TraceError, quoted, refusal
 from ...engine.value import Scalar, Value, apply
 from ...transforms.structure import Tree, flatten_results
-from .randomness import Generators
+from .instruments import DRAWS, counting_nodes, refusing_entropy, refusing_keys
+from .reach import generator_watches
+from .snapshot import Snapshot, alike
+from .watches import Draws, Route, Watch
+
+_AS_DATA = "Pass whatever changes from call to call in as data"
+_OBSTACLES = {
+    "iterator": ("draws on an iterator", "Take its items outside, and pass them in as data"),
+    "thread": ("hands work to another thread or process", "Do the work in this one: vmap uses several cores"),
+}
 
 
 @dataclass
@@ -24,7 +38,6 @@ class Capture:
     guards: list[Value]
     results: list[Scalar]
     shape: Tree  # of the results
-    again: Callable[[], "Capture"]  # repeats the run
 
     def graph(self, roots: Iterable[Scalar]) -> list[Value]:
         """The inner nodes behind `roots`, operands first."""
@@ -43,33 +56,184 @@ def capture(
     shared: Sequence[float] = (),
     *,
     may_branch: bool,
+    snapshot: Snapshot | None = None,
+    keeps_ints: bool = False,
 ) -> Capture:
-    """Trace `function(row, shared)`, which gets the numbers as lists of Values."""
+    """Trace `function(row, shared)`, which gets the numbers as lists of Values.
 
-    run = partial(_run, function, row, shared, may_branch)
-    generators = Generators([function])
-    captured = run()
-    if line := generators.find_draw(run):
-        raise TraceError(
-            f"{line} draws random numbers, which cannot be compiled. "
-            "Draw them outside, and pass them in as data"
-        )
+    The snapshot must hold, and holds again afterwards. If the run cannot stand for every later one, its
+    changes are undone and it is refused.
+    """
+    snapshot = snapshot or Snapshot([function])
+    run = functools.partial(_run, function, row, shared, may_branch, keeps_ints, snapshot)
+    _refuse_obstacles(snapshot)
+    # A library may draw from these without the function naming them. But so may another thread.
+    common = [x for source in (random.random, np.random.random) for x in _watches_on(source)]
+    undo = snapshot.undo()
+    try:
+        captured = run()
+        drew = not all(watch.holds() for watch in common)
+        if drew or snapshot.reach.blind or snapshot.reach.doubtful or snapshot.changed():
+            captured = _repeated(captured, run, snapshot, drew)
+        _refuse_leftovers(captured, [], snapshot)
+    except BaseException:
+        undo()
+        for watch in common if threading.active_count() == 1 else ():
+            watch.put(watch.seen)
+        if snapshot.changed():  # it was taken again on the way
+            snapshot.take()
+        raise
     return captured
 
 
+def plain_numbers(snapshot: Snapshot) -> AbstractContextManager[None]:
+    """A block in which the user's numbers become Values, and the snapshot's function runs on them."""
+    return refusing_keys() if snapshot.reach.hashes else nullcontext()
+
+
+def _watches_on(method: Any) -> list[Watch]:
+    watches = generator_watches(method.__self__, Route())
+    for watch in watches:
+        watch.remember()
+    return watches
+
+
 def _run(
-    function: Callable[..., Any], row: Sequence[float], shared: Sequence[float], may_branch: bool
+    function: Callable[..., Any],
+    row: Sequence[float],
+    shared: Sequence[float],
+    may_branch: bool,
+    keeps_ints: bool,
+    snapshot: Snapshot,
 ) -> Capture:
     trace = Trace(may_branch)
-    inputs, leaves = list(map(constant, row)), list(map(Value, shared))
-    with trace.watching():
-        results, shape = flatten_results(function(list(inputs), list(leaves)))
-    return Capture(
-        trace,
-        inputs,
-        leaves,
-        list(trace.guards),
-        results,
-        shape,
-        partial(_run, function, row, shared, may_branch),
+    trace.loop = _with_unchanging_body(trace, snapshot)  # type: ignore[method-assign]
+    trace.comparisons = [] if snapshot.reach.identity else None
+    with plain_numbers(snapshot):
+        inputs, leaves = list(map(constant, row)), list(map(Value, shared))
+        try:
+            with counting_nodes, refusing_entropy, trace.watching():
+                results, shape = flatten_results(function(list(inputs), list(leaves)), keeps_ints)
+        except KeyError as error:
+            raise trace.error or error from None
+        finally:
+            del trace.loop
+    for condition, line in trace.comparisons or ():
+        if not condition.was_used:
+            raise refusal(
+                line,
+                "makes a comparison that no `if` or `where` uses, in code that tests by `is` or by type",
+                "While tracing, a comparison only stands in for a bool: write bool(a < b)",
+            )
+    return Capture(trace, inputs, leaves, list(trace.guards), results, shape)
+
+
+def _repeated(first: Capture, run: Callable[[], Capture], snapshot: Snapshot, drew: bool) -> Capture:
+    """Run again a function that changed something, or that calls what cannot be seen into.
+
+    Filling a cache or keeping a result is harmless: the next run computes the same, and leaves the same.
+    """
+    changes = snapshot.changed()
+    route = _culprit(changes[0], snapshot) if changes else snapshot.reach.blind or snapshot.reach.start
+    if changes:
+        snapshot.moves += not snapshot.is_settled()
+        snapshot.traces.append((first.trace.start, now()))
+        snapshot.take()
+    second, kept = run(), list[Value]()
+    for watch in snapshot.changed():
+        if not alike(watch.seen, watch.look(), kept):
+            raise _changing(watch, snapshot, "call")
+    _refuse_leftovers(second, kept, snapshot, route)
+    if _outline(first) != _outline(second):
+        if drew and not changes:
+            raise refusal(quoted(route.line), *DRAWS)
+        raise refusal(
+            quoted(route.line), "makes two calls on the same row compute different things", _AS_DATA
+        )
+    if snapshot.changed():
+        snapshot.traces.append((second.trace.start, now()))
+        snapshot.take()
+    return second
+
+
+def _culprit(watch: Watch, snapshot: Snapshot) -> Route:
+    name = watch.culprit()
+    stored = None if type(watch) is Draws else snapshot.reach.stores.get(name)
+    return Route(name, stored or watch.route.line or snapshot.reach.start.line)
+
+
+def _changing(watch: Watch, snapshot: Snapshot, unit: str) -> TraceError:
+    name, line = _culprit(watch, snapshot)
+    if type(watch) is Draws:
+        return refusal(quoted(line), *DRAWS)
+    return refusal(
+        quoted(line),
+        f"changes {f'`{name}`' if name else 'something'} that is read later, so two {unit}s may differ",
+        _AS_DATA if unit == "call" else "Carry it in the loop's state, or return it as an output",
     )
+
+
+def _refuse_obstacles(snapshot: Snapshot) -> None:
+    """Refuse before running what could not be undone or seen."""
+    if snapshot.reach.obstacle:
+        route, kind = snapshot.reach.obstacle
+        raise refusal(quoted(route.line), *_OBSTACLES[kind])
+
+
+def _refuse_leftovers(
+    captured: Capture, kept: list[Value], snapshot: Snapshot, route: Route | None = None
+) -> None:
+    """Refuse a run that uses a result which an earlier trace kept: compiled calls will not renew that."""
+    if not snapshot.traces:
+        return
+    start = captured.trace.start
+    for node in nodes([*captured.results, *captured.guards, *kept], since=start, leaves=False):
+        if is_older(node, start) and any(began < birth_of(node) < ended for began, ended in snapshot.traces):
+            raise refusal(
+                quoted((route or snapshot.reach.start).line),
+                "keeps a result for the next call, so two calls on the same row compute different things",
+                _AS_DATA,
+            )
+
+
+def _outline(captured: Capture) -> list[Any]:
+    """A capture as plain data, which is equal for two runs that computed the same."""
+    ends, start = [*captured.results, *captured.guards], captured.trace.start
+    for end in ends:
+        if isinstance(end, Value):
+            captured.trace.settle(end)
+    given = [*captured.inputs, *captured.shared]
+    places: dict[Any, int] = {node: place for place, node in enumerate(given)}
+    outline: list[Any] = [captured.shape]
+
+    def name(x: Scalar) -> Any:
+        if isinstance(x, Value) and op_of(x) and x not in places:
+            return id(x)  # older than the run
+        return places[x] if x in places else repr(number(x))
+
+    for node in nodes(ends, since=start, leaves=False):
+        if node not in places and not is_older(node, start):
+            outline.append((node.op, *map(name, operands_of(node))))
+            places[node] = len(places)
+    return [*outline, [(name(end), repr(number(end))) for end in ends]]
+
+
+def _with_unchanging_body(trace: Trace, around: Snapshot) -> Callable[..., Any]:
+    """The trace's `loop`, refusing a body that changes anything: its one run stands for every turn."""
+    loop = trace.loop
+
+    def watched(*arguments: Any, **options: Any) -> Any:
+        body = Snapshot([x for x in (*arguments, *options.values()) if callable(x)], around)
+        undo = body.undo()
+        try:
+            _refuse_obstacles(body)
+            results = loop(*arguments, **options)
+            if changes := body.changed():
+                raise _changing(changes[0], body, "turn")
+        except TraceError as error:
+            undo()
+            trace.error = error
+            raise
+        return results
+
+    return watched

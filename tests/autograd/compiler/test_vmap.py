@@ -22,8 +22,10 @@ def test_each_row_takes_its_own_branch(count):
 def test_rows_past_the_last_path_run_eagerly(monkeypatch):
     monkeypatch.setattr(paths, "MAX_PATHS", 3)
     f, ns = vmap(lambda n: sum(k * n for k in range(n))), np.arange(40) % 11
-    for _ in range(2):
-        np.testing.assert_array_equal(f(ns), ns * ns * (ns - 1) / 2)
+    with pytest.warns(RuntimeWarning, match=r"range\(n\).*too many paths") as caught:
+        for _ in range(2):
+            np.testing.assert_array_equal(f(ns), ns * ns * (ns - 1) / 2)
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_shared_arguments_and_captured_values_are_read_on_every_call():

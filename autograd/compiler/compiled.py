@@ -1,0 +1,128 @@
+"""What `jit` and `vmap` share: being a function, and handing arguments to the user's own."""
+
+import enum
+import functools
+import inspect
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from ..engine.graph import ageless, as_value, number
+from ..engine.numeric import tracer
+from ..engine.tracing import needs_graph, quoted, refusal
+from ..engine.value import Scalar
+from ..transforms.structure import NUMBER, Tree, flatten_results, others, rebuild
+from .paths import Paths, Version
+from .trace.capture import plain_numbers
+
+Function = Callable[..., Any]
+
+_STATIC = (str, bytes, int, np.integer, enum.Enum, type(None))
+_NUMBERED = {0: None}  # among a snapshot's roots, it stands for an argument whose keys are not all strings
+
+
+class Compiled:
+    """A compiled function. It binds as a method, and is copied and pickled without its machine code."""
+
+    def __init__(self, f: Function, face: str) -> None:
+        if not callable(f):
+            raise TypeError(f"{face} takes a function, got {type(f).__name__}")
+        functools.update_wrapper(self, f, updated=())
+        self._f, self._paths = f, Paths()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def __get__(self, instance: object, _: object = None) -> Function:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__.lower()}({self._f!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickle finds a function by its name. Under a decorator that name is ours, so lead on from it.
+        inner, path = self._f, "._f"
+        while not isinstance(inner, FunctionType) and hasattr(inner, "__wrapped__"):
+            inner, path = inner.__wrapped__, f"{path}.__wrapped__"
+        if isinstance(inner, FunctionType):
+            named: Any = sys.modules.get(inner.__module__)
+            for name in inner.__qualname__.split("."):
+                named = getattr(named, name, None)
+            if named is not inner and inspect.unwrap(named, stop=lambda x: x is self) is self:
+                while named is not self:
+                    named, path = named.__wrapped__, f".__wrapped__{path}"
+                inner.__qualname__ += path
+        return vars(self)
+
+    def _version(self, shape: Tree) -> Version:
+        """The paths for arguments like these, which hold no Value."""
+        for thing in others(shape):
+            if not (isinstance(thing, _STATIC) or callable(thing)):
+                raise TypeError(
+                    "a compiled function takes numbers, arrays, lists, tuples and dicts of them, strings, "
+                    f"bools, None, functions and modules; got {type(thing).__name__}"
+                )
+        return self._paths.version(self._roots(shape))
+
+    def _roots(self, shape: Tree) -> list[Any]:
+        things = [x for x in others(shape) if callable(x) or isinstance(x, enum.Enum)]
+        return [self._f, *things, *[_NUMBERED] * _has_other_keys(shape)]
+
+    def _for_the_graph(self, shape: Tree) -> AbstractContextManager[None]:
+        """A block in which to run f as Python, for the sake of its graph."""
+        return (
+            nullcontext() if tracer.get() else plain_numbers(self._paths.version(self._roots(shape)).snapshot)
+        )
+
+    def _call(self, shape: Tree | None, items: Sequence[Scalar]) -> Any:
+        """Call f with the items as its arguments. `shape`, if any, splits them into (args, kwargs)."""
+        if shape is None:
+            return self._f(*items)
+        args, kwargs = rebuild(shape, iter(items))
+        before = _contents((args, kwargs))
+        returned = self._f(*args, **kwargs)
+        if len(after := _contents((args, kwargs))) != len(before) or not all(
+            map(operator.is_, before, after)
+        ):
+            code = getattr(inspect.unwrap(self._f), "__code__", None)
+            raise refusal(
+                quoted(code and (code.co_filename, code.co_firstlineno)),
+                "changes an argument in place",
+                "Work on a copy, as in w = w * 0.5, and return it",
+            )
+        return returned
+
+    def _eagerly(
+        self, shape: Tree | None, items: Sequence[Any], keep_graph: bool, keeps_ints: bool = False
+    ) -> tuple[list[Scalar], Tree]:
+        """Run f in Python, on Values as a trace does. Give its results, as Values or numbers."""
+        wrap, unwrap = (as_value, as_value) if keep_graph else (ageless, number)
+        token = needs_graph.set(True)
+        try:
+            results, tree = flatten_results(self._call(shape, list(map(wrap, items))), keeps_ints)
+        finally:
+            needs_graph.reset(token)
+        return list(map(unwrap, results)), tree
+
+
+def _has_other_keys(shape: Tree) -> bool:
+    own = shape.kind is dict and not all(type(key) is str for key in shape.detail)
+    return own or any(_has_other_keys(part) for part in shape.parts if part is not NUMBER)
+
+
+def _contents(arguments: Any) -> list[Any]:
+    """Every object in a nest of containers and arrays."""
+    found = list(arguments)
+    for x in found:
+        if isinstance(x, (list, tuple)):
+            found += x
+        elif isinstance(x, dict):
+            found += [*x, *x.values()]
+        elif isinstance(x, np.ndarray):
+            found += np.asarray(x).ravel().tolist()
+    return found

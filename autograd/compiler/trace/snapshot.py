@@ -1,0 +1,171 @@
+"""`Snapshot`: all that a function could reach when it was traced, and a quick test that none has changed."""
+
+import ctypes
+import gc
+import itertools
+from collections.abc import Callable, Sequence
+from types import CellType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from ...engine.graph import number, op_of
+from ...engine.tracing import Condition, quoted
+from ...engine.value import Value
+from .reach import Reach, Unwatched
+from .watches import MISSING, Attributes, Draws, Entries, Field, Items, Variable, Watch, same
+
+_FEW = 24  # up to this many fields are quicker to test one by one than in bulk
+_DEEPEST = 20
+
+
+class Snapshot(Unwatched):
+    """What is within reach of some roots. For the body of a loop, `around` is the whole function's."""
+
+    reach: Reach
+
+    def __init__(self, roots: Sequence[Any], around: "Snapshot | None" = None) -> None:
+        self.roots, self.around = roots, around
+        self.traces: list[tuple[float, float]] = []  # when each trace that changed something began and ended
+        self.moves = 0  # how many traces have left things other than they found them
+        self.take()
+
+    def take(self) -> None:
+        """Start again from how things are now."""
+        reach = Reach(self.roots, self.around.reach if self.around else None)
+        for watch in reach.watches + reach.outputs:
+            watch.remember()
+        self.reach, self._restless = reach, set[int]()
+        self.looks_same: Callable[[], bool] = lambda: False  # quick, but may say no for no good reason
+
+    def changed(self) -> list[Watch]:
+        """The watches that no longer hold."""
+        return [watch for watch in self.reach.watches if not watch.holds()]
+
+    def is_settled(self) -> bool:
+        """Whether things are as they were, but for newer results in the places of older ones."""
+        return all(alike(watch.seen, watch.look()) for watch in self.changed())
+
+    def holds(self) -> bool:
+        """Whether a trace made under this snapshot is still right."""
+        if self.looks_same():
+            return True
+        watches = self._between_calls()
+        if self.reach.blind or not all(watch.holds() for watch in watches):
+            return False
+        self._prepare(watches)
+        return True
+
+    def culprit(self) -> str:
+        """Why it no longer holds."""
+        if self.reach.blind:
+            name, line = self.reach.blind
+            return f"{quoted(line or self.reach.start.line)} uses `{name}`, which may change unseen"
+        watch = next((x for x in self._between_calls() if not x.holds()), None)
+        name, line = (watch.culprit(), watch.route.line) if watch else ("", None)
+        line = self.reach.named.get(name) or line or self.reach.start.line
+        return f"{quoted(line)} reads {f'`{name}`' if name else 'something'}, which changes"
+
+    def _between_calls(self) -> list[Watch]:
+        """A generator that no trace drew from does not matter, whoever else draws from it."""
+        return [x for x in self.reach.watches if type(x) is not Draws or self.reach.peeks]
+
+    def undo(self) -> Callable[[], None]:
+        """A function that puts everything back as the snapshot has it now."""
+        for watch in self.reach.outputs + [x for x in self.reach.watches if type(x) is Draws]:
+            watch.remember()  # others may have changed these since, without making a trace stale
+        watches = self.reach.watches + self.reach.outputs
+
+        def undo() -> None:
+            for watch in watches:
+                if not watch.holds():
+                    watch.put(watch.seen)
+
+        return undo
+
+    def _prepare(self, watches: list[Watch]) -> None:
+        """Write `looks_same` as one expression, since a loop over the watches would cost more than a call."""
+        fields = sum(type(watch) is Field for watch in watches)
+        terms, bulk, keyed = ["True"], dict[int, Any](), []
+        space = {"__name__": __name__, "MISSING": MISSING}
+        for k, watch in enumerate(watches):
+            holder = space[f"holder{k}"] = watch.holder
+            if type(watch) is Variable:
+                space[f"name{k}"], (space[f"seen{k}"],) = watch.route.name, watch.look()
+                terms.append(f"holder{k}.get(name{k}, MISSING) is seen{k}")
+            elif type(watch) is Field and type(holder) in (CellType, FunctionType) and fields <= _FEW:
+                (space[f"seen{k}"],) = watch.look()
+                terms.append(f"holder{k}.{watch.name} is seen{k}")
+            elif type(watch) is Attributes and not self._is_restless(watch):
+                # A class's `vars` is a proxy for a dict. An object's may be replaced, as may its class.
+                parts = gc.get_referents(vars(holder)) if isinstance(holder, type) else [vars(holder), holder]
+                bulk |= {id(part): part for part in parts}
+            elif type(watch) in (Field, Items, Entries):
+                bulk[id(holder)] = holder
+                keyed += [holder] if type(watch) is Entries else []
+            else:
+                space[f"holds{k}"] = watch.holds
+                terms.append(f"holds{k}()")
+        if bulk:
+            space["bulk"] = _same_referents(list(bulk.values()), keyed)
+            terms.append("bulk()")
+        # Reading a cell that has been emptied raises ValueError.
+        exec(f"def test():\n try: return {' and '.join(terms)}\n except ValueError: return False", space)
+        self.looks_same = space.pop("test")  # type: ignore[assignment]
+
+    def _is_restless(self, watch: Attributes) -> bool:
+        """Whether attributes that do not matter have been changing, which would keep failing a bulk test."""
+        before, watch.everything = watch.everything, list(vars(watch.holder).values())
+        if before is not None and not same(tuple(before), tuple(watch.everything)):
+            self._restless.add(id(watch))
+        return id(watch) in self._restless
+
+
+def _same_referents(holders: list[Any], dicts: list[Any]) -> Callable[[], bool]:
+    """A test that each holder still points to the very same objects, at a few nanoseconds for each.
+
+    The collector lists what they point to, and the addresses are compared as one string of bytes.
+    """
+    divider = (MISSING,)  # so that an item cannot slip from the end of one list to the start of the next
+    holders = [x for holder in holders for x in (holder, divider)]
+    flatten, start = itertools.chain.from_iterable, tuple.__basicsize__
+
+    def referents() -> tuple[Any, ...]:
+        found = gc.get_referents(*holders)
+        found += flatten(map(dict.keys, dicts))  # the collector skips keys that are strings
+        return tuple(found)
+
+    seen = referents()  # held, so that no address is used again
+    size = len(seen) * tuple.__itemsize__
+    addresses, memory = ctypes.string_at(id(seen) + start, size), ctypes.c_char * size
+
+    def test() -> bool:
+        now = referents()
+        return len(now) == len(seen) and addresses.startswith(memory.from_address(id(now) + start))
+
+    return test
+
+
+def alike(old: Any, new: Any, results: list[Value] | None = None, depth: int = 0) -> bool:
+    """Whether `new` is `old` made afresh, with one run's results for another's. It lists those `results`."""
+    if same(old, new):
+        return True
+    if type(old) is not type(new) or depth > _DEEPEST:
+        return False
+    if isinstance(new, Condition):
+        old, new = old.node, new.node
+    if isinstance(new, Value):
+        if results is not None:
+            results.append(new)
+        return bool(op_of(old) and op_of(new)) or (
+            op_of(old) is op_of(new) and same(number(old), number(new))
+        )
+    if isinstance(new, np.ndarray | np.generic):
+        old, new = ([x.shape, x.tolist() if x.dtype == object else x.tobytes()] for x in (old, new))
+    elif isinstance(new, dict):
+        old, new = list(old.items()), list(new.items())
+    elif not isinstance(new, list | tuple):
+        return bool(getattr(new, "__dict__", None)) and alike(vars(old), vars(new), results, depth + 1)
+    return len(old) == len(new) and all(
+        alike(a, b, results, depth + 1) for a, b in zip(old, new, strict=True)
+    )

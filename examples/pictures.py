@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import nn
-from autograd import Value, draw, mean
+from autograd import Value, draw, mean, scan
 
 XOR = [([0, 0], 0), ([0, 1], 1), ([1, 0], 1), ([1, 1], 0)]
 OUTPUT = Path("output")
@@ -28,8 +28,13 @@ y = neuron([Value(1.0, label="x0"), Value(-0.5, label="x1")])
 picture("neuron.svg", y, slopes=True)
 print(draw(y, slopes=True).save(OUTPUT / "neuron.html"))
 
+# A network's loss folds to a row for each neuron. Its page steps through them.
+loss = xor_loss(nn.MLP(2, [4, 1], "tanh", seed=0))
+picture("xor.svg", loss)
+print(draw(loss).save(OUTPUT / "xor.html"))
+
 # The gradient of a deep sigmoid network fades on its way back.
-picture("vanishing.svg", xor_loss(nn.MLP(2, [4, 4, 4, 4, 4, 1], "sigmoid", seed=0)), fold="layer")
+picture("vanishing.svg", xor_loss(nn.MLP(2, [4] * 7 + [1], "sigmoid", seed=0)), fold="layer")
 
 # A ReLU that is off for every row learns nothing.
 picture("dead.svg", xor_loss(nn.MLP(2, [8, 8, 1], "relu", seed=0)))
@@ -41,6 +46,19 @@ for _ in range(1000):
     v = v - (k * x + c * v) * 0.01
     x = x + v * 0.01
 picture("loop.svg", x)
+
+# A scan says that it is a loop, so it is drawn as one however short it is.
+a, b = Value(0.9, label="a"), Value(0.5, label="b")
+last, _ = scan(lambda s, x: ((a * s + b * x).tanh(), None), Value(0.1, label="s0"), [0.3, -0.2, 0.8, 0.5])
+picture("scan.svg", last**2)
+
+# Two mistakes that a picture points out: no zero_grad between two passes, and drawing after an update.
+w = Value(2.0, label="w")
+for _ in range(2):
+    y = w * 3
+    y.backward()
+w.data = 1.4
+print(draw(y).save(OUTPUT / "stale.svg"))
 
 a, b = Value(1.0, label="a"), Value(6.0, label="b")
 picture("nan.svg", ((a - b).log() * 2).tanh())

@@ -17,9 +17,13 @@ class Tag(Place):
     """
 
     __slots__ = ("layer", "start", "turns")
-    start: float
-    turns: Sequence[float]  # for a loop, the moment at which each turn began
-    layer: Place | None  # for the call of a layer, where that sits in its model
+
+    def __init__(
+        self, kind: str, title: str, start: float, turns: Sequence[float] = (), layer: Place | None = None
+    ) -> None:
+        self.kind, self.name, self.parent, self.start = kind, title, None, start
+        self.turns = turns  # for a loop, the moment at which each turn began
+        self.layer = layer  # for the call of a layer, where that sits in its model
 
     def path(self, last: str = "") -> str:
         """Nothing: a call gives no name to its results."""
@@ -36,8 +40,7 @@ def tag(
     layer: Place | None = None,
 ) -> None:
     """Mark the results of a call that began at the moment `start`. `kind` may also be "loss" or "sum"."""
-    mark = Tag(kind, title)
-    mark.start, mark.turns, mark.layer = start, turns, layer
+    mark = Tag(kind, title, start, turns, layer)
     for x in results:
         if isinstance(x, Value) and x._op and x._birth > start:
             if (inner := x.place) is None:

@@ -194,7 +194,9 @@ def _arrow(arrow: Arrow, style: Style) -> dict[str, str]:
 
 def _legend(view: View, style: Style) -> list[str]:
     """A key to the colours and the numbers that this picture uses."""
-    kinds, hues = {box.kind for box in view.boxes}, {hue(arrow.flow) for arrow in view.arrows if arrow.flow}
+    kinds = {box.kind for box in view.boxes}
+    grads = [grad for box in view.boxes for grad in (box.grad, box.weight_grad) if grad]
+    hues = {hue(grad) for grad in (*grads, *(arrow.flow for arrow in view.arrows)) if grad}
     entries = [("■", COLOURS[kind][1], kind) for kind in COLOURS if kind in kinds - {"inner", "result"}]
     hints = []
     if style.gradients:
@@ -202,7 +204,6 @@ def _legend(view: View, style: Style) -> list[str]:
         entries += [
             ("━", each, sign) for each, sign in (signs | {TROUBLE: "not finite"}).items() if each in hues
         ]
-        grads = [grad for box in view.boxes for grad in (box.grad, box.weight_grad) if grad]
         weights = any(box.weight_grad for box in view.boxes)
         if style.flat:
             then = ", then its weights' gradient" * weights
@@ -229,6 +230,7 @@ def _add_loops(graph: Any, view: View, outer: Place | None) -> None:
     for loop, numbers in inside.items():
         with graph.subgraph(name=f"cluster_{numbers[0]}_{loop.path().count('.')}") as frame:
             label = f"<{text(loop.name, MIXED, LARGE, bold=True)}>"
+            frame.attr(labeljust="r")  # arrows come in along the left
             frame.attr(label=label, style="rounded,filled", fillcolor=LOOP, color="#b9aed8", margin="8")
             for number in numbers:
                 frame.node(f"n{number}")
@@ -264,7 +266,7 @@ def _add_arrows(graph: Any, view: View, style: Style, width: int) -> None:
         if spots and arrow.source != arrow.target:  # Graphviz lays every arrow out from left to right
             steps = spots[arrow.target][1] - spots[arrow.source][1]
             look["minlen"], backward = str(abs(steps)), steps < 0
-        elif style.crowded and (layer := view.boxes[arrow.target].layer) and heights[layer] > 4:
+        elif style.crowded and (layer := view.boxes[arrow.target].layer) and heights[layer] > 3:
             look["minlen"] = "3" if heights[layer] > 7 else "2"  # room to fan out
         ends = [f"n{arrow.source}", f"n{arrow.target}"]
         if backward:

@@ -13,7 +13,8 @@ from ..engine.value import Value
 from .fold import LEVELS, foldings
 from .groups import Folding
 from .places import with_implied_weights
-from .tape import Tape, read
+from .reading import read
+from .tape import Tape
 
 if TYPE_CHECKING:
     import graphviz
@@ -94,8 +95,8 @@ def draw(
 
     - `max_nodes`: the most boxes to draw. A larger graph is folded, and the picture says how. By default
       it is folded until its text can be read on a slide.
-    - `fold`: "none", "operation", "rows", "neuron", "layer", "loop" or "runs". By default, the first
-      from "operation" on that fits.
+    - `fold`: "none", "operation", "rows", "neuron", "layer", "arrays", "loop" or "runs". By default,
+      the first from "operation" on that fits.
     - `slopes`: write the local derivative on each arrow.
     - `legend`: add a key to the colours.
 

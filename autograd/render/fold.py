@@ -10,10 +10,11 @@ from .calls import by_function, by_operation, by_whole_loop, find
 from .groups import Folding, numbered
 from .network import by_place
 from .places import network
-from .repeats import by_loop, by_rows, by_runs
+from .repeats import by_arrays, by_loop, by_rows, by_runs
 from .tape import Tape
 
-LEVELS = ("none", "operation", "rows", "neuron", "layer", "loop", "runs")  # most detail first
+LEVELS = ("none", "operation", "rows", "neuron", "layer", "arrays", "loop", "runs")  # most detail first
+NEEDS = {"rows": "sum of like terms", "arrays": "small set of operations on arrays", "loop": "loop"}
 ARROWS_PER_BOX = 3  # more than this for each box allowed is unreadable, and slow to lay out
 
 
@@ -44,6 +45,7 @@ def foldings(tape: Tape, max_nodes: int, level: str | None = None) -> Iterator[F
         "rows": lambda: by_rows(tape, operations()),
         "neuron": lambda: by_part("neuron"),
         "layer": lambda: by_part("layer"),
+        "arrays": lambda: by_arrays(tape, functions, max_nodes),
         "loop": lambda: operations() if operations().loops else by_loop(tape, functions),
         "whole loop": lambda: by_whole_loop(tape, calls, functions),
         "runs": lambda: by_runs(tape, max_nodes),
@@ -55,7 +57,7 @@ def foldings(tape: Tape, max_nodes: int, level: str | None = None) -> Iterator[F
         return
     folding = ways[level]()
     if folding is None:
-        missing = {"rows": "sum of like terms", "loop": "loop"}.get(level, "weights of a Module")
+        missing = NEEDS.get(level, "weights of a Module")
         raise ValueError(
             f"cannot fold by {level}: this graph has no {missing}. Leave fold out to let draw choose"
         )

@@ -81,7 +81,8 @@ def formula(tape: Tape, repeats: np.ndarray, names: dict[int, str], label: str) 
     node = repeats[-1]
     op, arity = tape.op[node], int(tape.arity[node])
     if op == "total" or (op == "dot" and (arity > 4 or not all(names.values()))):
-        return f"{symbol(op)} of {arity // 2 if op == 'dot' else arity:,}", {}
+        alike = (tape.arity[repeats] == arity).all()
+        return symbol(op) + f" of {arity // 2 if op == 'dot' else arity:,}" * bool(alike), {}
     if arity > len(MARKS):
         return symbol(op), {}
     starts = tape.first_operand[repeats[tape.arity[repeats] == arity]]

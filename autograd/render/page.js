@@ -44,11 +44,41 @@ boxes.forEach((box, number) => {
 });
 main.addEventListener("pointerdown", () => (details.hidden = true));
 
-function write({ box, cell, text, colour, exact }) {
-  const { cells, node } = boxes[box];
-  cells[cell].text.textContent = ` ${text}`;
-  cells[cell].shade.setAttribute("fill", colour);
-  if (cell === 1) node.dataset.grad = exact;
+// Touches only what differs, since each change makes the browser lay the picture out again.
+function set(element, name, value) {
+  if (element.getAttribute(name) !== value) element.setAttribute(name, value);
+}
+
+// The look of each box and arrow after some steps. It replays from the start, so going back needs no undo.
+function after(steps) {
+  const looks = boxes.map(({ cells }) => ({
+    state: cells.length > 1 || pass === "forward" ? "waiting" : "",
+    cells: cells.map(({ final }, k) => ({ text: pass === "forward" ? "" : k ? "0" : final, exact: "0" })),
+  }));
+  const edges = {};
+  for (const step of steps) {
+    const isLast = step === steps.at(-1);
+    for (const write of step.writes) {
+      looks[write.box].cells[write.cell] = write;
+      looks[write.box].state = isLast && pass === "backward" ? "receiving" : "";
+    }
+    for (const arrow of step.arrows) edges[`arrow${arrow}`] = isLast ? "current" : "";
+  }
+  steps.at(-1).boxes.forEach((box, k) => (looks[box].state = k ? "involved" : "current"));
+  return { looks, edges };
+}
+
+function paint({ looks, edges }) {
+  looks.forEach(({ state, cells }, number) => {
+    const box = boxes[number];
+    set(box.node, "class", `node ${state}`);
+    set(box.node, "data-grad", cells[1]?.exact ?? "");
+    cells.forEach(({ text, colour = "#ffffff" }, k) => {
+      if (box.cells[k].text.textContent !== ` ${text}`) box.cells[k].text.textContent = ` ${text}`;
+      set(box.cells[k].shade, "fill", colour);
+    });
+  });
+  for (const arrow of arrows) set(arrow, "class", `edge ${edges[arrow.id] ?? "waiting"}`);
 }
 
 function tabulate(rows) {
@@ -74,27 +104,11 @@ function countHiddenRows() {
   Object.assign(byId("more"), { hidden: !count, textContent: `${count} more ↓` });
 }
 
-// Replays from the start, so that going back needs no undo.
 function show(step, move = glide) {
   const steps = passes[pass];
   at = clamp(step, 0, steps.length - 1);
-  document.body.className = pass;
-  boxes.forEach(({ node, cells }, box) => {
-    node.setAttribute("class", `node ${cells.length > 1 || pass === "forward" ? "waiting" : ""}`);
-    cells.forEach(({ final }, cell) => {
-      const text = pass === "forward" ? "" : cell ? "0" : final;
-      write({ box, cell, text, colour: "#ffffff", exact: "0" });
-    });
-  });
-  for (const arrow of arrows) arrow.setAttribute("class", "edge waiting");
-  const mark = (box, state) => boxes[box].node.setAttribute("class", `node ${state}`);
-  steps.slice(0, at + 1).forEach((step, k) => {
-    step.writes.forEach(write);
-    for (const { box } of step.writes) mark(box, k === at && pass === "backward" ? "receiving" : "");
-    for (const arrow of step.arrows) byId(`arrow${arrow}`)?.setAttribute("class", k === at ? "edge current" : "edge");
-  });
-  steps[at].boxes.forEach((box, k) => mark(box, k ? "involved" : "current"));
-
+  set(document.body, "class", pass);
+  paint(after(steps.slice(0, at + 1)));
   byId("count").textContent = `${at} / ${steps.length - 1}`;
   byId("says").textContent = steps[at].says;
   byId("back").disabled = at === 0;

@@ -56,6 +56,11 @@ def _write(box: int, cell: int, numbers: Summary | None, style: Style) -> dict[s
 
 def page(tape: Tape, folding: Folding, arrangement: Arrangement, slopes: bool, legend: bool) -> Page:
     """The page for a picture. It replays one backward pass from zero, whatever the Values hold."""
+    if tape.summed.any():
+        raise ValueError(
+            f"the {tape.op[tape.summed.argmax()]} in this graph is too large to step through. "
+            "Save a picture of it, or step through one on smaller arrays"
+        )
     tape = replayed(tape)
     picture = view(tape, folding)
     passes, style = Passes(tape, picture), style_of(picture, arrangement.flat, slopes)

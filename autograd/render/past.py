@@ -7,12 +7,16 @@ can be solved for an operand from their result and slope.
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
 
 from ..engine import ops
 from ..engine.custom import CustomOp
 from ..engine.floats import partial_of, value_of
 from ..engine.graph import number, op_of, operands_of, slopes_of
 from ..engine.value import Value
+from .tape import Tape
 
 PERIODIC = {"sin", "cos", "tan", "mod"}  # many operands give one result and one slope
 
@@ -54,7 +58,7 @@ def _can_repeat(op: ops.Op | None) -> bool:
     return isinstance(op, CustomOp) or op is ops.total or bool(op and op.partials)
 
 
-def recall(users: list[Value], known: dict[Value, float], unsure: set[Value]) -> dict[Value, float | None]:
+def _recall(users: list[Value], known: dict[Value, float], unsure: set[Value]) -> dict[Value, float | None]:
     """What the `unsure` leaves held, for those that their `users` show to differ now. None if it is lost.
 
     `known` holds the forward pass's numbers of other nodes that have changed.
@@ -87,3 +91,34 @@ def recall(users: list[Value], known: dict[Value, float], unsure: set[Value]) ->
 
 def _varying(op: ops.Op, operands: list[float], position: int) -> Callable[[float], Outcome]:
     return lambda x: _outcome(op, [*operands[:position], x, *operands[position + 1 :]], position)
+
+
+def forward_pass(tape: Tape, graph: list[Value], slopes: np.ndarray, kept: dict[int, float]) -> Tape:
+    """The tape with the numbers that the forward pass saw, whatever has been written to its leaves since.
+
+    `slopes` has one for every operand, and `kept` the numbers that operations on arrays remember.
+    """
+    value, lost = tape.value.copy(), tape.lost.copy()
+    # In a product, the slope for each operand is the number in the other.
+    products = tape.made_by("mul", "dot")[tape.target]
+    seen = slopes[tape.partner]
+    skipped = (seen == 0) & (tape.made_by("mul") & (tape.value != 0))[
+        tape.target
+    ]  # a constant's may be left 0
+    products &= ~skipped
+    value[tape.source[products]] = seen[products]
+    lost[tape.source[products & (value[tape.source] != seen) & (seen == seen)]] = True  # it held two numbers
+    value[list(kept)] = list(kept.values())
+
+    unsure = (tape.arity == 0) & ~tape.data
+    unsure[tape.source[products]] = unsure[list(kept)] = False
+    changed = np.flatnonzero(value != tape.value).tolist()
+    past = _recall(
+        [graph[node] for node in np.unique(tape.target[unsure[tape.source]]).tolist()],
+        {graph[node]: float(value[node]) for node in changed},
+        {graph[node] for node in np.flatnonzero(unsure).tolist()},
+    )
+    for node in np.flatnonzero(unsure).tolist() if past else []:
+        old = past.get(graph[node], value[node])
+        value[node], lost[node] = (value[node], True) if old is None else (old, False)
+    return replace(tape, value=value, lost=lost)

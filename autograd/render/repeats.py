@@ -1,4 +1,4 @@
-"""Folds that need no network: the rows of a batch, the turns of a loop, and plain runs of operations."""
+"""Folds that need no network: a batch's rows, an array's items, a loop's turns, and plain runs."""
 
 from collections import Counter
 from dataclasses import replace
@@ -114,6 +114,27 @@ def by_rows(tape: Tape, operations: Folding) -> Folding | None:
     return replace(
         operations, keys=with_leaves(tape, keys, operations.keys), note=f"{rows:,} rows drawn as one"
     )
+
+
+def by_arrays(tape: Tape, functions: Folding, max_nodes: int) -> Folding | None:
+    """One box for the nodes that do one thing to the items of the same boxes, as NumPy's functions do."""
+    keys = list(functions.keys)
+    unnamed = {leaf for leaf in tape.first_edge if not tape.label[leaf]}
+    positions, bounds = tape.position.tolist(), np.searchsorted(tape.target, np.arange(len(tape) + 1))
+    first: dict[object, Key] = {}
+    for node in tape.inner:
+        if isinstance(key := keys[node], int) and node < len(tape) - 1:
+            operands = [-1 if x in unnamed else keys[x] for x in tape.inputs[node]]
+            wide = tape.op[node] in ("dot", "total")
+            places = positions[bounds[node] : bounds[node + 1]]
+            wiring = frozenset(operands) if wide else (*operands, *places)
+            keys[node] = first.setdefault((tape.op[node], wiring), key)
+            if len(first) > max_nodes:
+                return None
+    users: dict[object, int] = {}
+    for leaf in sorted(unnamed):
+        keys[leaf] = users.setdefault((keys[tape.target[tape.first_edge[leaf]]], tape.place[leaf]), leaf)
+    return replace(functions, keys=keys, note="like operations on the items of an array drawn as one")
 
 
 def _stretch(tokens: np.ndarray, period: int) -> range:

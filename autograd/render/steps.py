@@ -167,6 +167,8 @@ class Passes:
     def _sums(self, node: int, step: int, before: np.ndarray, after: float) -> Iterator[list[str]]:
         """The rows that take a node's gradient from what it was before a step to what it is after."""
         terms, so_far, name = self._derivatives(node, step), float(before[node]), self._name(node)
+        if len(terms) > MOST_TERMS:  # the largest say the most
+            terms.sort(key=lambda term: -abs(float(before[term[0]]) * term[1]))
         shown = terms if len(terms) <= MOST_TERMS else terms[: MOST_TERMS - 1]
         several, boxes = self.is_result[self.visits[step]].sum() > 1, self.view.box_of[self.visits[step]]
         own = f"{self.titles[boxes[0]]}, " if (boxes == boxes[0]).all() else ""  # goes without saying
@@ -224,11 +226,15 @@ class Passes:
         text = with_numbers(tape, node, lambda x: self.step_of[x] == step)
         if text and ("where(" not in text or len(self.visits[step]) == 1):
             return text
-        edges = self.edges[step]
-        operands = np.unique(tape.source[edges[self.leaving[edges]]])
-        if box.operation and len(operands) <= MOST_LISTED and len(self._begin(step, "").boxes) == 1:
+        made, used = [node], {node}
+        for each in made:
+            new = set(tape.inputs[each]) - used
+            made += (x for x in new if self.step_of[x] == step)
+            used |= new
+        operands = sorted(used.difference(made))
+        if box.operation and 0 < len(operands) <= MOST_LISTED and len(set(self.view.box_of[made])) == 1:
             return f"{box.operation}, from {', '.join(value_text(tape, x) for x in operands)}"
-        return f"{counted(len(self.visits[step]), 'operation')} on {counted(len(operands), 'value')}"
+        return f"{counted(len(made), 'operation')} on {counted(len(operands), 'value')}"
 
     def forward(self) -> list[Step]:
         """The forward pass: the same steps in the other order."""

@@ -1,19 +1,13 @@
-"""Copies a graph into lists and arrays, so that later training does not change its picture."""
+"""A graph as lists and arrays, so that later training does not change its picture."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, pairwise, repeat
-from operator import attrgetter, is_
+from itertools import pairwise
 
 import numpy as np
 
-from ..engine.floats import BLOCKED
-from ..engine.graph import birth_of, first_non_finite, nodes, operands_of, own_label, slopes_of
 from ..engine.place import Place
 from ..engine.tags import Tag
-from ..engine.value import Value
-from .past import recall
 
 
 @dataclass(frozen=True)
@@ -42,6 +36,7 @@ class Tape:
     first_operand: np.ndarray
     constant: np.ndarray
     results: dict[Tag, list[int]]  # of each tagged call
+    summed: np.ndarray  # for each node, whether its slopes hold for this pass only: see hubs.py
     trouble: int | None  # the first non-finite node
 
     def __len__(self) -> int:
@@ -137,86 +132,6 @@ class Tape:
         """The node's label, as `Value.label` gives it."""
         place = self.place[node]
         return self.label[node] or (place.path(self.role[node]) if place else "")
-
-
-def _forward_pass(tape: Tape, graph: list[Value], slopes: np.ndarray) -> Tape:
-    """The tape with the numbers that the forward pass saw, whatever has been written to its leaves since."""
-    value, lost = tape.value.copy(), tape.lost.copy()
-    # In a product, the slope for each operand is the number in the other.
-    products = tape.made_by("mul", "dot")[tape.target]
-    seen = slopes[tape.partner]
-    skipped = (seen == 0) & (tape.made_by("mul") & (tape.value != 0))[
-        tape.target
-    ]  # a constant's may be left 0
-    products &= ~skipped
-    value[tape.source[products]] = seen[products]
-    lost[tape.source[products & (value[tape.source] != seen) & (seen == seen)]] = True  # it held two numbers
-
-    unsure = tape.arity == 0
-    unsure[tape.source[products]] = False
-    changed = np.flatnonzero(value != tape.value).tolist()
-    past = recall(
-        [graph[node] for node in np.unique(tape.target[unsure[tape.source]]).tolist()],
-        {graph[node]: float(value[node]) for node in changed},
-        {graph[node] for node in np.flatnonzero(unsure).tolist()},
-    )
-    for node in np.flatnonzero(unsure).tolist() if past else []:
-        old = past.get(graph[node], value[node])
-        value[node], lost[node] = (value[node], True) if old is None else (old, False)
-    return replace(tape, value=value, lost=lost)
-
-
-def read(root: Value) -> Tape:
-    """The graph behind root."""
-    graph = nodes([root])
-    while graph[-1] is not root:  # leaves that a transform made have no age, and come last
-        graph.insert(0, graph.pop())
-    counts, operands = [], []
-    for node in graph:
-        own = operands_of(node)
-        counts.append(len(own))
-        operands += own
-    slopes = list(chain.from_iterable(map(slopes_of, graph)))
-    index = {id(node): i for i, node in enumerate(graph)}
-    source = np.fromiter(map(index.get, map(id, operands), repeat(-1)), int)
-    target = np.repeat(np.arange(len(graph)), counts)
-    first_operand = np.concatenate(([0], np.cumsum(counts)))
-    value, grad = (np.fromiter(map(attrgetter(name), graph), float) for name in ("data", "grad"))
-    finite = np.isfinite(value).all() and np.isfinite(grad).all()
-    edges = source >= 0
-
-    op, place = [node.op for node in graph], [node.place for node in graph]
-    data = np.array([name == "identity" for name in op]) & (np.bincount(target[edges], None, len(op)) == 0)
-    for k in np.flatnonzero(data).tolist():
-        op[k] = ""
-    results: dict[Tag, list[int]] = defaultdict(list)
-    for k, mark in enumerate(place):
-        while isinstance(mark, Tag):
-            results[mark] += [k] if op[k] else []
-            place[k], mark = None, mark.parent
-    tape = Tape(
-        op=op,
-        label=[str(own_label(node) or "") for node in graph],
-        place=place,
-        role=[node.role for node in graph],
-        birth=np.fromiter(map(birth_of, graph), float),
-        value=value,
-        present=value,
-        lost=np.zeros(len(graph), bool),
-        data=data,
-        grad=grad,
-        arity=np.where(data, 0, counts),
-        source=source[edges],
-        target=target[edges],
-        position=(np.arange(len(operands)) - first_operand[target])[edges],
-        slope=(all_slopes := np.array(slopes, float))[edges],
-        blocked=np.fromiter(map(is_, slopes, repeat(BLOCKED)), bool)[edges],
-        first_operand=first_operand,
-        constant=np.array([x if type(x) is float else 0.0 for x in operands]),
-        results={mark: found for mark, found in results.items() if found},
-        trouble=None if finite else index.get(id(first_non_finite(root))),
-    )
-    return _forward_pass(tape, graph, all_slopes)
 
 
 def replayed(tape: Tape) -> Tape:

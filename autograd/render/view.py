@@ -183,7 +183,8 @@ def view(tape: Tape, folding: Folding) -> View:
         plain = Arrow(source, target, edges, mark, bool(carried[edges[0]]), bool(implied))
         if boxes[source].kind == "data":
             return plain
-        return replace(plain, slope=Summary.of(tape.slope[edges]), flow=Summary.of(tape.flow[edges]))
+        slope = None if tape.summed[tape.target[edges]].any() else Summary.of(tape.slope[edges])
+        return replace(plain, slope=slope, flow=Summary.of(tape.flow[edges]))
 
     members = split(box_of)
     words = list(map(words_for, keys, members))

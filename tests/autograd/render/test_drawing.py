@@ -7,9 +7,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
+from pictures import SVG, after_backward, groups, texts, titles
 
 import nn
 from autograd import Value, custom_op, dot, draw, maximum
@@ -30,33 +30,11 @@ LABELS = [
     "a[0]]>",
     "$x",
 ]
-SVG = "{http://www.w3.org/2000/svg}"
-
-
-def groups(drawing, kind):
-    """The SVG elements of the boxes or the arrows, in the order made."""
-    found = [
-        g for g in ElementTree.fromstring(drawing._repr_svg_()).iter() if g.get("id", "").startswith(kind)
-    ]
-    return sorted(found, key=lambda g: int(g.get("id").removeprefix(kind)))
-
-
-def texts(drawing, kind="box"):
-    return [[text.text.strip() for text in g.iter(f"{SVG}text")] for g in groups(drawing, kind)]
-
-
-def titles(drawing):
-    return [box[0] for box in texts(drawing)]
 
 
 def expression():
     x, w = Value(2.0, label="x"), Value(-0.25, label="w")
     return (x * w + 1).tanh()
-
-
-def after_backward(root, **options):
-    root.backward()
-    return draw(root, **options)
 
 
 def test_a_box_has_label_operation_value_and_gradient():
@@ -248,6 +226,38 @@ def test_graphviz_loads_on_first_use_needs_no_dot_and_says_nothing(tmp_path):
         [sys.executable, "-c", program], cwd=tmp_path, env=os.environ | {"PATH": ""}, capture_output=True
     )
     assert (run.stderr, run.returncode, len(os.listdir(tmp_path))) == (b"heard", 0, 3)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="closes a file descriptor")
+def test_drawing_needs_no_stderr(tmp_path):
+    program = """if True:
+        import os, sys, autograd
+        sys.stderr = None
+        os.close(2)
+        for suffix in "svg", "png", "html":
+            autograd.draw(autograd.Value(1.0).exp()).save(f"g.{suffix}")
+    """
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 0
+    assert (tmp_path / "g.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz's dot on the PATH")
+def test_without_pygraphviz_the_dot_program_draws(monkeypatch, tmp_path):
+    expected = texts(after_backward(expression()))
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    drawing = after_backward(expression())
+    assert texts(drawing) == expected
+    assert drawing.save(tmp_path / "g.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("platform", "tool"), [("linux", "apt"), ("darwin", "brew"), ("win32", "winget")])
+def test_with_no_graphviz_at_all_the_error_gives_the_command(monkeypatch, platform, tool):
+    draw(expression())
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(sys, "platform", platform)
+    with pytest.raises(RuntimeError, match=f"{tool} install graphviz"):
+        draw(expression())
 
 
 @pytest.mark.parametrize(

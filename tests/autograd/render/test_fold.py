@@ -1,41 +1,36 @@
 """Folding: which nodes share a box, and what the box says about them."""
 
+import gc
 import random
 import time
 
 import numpy as np
 import pytest
+from pictures import (
+    XOR,
+    after_backward,
+    batch_loss,
+    integrator,
+    lookups,
+    named,
+    picture,
+    recurrence,
+    square_roots,
+    tangle,
+    titles,
+    xor_loss,
+)
 
 import nn
-from autograd import Value, draw, log_softmax, logsumexp, maximum, mean, softmax, total, where
+from autograd import Value, array, draw, log_softmax, logsumexp, mean, scan, softmax, total, where
+from autograd.engine.graph import nodes
 from autograd.render.fold import LEVELS, foldings
+from autograd.render.reading import read
 from autograd.render.steps import Passes
-from autograd.render.tape import read, replayed
+from autograd.render.tape import replayed
 from autograd.render.view import view
 
-
-def picture(root, max_nodes=150, fold=None):
-    root.backward()
-    tape = read(root)
-    return view(tape, next(foldings(tape, max_nodes, fold)))
-
-
-def named(folded, name):
-    (box,) = (box for box in folded.boxes if (box.layer.path(box.name) if box.layer else box.name) == name)
-    return box
-
-
-def batch_loss(model, n_in, rows, loss=nn.mse, add_up=mean):
-    X = np.random.default_rng(0).normal(size=(rows, n_in)).tolist()
-    return add_up(loss(model(x), k % 2) for k, x in enumerate(X))
-
-
-def integrator(turns):
-    x, v, k = Value(1.0, label="x"), Value(0.0, label="v"), Value(4.0, label="k")
-    for _ in range(turns):
-        v = v - k * x * 0.01
-        x = x + v * 0.01
-    return x * x
+TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 class ByHand(nn.Module):
@@ -195,24 +190,6 @@ def test_the_first_non_finite_node_is_found_inside_a_fold():
     assert folded.notes[-1].endswith("log(-3) in layer0.neuron0")
 
 
-def tangle(seed):
-    """A random graph with shared nodes, and for odd seeds a layer that is used again and again."""
-    rng, layer = random.Random(seed), nn.Layer(2, 2, "tanh", seed=seed)
-    pool = [Value(rng.uniform(-2, 2)) for _ in range(rng.randint(1, 12))]
-    moves = [
-        lambda a, b: a + b,
-        lambda a, b: a * b.sin(),
-        lambda a, b: a - 1,
-        lambda a, b: maximum(a, b).relu(),
-        lambda a, b: total([a, a, b]),
-        lambda a, b: softmax([a, b])[0],
-        *[lambda a, b: layer([a, b])[rng.randrange(2)]] * (seed % 2),
-    ]
-    for _ in range(rng.randint(0, 60)):
-        pool.append(rng.choice(moves)(rng.choice(pool[-3:]), rng.choice(pool)))
-    return pool[-1]
-
-
 @pytest.mark.parametrize("seed", range(24))
 def test_any_graph_fits_any_limit_and_loses_no_node_or_gradient(seed):
     root = tangle(seed)
@@ -246,3 +223,199 @@ def test_a_tangle_of_long_arrows_lays_out_quickly():
     start = time.process_time()
     assert draw(values[-1], 150)._repr_svg_().count('class="node"') == 149
     assert time.process_time() - start < 2
+
+
+def operations(folded):
+    return [box.operation for box in folded.boxes if box.operation]
+
+
+def chain_of(folded):
+    """The boxes' names from the first to the result, if each feeds just the next."""
+    arrows = [arrow for arrow in folded.arrows if not arrow.carried]
+    feeds = {arrow.target: arrow.source for arrow in arrows}
+    assert len(feeds) == len(arrows) == len(folded.boxes) - 1
+    found = [next(k for k, box in enumerate(folded.boxes) if box.kind == "result")]
+    while found[-1] in feeds:
+        found.append(feeds[found[-1]])
+    return [folded.boxes[k].name or folded.boxes[k].operation for k in reversed(found)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "outside"),
+    [
+        (lambda u: u, lambda u, v: u * u + v * v, 3),
+        (lambda u: u, lambda u, v: v * 0.5 + u, 2),
+        (lambda u: u - u * 2, lambda u, v: (u * v).exp(), 4),
+    ],
+)
+def test_a_loop_counts_whole_turns_and_leaves_out_what_only_looks_like_one(before, after, outside):
+    u, v = before(Value(1.0, "u")), Value(0.0, "v")
+    for _ in range(300):
+        u, v = u + v * 0.01, v - u * 0.01
+    folded = picture(after(u, v))
+    assert "300 turns" in folded.notes[0]
+    assert [(box.nodes, box.loop.name) for box in folded.boxes if box.loop] == [(300, "loop · 300 turns")] * 4
+    assert sum(bool(box.operation) for box in folded.boxes if not box.loop) == outside
+
+
+@pytest.mark.parametrize("turns", [2, 3, 50])
+def test_a_scan_is_one_turn_in_a_frame(turns):
+    folded = picture(recurrence(turns))
+    inside = [box for box in folded.boxes if box.loop]
+    assert [box.operation for box in inside] == [f"{TIMES} a", f"{TIMES} b", "+", "tanh"]
+    assert {(box.loop.name, box.nodes) for box in inside} == {(f"scan · {turns} turns", turns)}
+    carried = [(folded.boxes[a.source], folded.boxes[a.target]) for a in folded.arrows if a.carried]
+    assert carried == [(inside[-1], inside[0])]
+    assert named(folded, "data").grad is None
+
+
+def test_loops_nest_and_say_how_many_turns_they_took():
+    folded = picture(square_roots())
+    frames = {box.loop.path() for box in folded.boxes if box.loop}
+    assert frames == {"sum_over · 4 rows.while_loop · 4 to 9 turns"}
+    assert (folded.boxes[-1].operation, folded.boxes[-1].loop) == ("Σ of 4", None)
+
+
+def test_a_lookup_is_one_box_fed_by_its_table():
+    folded = picture(lookups())
+    (lookup,) = (k for k, box in enumerate(folded.boxes) if box.operation == "take")
+    assert folded.boxes[lookup].detail == "from a table\n20 times"
+    assert [folded.boxes[a.source].name for a in folded.arrows if a.target == lookup] == ["p0 … p4"]
+    assert not any(arrow.carried for arrow in folded.arrows)
+
+
+def test_a_loop_with_too_long_a_turn_is_one_box():
+    def step(x, _):
+        for k in range(200):
+            x = (x.sin, x.cos, x.tanh)[k * k % 7 % 3]()
+        return x, None
+
+    assert operations(picture(scan(step, Value(1.0), length=5)[0].exp())) == ["scan · 5 turns", "exp"]
+
+
+def test_only_a_tag_makes_a_box():
+    zs = [Value(1.0), Value(2.0)]
+    assert operations(picture(mean(z.exp() for z in zs))) == ["exp", "exp", "mean of 2"]
+    assert operations(picture(nn.mse((z.exp() for z in zs), [0, 1]))) == ["exp", "exp", "mse"]
+    assert operations(picture(total(where(k == 0, z, 0.0) for k, z in enumerate(zs)))) == [
+        "where",
+        "where(0)",
+        "Σ of 2",
+    ]
+
+
+def test_tags_add_no_attribute_name_and_no_cycle():
+    model = nn.MLP(2, [3, 3], output="softmax", seed=0)
+    gc.collect()
+    loss = mean([nn.cross_entropy(model([1, 2]), 0)]) + square_roots()
+    assert {name for node in nodes([loss]) for name in vars(node)} == {"place", "role", "_label"}
+    assert [node.label for node in nodes([loss]) if node.op and node.label] == []
+    gc.collect()
+    del loss
+    assert gc.collect() == 0
+
+
+@pytest.mark.parametrize("wrap", [float, Value])
+def test_a_folded_network_shows_its_inputs(wrap):
+    model = nn.MLP(2, [3, 1], seed=0)
+    loss = mean(nn.mse(model([wrap(k), wrap(-10 * k)]), 1) for k in range(4))
+    for fold, spans in ("neuron", ["0 … 3", "-30 … 0"]), ("layer", ["-30 … 3"]):
+        boxes = picture(loss, fold=fold).boxes
+        assert [box.value.span for box in boxes if box.kind in ("input", "data")] == spans
+
+
+def test_a_loss_is_called_a_loss_and_an_output_is_not():
+    model = nn.MLP(2, [3, 1], seed=0)
+    by_hand = sum((model(x) - target) ** 2 for x, target in XOR)
+    for root, name in (xor_loss(3), "loss"), (by_hand, "loss"), (model([1, 2]).exp() * 2, ""):
+        assert [box.name for box in picture(root, fold="neuron").boxes if box.kind == "result"] == [name]
+
+
+@pytest.mark.parametrize("penalty", [lambda w: w * w, lambda w: 0.5 * w * w, lambda w: w**2, abs])
+def test_a_penalty_is_one_box_and_a_dead_neuron_stays_marked(penalty):
+    model = nn.MLP(2, [3, 1], init="ones")
+    model.layers[0].neurons[1].b.data = -100
+    loss = mean(nn.mse(model(x), target) for x, target in XOR) + 0.1 * sum(map(penalty, model.parameters()))
+    folded = picture(loss, fold="neuron")
+    assert [box.name for box in folded.boxes if box.dead] == ["neuron1"]
+    (box,) = (k for k, box in enumerate(folded.boxes) if box.operation == "penalty")
+    assert folded.boxes[box].detail == "on 13 weights"
+    assert [arrow.implied for arrow in folded.arrows if arrow.target == box] == [True] * 4
+    assert named(picture(loss, fold="layer"), "layer0").detail.startswith("3 neurons, 1 dead")
+
+
+class Table(nn.Module):
+    """An embedding that hands out its weights themselves."""
+
+    def __init__(self):
+        self.rows = [[Value(i - j / 3) for j in range(2)] for i in range(3)]
+
+    def forward(self, index):
+        return self.rows[index]
+
+
+@pytest.mark.parametrize("table", [Table, lambda: nn.Embedding(3, 2, seed=0)])
+def test_an_embedding_is_the_first_link_of_a_chain(table):
+    model = nn.Sequential(table(), nn.Layer(2, 4, "tanh", seed=0), nn.Layer(4, 1, None, seed=0))
+    folded = picture(mean(nn.mse(model(k), k) for k in range(3)), fold="layer")
+    assert chain_of(folded) == ["step0", "step1", "step2", "mse", "loss"]
+    assert named(folded, "step1").detail == "4 neurons\n12 weights"
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize(
+    ("make", "shape", "names", "detail"),
+    [
+        (
+            lambda: [nn.Conv2d(1, 2, 3, padding=1, seed=0), "relu", nn.MaxPool2d(2), nn.Flatten()],
+            (1, 4, 4),
+            ["step0", "MaxPool2d", "step4"],
+            ("step0", "Conv2d\n20 weights"),
+        ),
+        (
+            lambda: [nn.Layer(3, 8, None, seed=0), nn.BatchNorm(8), "tanh", nn.LayerNorm(8)],
+            (3,),
+            ["step0", "step1", "step3", "step4"],
+            ("step1", "BatchNorm\n16 weights"),
+        ),
+        (
+            lambda: [nn.LSTM(3, 2, seed=0), nn.Flatten()],
+            (4, 3),
+            ["step0", "step2"],
+            ("step0", "LSTM\n56 weights"),
+        ),
+    ],
+)
+def test_each_kind_of_layer_is_one_link_of_a_chain(make, shape, names, detail, training):
+    model = nn.Sequential(*make(), nn.Layer(8, 1, None, seed=0)).train(training)
+    X = np.random.default_rng(0).random((3, *shape))
+    folded = picture(mean(nn.over_batch(lambda x: nn.mse(model(x), 1), X)), fold="layer")
+    assert chain_of(folded) == ["inputs", *names, "mse", "loss"]
+    assert named(folded, detail[0]).detail == detail[1]
+    assert any(arrow.carried for arrow in folded.arrows) == ("LSTM" in detail[1])
+
+
+def test_dropout_gets_a_box_wherever_it_acts():
+    model = nn.MLP(2, [4, 4, 1], dropout=0.5, seed=0).train()
+    links = chain_of(picture(batch_loss(model, 2, 3), fold="layer"))
+    assert links == ["inputs", "layer0", "Dropout", "layer1", "Dropout", "layer2", "mse", "loss"]
+
+
+def test_a_network_with_no_module_folds_by_layer():
+    rng = np.random.default_rng(0)
+    layers = [[list(map(Value, rng.normal(size=n_in + 1))) for _ in range(n)] for n_in, n in ((2, 4), (4, 1))]
+
+    def model(x):
+        for layer in layers:
+            x = [sum((w * a for w, a in zip(ws, x, strict=True)), b).tanh() for b, *ws in layer]
+        return x[0]
+
+    drawing = after_backward(sum((model(x) - target) ** 2 for x, target in XOR), fold="layer")
+    assert sorted(titles(drawing)) == ["inputs", "layer0 · tanh", "layer1 · tanh", "loss"]
+
+
+def test_code_on_arrays_gets_a_box_for_each_operation():
+    length, x = Value(0.5, "length"), np.linspace(0, 3, 12)
+    covariance = np.exp(-((x[:, None] - x) ** 2) / length) + np.eye(12)
+    folded = picture(np.log(np.diag(np.linalg.cholesky(array(covariance)))).sum())
+    assert operations(folded) == ["data / length", "exp", "+ data", "cholesky", "log", "Σ of 12"]

@@ -1,0 +1,75 @@
+"""Copies a graph onto a tape."""
+
+from collections import defaultdict
+from itertools import repeat
+from operator import attrgetter, is_
+
+import numpy as np
+
+from ..engine.floats import BLOCKED
+from ..engine.graph import birth_of, first_non_finite, nodes, operands_of, own_label, slopes_of
+from ..engine.tags import Tag
+from ..engine.value import Scalar, Value
+from .hubs import unhub
+from .past import forward_pass
+from .tape import Tape
+
+
+def read(root: Value) -> Tape:
+    """The graph behind root."""
+    graph = nodes([root])
+    end = next(k for k in reversed(range(len(graph))) if graph[k] is root) + 1
+    graph = graph[end:] + graph[:end]  # leaves that a transform made have no age, and came last
+    if (hubs := unhub(graph)).results:
+        graph = [node for node in graph if node not in hubs.results]
+    counts, operands, slopes = [], list[Scalar](), list[float]()
+    for node in graph:
+        own, own_slopes = hubs.wiring.get(node) or (operands_of(node), slopes_of(node))
+        counts.append(len(own))
+        operands += own
+        slopes += own_slopes
+    index = dict(zip(map(id, graph), range(len(graph)), strict=True))
+    source = np.fromiter(map(index.get, map(id, operands), repeat(-1)), int)
+    target = np.repeat(np.arange(len(graph)), counts)
+    first_operand = np.concatenate(([0], np.cumsum(counts)))
+    value, grad = (np.fromiter(map(attrgetter(name), graph), float) for name in ("data", "grad"))
+    finite = np.isfinite(value).all() and np.isfinite(grad).all()
+    edges = source >= 0
+
+    op, place = [node.op for node in graph], [node.place for node in graph]
+    data = np.array([name == "identity" for name in op]) & (np.bincount(target[edges], None, len(op)) == 0)
+    for k in np.flatnonzero(data).tolist():
+        op[k] = ""
+    results: dict[Tag, list[int]] = defaultdict(list)
+    for k, mark in enumerate(place):
+        while isinstance(mark, Tag):
+            results[mark] += [k] if op[k] else []
+            place[k], mark = None, mark.parent
+    for mark, items in hubs.tags().items():
+        results[mark] = [index[id(item)] for item in items]
+        for k in results[mark]:
+            op[k] = mark.name
+    tape = Tape(
+        op=op,
+        label=[str(own_label(node) or "") for node in graph],
+        place=place,
+        role=[node.role for node in graph],
+        birth=np.fromiter(map(birth_of, graph), float),
+        value=value,
+        present=value,
+        lost=np.zeros(len(graph), bool),
+        data=data,
+        grad=grad,
+        arity=np.where(data, 0, counts),
+        source=source[edges],
+        target=target[edges],
+        position=(np.arange(len(operands)) - first_operand[target])[edges],
+        slope=(all_slopes := np.array(slopes, float))[edges],
+        blocked=np.fromiter(map(is_, slopes, repeat(BLOCKED)), bool)[edges],
+        first_operand=first_operand,
+        constant=np.array([x if type(x) is float else 0.0 for x in operands]),
+        results={mark: found for mark, found in results.items() if found},
+        summed=np.isin(np.arange(len(graph)), [index[id(node)] for node in hubs.summed]),
+        trouble=None if finite else index.get(id(first_non_finite(root))),
+    )
+    return forward_pass(tape, graph, all_slopes, {index[id(x)]: old for x, old in hubs.kept.items()})

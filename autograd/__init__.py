@@ -1,7 +1,8 @@
 """A scalar autograd engine: record a graph, differentiate it, check it, draw it, compile it."""
 
 from .arrays.array import array
-from .check.gradcheck import GradcheckError, gradcheck
+from .check.gradcheck import gradcheck
+from .check.report import GradcheckError
 from .compiler import jit, vmap
 from .engine.custom import custom_op
 from .engine.functions import (

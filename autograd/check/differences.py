@@ -1,4 +1,4 @@
-"""The slope of a function of one float, found from its values alone.
+"""The slopes of a function, found from its values alone.
 
 Too long a step measures the curve and too short a step measures rounding. Most functions are settled by
 one step to each side. For the rest, steps form a ladder: we go down until neighbouring rungs agree, then
@@ -9,12 +9,17 @@ import math
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .rounding import ulp
 
 # Steps, relative to the size of x.
 GLANCE = 1e-6  # the only one that an ordinary function needs
 FIRST = 2e-5  # the ladder's rung 0
 RATIO = 4.123  # between rungs; not a round number, so that neither rounding nor a period repeats on them
+USUAL = range(-14, 3)  # the rungs that nearly every climb stays within
 
 LARGE = 1e4  # beyond this, f is also measured from the shortest steps upwards
 
@@ -39,7 +44,7 @@ class Estimate(NamedTuple):
     @property
     def sharp(self) -> bool:
         """Whether the error is small enough to stop looking."""
-        return self.error + abs(self.drift) <= SHARP * abs(self.slope) < math.inf
+        return (self.error + abs(self.drift) <= SHARP * abs(self.slope)) & (abs(self.slope) < math.inf)
 
     @property
     def settled(self) -> bool:
@@ -63,6 +68,55 @@ class Chord(NamedTuple):
         return self.slope + (self.slope - other.slope) * (self.step / (other.step - self.step))
 
 
+def _scales(x: Any) -> tuple[Any, Any]:
+    """A small x may be the scale on which f varies, as for log, or merely near 0, as for exp."""
+    return np.maximum(abs(x), 1e-290) + (x == 0), np.maximum(abs(x), 1.0)
+
+
+def _step(size: Any, side: int, rung: int) -> Any:
+    return side * FIRST * size * RATIO**-rung
+
+
+def first_step(xs: np.ndarray) -> np.ndarray:
+    """The step of `glance` for each x."""
+    size, reach = _scales(xs)
+    return np.minimum(GLANCE * reach, size / 1000)  # type: ignore[no-any-return]
+
+
+def glance(
+    f: Callable[[np.ndarray, np.ndarray], np.ndarray], xs: np.ndarray, ys: np.ndarray, noise: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The slopes of all results by all inputs, from one chord on each side.
+
+    `f(columns, points)` gives each result with one input at a time moved to each of its points. Returns
+    whether each slope is final, as it is if the chords are all but in line, and then its `Estimate`.
+    """
+
+    def chords(columns: np.ndarray, *steps: np.ndarray) -> list[Any]:
+        points = xs[columns] + steps
+        values, taken = f(columns, points).swapaxes(0, 1), points - xs[columns]
+        roundings = 2 * np.maximum(noise[:, None], ulp(values)) / abs(taken[:, None])
+        return list(map(Chord, taken, (values - ys[:, None]) / taken[:, None], roundings))
+
+    step, (_, reach) = first_step(xs), _scales(xs)
+    # Unequal steps, or the chords of an odd function would agree however much it bends.
+    left, right = chords(np.arange(len(xs)), -step, step * math.sqrt(2))
+    found: Any = Estimate(left.tangent(right), abs(right.slope - left.slope) / 2, left.rounding)
+    # The short cut for a network's many dead weights: f does not move, near or far.
+    flat = (left.slope == 0) & (right.slope == 0) & (step == GLANCE * reach)
+    if len(columns := np.flatnonzero(flat.any(axis=0))):
+        flat[:, columns] &= chords(columns, reach[columns] / RATIO)[0].slope == 0
+    return (found.sharp | flat) & (abs(xs) <= LARGE), found.slope, found.disagreement, found.rounding
+
+
+def usual_points(xs: np.ndarray) -> np.ndarray:
+    """For each x, a column of the points at which `slopes` is likely to want f."""
+    size, reach = _scales(xs)
+    steps = np.array([_step(size, side, rung) for rung in USUAL for side in (-1, 1)])
+    within = abs(steps) <= reach
+    return xs + np.where(within, steps, 0.0)[within.any(axis=1)]  # type: ignore[no-any-return]
+
+
 def slopes(f: Callable[[float], float], x: float, y: float, noise: float) -> tuple[Estimate, Estimate]:
     """The slopes of f to the left and right of x: one estimate twice, unless f has a kink or ends there.
 
@@ -78,8 +132,6 @@ def slopes(f: Callable[[float], float], x: float, y: float, noise: float) -> tup
 
 
 def _from_afar(curve: "_Curve") -> tuple[Estimate, Estimate]:
-    if quick := curve.glance():
-        return quick, quick
     central = curve.best(curve.central)
     if central.sharp:
         return central, central
@@ -92,32 +144,24 @@ class _Curve:
     """Differences of f around x. The ladder's rungs are numbered downwards, towards shorter steps."""
 
     def __init__(self, f: Callable[[float], float], x: float, y: float, noise: float) -> None:
-        self.f, self.x, self.y, self.noise = cache(f), x, y, noise
-        # A small x may be the scale on which f varies, as for log, or merely near 0, as for exp.
-        self.size = max(abs(x), 1e-290) if x else 1.0
-        self.reach = max(abs(x), 1.0)
+        self.f, self.x, self.y, self.noise = f, x, y, noise
+        self.rungs: dict[tuple[int, int], Chord] = {}
+        self.size, self.reach = map(float, _scales(x))
 
     def chord(self, step: float) -> Chord:
         step = (self.x + step) - self.x  # one that x can take exactly
         y = self.f(self.x + step)
         return Chord(step, (y - self.y) / step, 2 * max(self.noise, math.ulp(y)) / abs(step))
 
-    def glance(self) -> Estimate | None:
-        """The slope from one chord on each side, if they are all but in line."""
-        step = min(GLANCE * self.reach, self.size / 1000)
-        # Unequal steps, or the chords of an odd function would agree however much it bends.
-        left, right = self.chord(-step), self.chord(step * math.sqrt(2))
-        found = Estimate(left.tangent(right), abs(right.slope - left.slope) / 2, left.rounding)
-        # The short cut for a network's many dead weights: f does not move, near or far.
-        flat = left.slope == right.slope == 0 and step == GLANCE * self.reach
-        return found if found.sharp or (flat and self.chord(self.reach / RATIO).slope == 0) else None
-
     def rung_of(self, step: float) -> int:
         return math.ceil((math.log(FIRST * self.size) - math.log(step)) / math.log(RATIO))
 
-    def chords(self, side: int, rung: int) -> list[Chord]:
+    def chords(self, side: int, rung: int) -> tuple[Chord, Chord]:
         """The chords on a rung and the next one down."""
-        return [self.chord(side * FIRST * self.size * RATIO**-k) for k in (rung, rung + 1)]
+        for k in rung, rung + 1:
+            if (side, k) not in self.rungs:
+                self.rungs[side, k] = self.chord(_step(self.size, side, k))
+        return self.rungs[side, rung], self.rungs[side, rung + 1]
 
     def one_sided(self, side: int, rung: int) -> Estimate:
         (far, middle), (_, near) = self.chords(side, rung), self.chords(side, rung + 1)
@@ -133,6 +177,7 @@ class _Curve:
 
     def best(self, estimate: Callable[[int], Estimate]) -> Estimate:
         """The sharpest estimate that shorter steps do not contradict."""
+        estimate = cache(estimate)
         lowest, bottom = 0, self.rung_of(max(math.ulp(self.x), 1e-300 * self.size)) - 3
         while not estimate(lowest).settled and lowest < bottom:
             lowest = min(lowest + 1 + lowest // 20, bottom)  # below x = 0 there are hundreds of rungs

@@ -7,7 +7,7 @@ import numpy as np
 import autograd
 import nn
 
-from ..harness import OURS, Row, once, timed
+from ..harness import OURS, Row, Target, once, timed
 from ..networks import Job, library, with_gradlet
 
 
@@ -68,4 +68,4 @@ def rows():
             yield Row("derivatives", f"{name}, compiled", "µs", compiled)
     net = Job((40, 50, 18, 2), activation="tanh")
     checks = {OURS: partial(our_check, net), "PyTorch": partial(torch_check, net)}
-    yield Row("derivatives", f"gradcheck, {net.weight_count:,} weights", "s", checks, most_rounds=3)
+    yield Row("derivatives", f"gradcheck, {net.weight_count:,} weights", "s", checks, Target(2))

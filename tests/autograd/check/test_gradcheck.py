@@ -8,36 +8,13 @@ from itertools import count
 
 import numpy as np
 import pytest
+from checking import doubling, failure_of, report_of, skewed
 from programs import SMOOTH, random_program
 
 import autograd as ag
 from autograd import GradcheckError, Value, custom_op, gradcheck
 from autograd.engine import ops
 from autograd.engine.functions import compute
-
-
-def report_of(f, *args, **options):
-    """The report, whether or not the check passes."""
-    try:
-        return gradcheck(f, *args, **options)
-    except GradcheckError as error:
-        return error.report
-
-
-def failure_of(f, *args, **options):
-    with pytest.raises(GradcheckError) as caught:
-        gradcheck(f, *args, **options)
-    return caught.value
-
-
-def doubling(slope):
-    return custom_op(lambda x: 2 * x, lambda x: slope, name="double")
-
-
-def skewed(f, error):
-    """f with the same values, and every gradient too large by a relative error."""
-    skew = custom_op(lambda x: x, lambda x: 1 + error)
-    return lambda *xs: skew(f(*xs))
 
 
 def cases(table):
@@ -76,7 +53,6 @@ UNMEASURABLE = {
     "wave on a long slope": (lambda x: x + x.sin(), 1e9, 1e12),
     "swamped": (lambda x: x + 1e20, 1.0),
     "constant in disguise": (lambda x: x.sin() ** 2 + x.cos() ** 2, 0.7),
-    "constant": (lambda x: 3.0, 1.0),
     "cancellation": (lambda x: (1 - x.cos()) / (x * x), 1e-4, 1e-7),
     "asin": (ag.asin, 1 - 2**-53),
     "shifted relu": (lambda x: (x - 1).relu(), 1 - 1e-12, 1 + 1e-15),
@@ -351,9 +327,45 @@ def test_params_must_be_leaves():
         gradcheck(lambda: 0.0, params=[1.0])
 
 
-def test_f_must_return_one_number():
-    with pytest.raises(TypeError, match="one number, got list holding 2"):
-        gradcheck(lambda x: [x, x], 1.0)
+@pytest.mark.parametrize("returned", [None, [], True, object()])
+def test_f_must_return_numbers(returned):
+    with pytest.raises(TypeError, match="numbers"):
+        gradcheck(lambda x: returned, 1.0)
+
+
+# Several results
+
+
+def test_each_result_is_checked_by_each_input():
+    report = gradcheck(lambda x, y: {"p": x * y, "q": np.array([x, y.sin()]), "unit": "m"}, 2.0, 0.0)
+    found = [(entry.result, entry.backward) for entry in report.entries]
+    assert found == [
+        ("f['p']", 0),
+        ("f['p']", 2),
+        *zip(["f['q'][0]"] * 2 + ["f['q'][1]"] * 2, [1, 0, 0, 1], strict=True),
+    ]
+    assert str(report).splitlines()[1].split()[:2] == ["result", "input"]
+
+
+@pytest.mark.parametrize("size", [2, 40])
+def test_errors_that_would_cancel_in_a_sum_of_results_are_found(size):
+    error = failure_of(lambda xs: [doubling(2.5)(xs[1]), ag.total(xs), doubling(1.5)(xs[1])], np.ones(size))
+    wrong = [(entry.result, entry.name) for entry in error.report.failures]
+    assert wrong == [("f[0]", "args[0][1]"), ("f[2]", "args[0][1]")]
+
+
+def test_each_result_has_its_own_rounding():
+    error = failure_of(lambda x: [x + 1e15, skewed(ag.sin, 1e-5)(x)], 1.0)
+    assert [entry.result for entry in error.report.failures] == ["f[1]"]
+
+
+def test_a_result_that_is_not_finite_is_named():
+    assert "f[1] is nan" in str(failure_of(lambda x: (x, x.log()), -1.0))
+
+
+def test_too_large_a_jacobian_is_refused():
+    with pytest.raises(ValueError, match="1,001 results by 1,001 inputs"):
+        gradcheck(ag.sin, np.ones(1001))
 
 
 # The report

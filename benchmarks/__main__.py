@@ -2,10 +2,13 @@
 
 import argparse
 import re
+import sys
+from functools import partial
 
 from . import report
 from .groups import all_rows
-from .harness import Row, measure
+from .harness import Row, clock
+from .journal import Journal
 
 
 def matches(row: Row, word: str) -> bool:
@@ -18,9 +21,10 @@ def matches(row: Row, word: str) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("words", nargs="*", help=f"part of a row's name, or: {', '.join(report.TITLES)}")
-    parser.add_argument("--seed", type=int, default=0, help="draws the nets of the group 'random'")
+    parser.add_argument("--seed", type=int, default=0, help="draws the random nets and shapes")
     parser.add_argument("--rounds", type=int, default=5, help="how many runs each median is taken of")
     parser.add_argument("--list", action="store_true", help="name the rows, and run none")
+    parser.add_argument("--resume", action="store_true", help="run only the rows that have no kept result")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error(f"--rounds must be at least 1, got {options.rounds}")
@@ -31,15 +35,21 @@ def main() -> None:
     if options.words:
         rows = [row for row in rows if any(matches(row, word) for word in options.words)]
     if options.list:
-        print(*(f"{row.group}: {row.name}" for row in rows), sep="\n")
+        print(*(row.title for row in rows), sep="\n")
         return
-    results = []
+    journal = Journal(options.seed, options.rounds)
+    if not (options.words or options.resume):
+        journal.entries.clear()
     for row in rows:
-        print(f"{row.group}: {row.name}", flush=True)
-        results.append(measure(row, options.rounds))
-        print(f"    {report.line(results[-1])}", flush=True)
+        if not (options.resume and row in journal):
+            print(row.title, flush=True)
+            seconds, result = clock(partial(journal.run, row))
+            print(f"    {report.line(result)} ({seconds:.0f} s to run)", flush=True)
+    results = [journal[row] for row in rows]
     if not options.words:
         print(f"Wrote {report.write(results, options.seed, options.rounds)}")
+    if failed := [f"  {result.row.title}: {result.failure}" for result in results if result.failure]:
+        sys.exit("\n".join(["These rows failed. Name them to run them again:", *failed]))
 
 
 if __name__ == "__main__":

@@ -36,20 +36,29 @@ class Row:
     name: str
     unit: str  # starts with one of SCALES
     contestants: dict[str, Callable[[], Contestant]]
-    target: Target | None = None
+    target: Target | list[Target] | None = None
     limit: float | None = None  # the most that our figure may be, in the row's unit
     expected: Callable[[], Any] | None = None  # a reference that is not timed
     tolerance: float = 1e-9
     most_rounds: float = math.inf  # for a row that takes long
     note: Callable[[dict[str, float]], str] | None = None
 
+    @property
+    def title(self) -> str:
+        return f"{self.group}: {self.name}"
+
+    @property
+    def targets(self) -> list[Target]:
+        return [self.target] if isinstance(self.target, Target) else self.target or []
+
 
 class Result(NamedTuple):
-    """A row's medians, in its unit."""
+    """A row's medians, in its unit; or none, and the reason."""
 
     row: Row
     figures: dict[str, float]
-    note: str
+    note: str = ""
+    failure: str = ""
 
     def ratio(self, peers: Iterable[str] = ()) -> float | None:
         """The best figure among these contestants, or among all the others, over ours."""
@@ -64,11 +73,16 @@ class Result(NamedTuple):
     def loses(self) -> bool:
         return self.has_peer and self.ratio() < 1
 
+    def meets(self, target: Target) -> bool:
+        return self.ratio(target.peers) >= target.times
+
+    @property
+    def over_limit(self) -> bool:
+        return self.row.limit is not None and self.figures[OURS] > self.row.limit
+
     @property
     def misses(self) -> bool:
-        target, limit = self.row.target, self.row.limit
-        slow = target is not None and self.ratio(target.peers) < target.times
-        return slow or (limit is not None and self.figures[OURS] > limit)
+        return self.over_limit or not all(map(self.meets, self.row.targets))
 
 
 class DisagreementError(Exception):
@@ -95,7 +109,8 @@ def agree(what: str, answer: Any, expected: Any, tolerance: float = 1e-9) -> Non
 
 def settle() -> None:
     """Wait until the last contestant's garbage is gone and its thread pool has stopped spinning."""
-    gc.collect()
+    # A full collection walks all of the peers' modules, and is needless if few objects have grown old.
+    gc.collect(2 if gc.get_count()[2] else 0)
     for _ in range(100):
         busy = time.process_time()
         time.sleep(0.01)
@@ -120,12 +135,12 @@ def scaled(
     """Time the call that `prepare(n)` returns, which does n times `per` units of work.
 
     n grows until a run lasts `seconds`. With `fixed_cost`, a run also lasts twenty times as long as
-    one with n = 1, up to 1.5 s. The answer is `read` from the first call, which may compile.
+    one with n = 1, up to 0.5 s. The answer is `read` from the first call, which may compile.
     """
     answer, count = read(prepare(1)()), 1
     took = clock(prepare(1))[0]
     if fixed_cost:
-        seconds = max(seconds, min(20 * took, 1.5))
+        seconds = max(seconds, min(20 * took, 0.5))
     while took < seconds:
         count = math.ceil(count * min(20, 1.3 * seconds / took))
         took = clock(prepare(count))[0]
@@ -152,7 +167,8 @@ def once(f: Callable[[], Any], per: float = 1, read: Callable[[Any], Any] = lamb
 
 def fastest(forms: Iterable[Contestant]) -> Contestant:
     """The best of several ways to use one library."""
-    return min(forms, key=lambda form: min(form.sample(), form.sample()))
+    first, *others = forms
+    return min(first, *others, key=lambda form: min(form.sample(), form.sample())) if others else first
 
 
 def measure(row: Row, rounds: int) -> Result:

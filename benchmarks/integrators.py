@@ -42,6 +42,8 @@ def with_jax(steps, unroll=1, forward_mode=False):
 def with_casadi(steps, gcc=False):
     import casadi
 
+    from .problems.with_casadi import buffered
+
     p = casadi.SX.sym("p", len(START))
     end = integrate(casadi.vertsplit(p), steps)
     function = casadi.Function("integrator", [p], [casadi.vertcat(end, casadi.gradient(end, p))])
@@ -55,16 +57,7 @@ def with_casadi(steps, gcc=False):
                 ["gcc", "-O1", "-march=native", "-shared", "-fPIC", source, "-o", shared], check=True
             )
             function = casadi.external("integrator", shared)
-    buffer, evaluate = function.buffer()
-    argument, result = np.array(START), np.empty(1 + len(START))
-    buffer.set_arg(0, memoryview(argument))
-    buffer.set_res(0, memoryview(result))
-
-    def call(keep_alive=(function, buffer, argument)):
-        evaluate()
-        return result
-
-    return call
+    return buffered(function, np.array(START))
 
 
 BUILDERS = {"gradlet": with_gradlet, "JAX": with_jax, "CasADi": with_casadi}

@@ -9,8 +9,10 @@ import gc
 import importlib
 import itertools
 import json
+import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from .harness import Contestant, agree, clock, flat
@@ -87,6 +89,31 @@ def first_predict(sizes, batches):
     cost, outputs = _cost(library("gradlet").predictor(job, job.data[0]))
     agree(job.name, outputs, library("NumPy").predictor(job, job.data[0])())
     return {**cost, "bytes": cost["bytes"] - outputs.nbytes}
+
+
+def first_call(problem, name):
+    """A problem's first form, in a library that has compiled nothing but a trifle."""
+    from . import problems
+
+    problem = problems.PROBLEMS[problem]
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["HOME"] = os.environ["DRJIT_CACHE_DIR"] = folder  # Dr.Jit keeps its kernels on disk
+        module, data = problems.library(name), problem.data()
+        module.warm_up()
+        seconds, answer = clock(lambda: next(problem.forms(name, data))())
+    return {"seconds": seconds, "answer": problems.digest(answer)}
+
+
+def first_epoch(key, name):
+    """An architecture's first form, likewise. Dropout's masks differ, so its weights are no answer."""
+    from . import architectures, problems
+
+    job, module = architectures.FIXED[key], architectures.library(name)
+    problems.library(name).warm_up()
+    prepare = module.trainer(job, **module.forms(job)[0])
+    seconds, trained = clock(prepare(1))
+    answer = None if job.dropout else problems.digest(module.weights(job, trained))
+    return {"seconds": seconds, "answer": answer}
 
 
 def leak(kind):

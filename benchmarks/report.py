@@ -14,13 +14,19 @@ from .harness import OURS
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 CHART = "images/performance.png"
 BEGIN, END = "<!-- results: written by python -m benchmarks -->", "<!-- end of results -->"
-PACKAGES = "gradlet llvmlite numpy jax torch scikit-learn casadi xad micrograd"
+PACKAGES = "gradlet llvmlite numpy jax torch scikit-learn casadi drjit xad micrograd"
 TITLES = {
     "eager": "Eager graphs",
     "fit": "`fit`, by SGD on cross-entropy",
     "random": "`fit` on nets drawn at random",
+    "layers": "`fit` beyond the MLP, by SGD on cross-entropy",
+    "calls": "The cost of a call",
     "jit": "`jit`",
     "vmap": "`vmap`",
+    "spellings": "Spellings of a 48 x 40 layer under `vmap(grad)`",
+    "loops": "Gradients through loops",
+    "numpy": "Plain NumPy under `jit`",
+    "first": "First calls and epochs, with compiling",
     "optimisers": "Each optimiser, on 20-32-16-5",
     "losses": "Each loss, on 20-32-16-5",
     "activations": "Each activation, on 20-32-16-5",
@@ -42,21 +48,27 @@ def _ratio(result):
     return f"{number(result.ratio())}x" if len(result.figures) > 1 else ""
 
 
-def _target(result):
-    target, verdict = result.row.target, "missed" if result.misses else "met"
-    if target is None:
-        return "" if result.row.limit is None else f"at most {result.row.limit:g}: {verdict}"
-    if target.peers:
-        return (
-            f"{target.times:g}x {', '.join(target.peers)}: {verdict}, {number(result.ratio(target.peers))}x"
-        )
+def _verdict(result, target):
+    verdict, peers = "met" if result.meets(target) else "missed", ", ".join(target.peers)
+    aim = f"{target.times:g}x" if target.times >= 1 else f"within {1 / target.times:g}x{' of' * bool(peers)}"
     return (
-        f"{target.times:g}x: {verdict}" if target.times >= 1 else f"within {1 / target.times:g}x: {verdict}"
+        f"{aim} {peers}: {verdict}, {number(result.ratio(target.peers))}x" if peers else f"{aim}: {verdict}"
     )
+
+
+def _target(result):
+    if result.failure:
+        return "failed"
+    verdicts = [_verdict(result, target) for target in result.row.targets]
+    if result.row.limit is not None:
+        verdicts.append(f"at most {result.row.limit:,g}: {'missed' if result.over_limit else 'met'}")
+    return "; ".join(verdicts)
 
 
 def line(result):
     """One row's result."""
+    if result.failure:
+        return f"FAILED: {result.failure}"
     figures = ", ".join(f"{name} {number(figure)}" for name, figure in result.figures.items())
     target = _target(result)
     parts = f"{figures} {result.row.unit}", _ratio(result), target and f"target {target}", result.note
@@ -76,16 +88,16 @@ def _table(results):
 def _shortfalls(results):
     lines = ["| Work | gradlet | Best other | Ratio | Target |", "|---|--:|--:|--:|---|"]
     for result in results:
-        if result.loses or result.misses:
+        if result.failure:
+            lines.append(f"| {result.row.title} | | | | failed: {result.failure.replace('|', '/')} |")
+        elif result.loses or result.misses:
             row, figures = result.row, result.figures
             best = min(figures.keys() - {OURS}, key=figures.get, default=None)
             ours, other = (
                 f"{number(figures[OURS])} {row.unit}",
                 f"{best} {number(figures[best])}" if best else "",
             )
-            lines.append(
-                f"| {row.group}: {row.name} | {ours} | {other} | {_ratio(result)} | {_target(result)} |"
-            )
+            lines.append(f"| {row.title} | {ours} | {other} | {_ratio(result)} | {_target(result)} |")
     return "\n".join(lines) if lines[2:] else "None in this run."
 
 
@@ -100,15 +112,19 @@ def _setting(seed, rounds):
     )
 
 
+def _by_title(results):
+    return {TITLES[group]: list(members) for group, members in groupby(results, lambda each: each.row.group)}
+
+
 def write(results, seed, rounds, page=PAGE):
     """Replace what lies between the page's markers, and its chart."""
     from .chart import chart
 
     before, rest = page.read_text(encoding="utf-8").split(BEGIN)
-    chart([result for result in results if result.has_peer], page.parent / CHART)
+    chart(_by_title(result for result in results if result.has_peer), page.parent / CHART)
     parts = [_setting(seed, rounds), f"![Each row's ratio to its fastest peer]({CHART})"]
     parts += "### Where gradlet loses or misses a target", _shortfalls(results)
-    for group, members in groupby(results, lambda result: result.row.group):
-        parts += f"### {TITLES[group]}", _table(list(members))
+    for title, members in _by_title(results).items():
+        parts += f"### {title}", _table(members)
     page.write_text("\n\n".join([before + BEGIN, *parts, END + rest.split(END)[1]]), encoding="utf-8")
     return page

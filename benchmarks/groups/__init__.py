@@ -1,15 +1,21 @@
 """The rows. A library is imported only when a row that uses it runs."""
 
-from . import compiled, derivatives, eager, growth, models, training
+from . import calls, compiled, derivatives, eager, growth, layers, models, problems, spellings, training
 
 
 def all_rows(seed):
-    """Every row, with nets drawn from `seed` in the group "random"."""
+    """Every row, with nets drawn from `seed` in the groups "random" and "layers"."""
     return [
         *eager.rows(),
         *training.rows(),
         *training.random_rows(seed),
+        *layers.rows(seed),
+        *calls.rows(),
         *compiled.rows(),
+        *spellings.rows(),
+        *problems.rows(),
+        *problems.first_rows(),
+        *layers.first_rows(),
         *training.breadth_rows(),
         *derivatives.rows(),
         *models.rows(),

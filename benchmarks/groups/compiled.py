@@ -1,4 +1,4 @@
-"""`jit` and `vmap`, beside JAX and CasADi."""
+"""`jit` and `vmap`, beside JAX, CasADi and Dr.Jit."""
 
 from functools import partial
 
@@ -48,12 +48,25 @@ def our_vmap():
     return timed(partial(mapped, *columns()), ROWS)
 
 
-def jax_vmap():
+def jax_vmap(on_device):
     import jax
 
     mapped = jax.jit(jax.vmap(jax.grad(lambda x, y: formula(x, y, jax.numpy), argnums=(0, 1))))
-    x, y = map(jax.device_put, columns())
-    return timed(lambda: jax.block_until_ready(mapped(x, y)), ROWS)
+    x, y = map(jax.device_put, columns()) if on_device else columns()
+    return timed(lambda: list(map(np.asarray, mapped(x, y))), ROWS)
+
+
+def drjit_vmap():
+    import drjit
+
+    from ..problems import with_drjit
+
+    def f(x, y):
+        drjit.enable_grad(x, y)
+        drjit.backward(formula(x, y, drjit))
+        return drjit.grad(x), drjit.grad(y)
+
+    return fastest(timed(form(f, *columns()), ROWS) for form in with_drjit.CALLS)
 
 
 def rows():
@@ -68,5 +81,7 @@ def rows():
     yield Row("jit", "tiny call", "µs", calls, Target(3))
     paths = {OURS: partial(over_paths, jit), "our eager call": partial(over_paths, lambda f: f)}
     yield Row("jit", "4,096 paths", "µs", paths, Target(1 / 1.2))
-    mapped = {OURS: our_vmap, "JAX": jax_vmap}
+    mapped = {OURS: our_vmap, "JAX": partial(jax_vmap, on_device=True)}
     yield Row("vmap", "gradient of a formula, a million rows", "ns a row", mapped, Target(2))
+    mapped = {OURS: our_vmap, "JAX": partial(jax_vmap, on_device=False), "Dr.Jit": drjit_vmap}
+    yield Row("vmap", "the same, NumPy in and out", "ns a row", mapped, Target(1.2))

@@ -63,9 +63,9 @@ def rows():
         for size in 4, 50:
             job, name = (transform, f, np.linspace(0.1, 1.5, size)), f"{transform}, {size} inputs"
             eager = {OURS: partial(ours, *job), "PyTorch": partial(with_torch, *job)}
-            yield Row("derivatives", f"{name}, eager", "µs", eager)
+            yield Row("derivatives", f"{name}, eager", "µs", eager, Target(1 / 2) if size == 50 else None)
             compiled = {OURS: partial(ours, *job, autograd.jit), "JAX": partial(with_jax, *job)}
             yield Row("derivatives", f"{name}, compiled", "µs", compiled)
-    net = Job((40, 50, 18, 2), activation="tanh")
+    net = Job((40, 40, 18, 2), activation="tanh")
     checks = {OURS: partial(our_check, net), "PyTorch": partial(torch_check, net)}
     yield Row("derivatives", f"gradcheck, {net.weight_count:,} weights", "s", checks, Target(2))

@@ -1,6 +1,5 @@
 """The graph walked in Python, beside micrograd and XAD."""
 
-import math
 import sys
 import tracemalloc
 from functools import partial
@@ -60,10 +59,10 @@ def integrator(steps, times):
         "micrograd": lambda: by_backward(micrograd_value(), steps),
         "XAD": partial(by_tape, steps),
     }
-    name, target = f"integrator, {steps:,} steps", Target(times, ("micrograd",))
-    return Row(
-        "eager", name, "µs an operation", contestants, target, most_rounds=3 if steps > 1000 else math.inf
-    )
+    name, targets = f"integrator, {steps:,} steps", [Target(times, ("micrograd",))]
+    if steps > 1000:
+        targets.append(Target(1 / 2, ("XAD",)))
+    return Row("eager", name, "µs an operation", contestants, targets, most_rounds=3)
 
 
 def training_step(job, model, average):
@@ -111,6 +110,7 @@ def rows():
         OURS: lambda: training_step(job, nn.MLP(2, job.sizes[1:]), mean),
         "micrograd": lambda: micrograd_step(job),
     }
-    yield Row("eager", f"hand-written step, {job.weight_count} weights, 100 rows", "ms", steps, Target(30))
+    name = f"hand-written step, {job.weight_count} weights, 100 rows"
+    yield Row("eager", name, "ms", steps, Target(30), most_rounds=3)
     sizes = {OURS: lambda: node_size(Value), "micrograd": lambda: node_size(micrograd_value())}
     yield Row("eager", "memory of a y * x node", "bytes", sizes, limit=200, most_rounds=1)

@@ -34,7 +34,8 @@ def rows():
     for count in 100_000, 1_000_000:
         sizes = [(OURS, operations // OPERATIONS, operations) for operations in (count // 10, count)]
         units = "µs an operation", "bytes an operation"
-        yield from tenfold(f"jit build, {count:,} operations", units, build, *sizes)
+        time, memory = tenfold(f"jit build, {count:,} operations", units, build, *sizes)
+        yield from (replace(time, limit=15), replace(memory, limit=1000))
     for kind in "fit", "predict", "jit":
         contestants = {OURS: partial(probed, leak, kind, figure="bytes")}
         yield Row("growth", f"leak over 1,000 calls of {kind}", "MB", contestants, limit=1, most_rounds=1)

@@ -3,7 +3,7 @@
 import importlib
 import tempfile
 import warnings
-from functools import cache, partial
+from functools import cache, partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,23 @@ HUGE = Job((784, 400, 10))
 def predict(name, count):
     X = np.random.default_rng(0).standard_normal((count, PREDICTED.sizes[0]))
     return timed(library(name).predictor(PREDICTED, X))
+
+
+def drjit_predict(count):
+    import drjit
+
+    from ..problems import with_drjit
+
+    def row(x):
+        for depth, (w, b) in enumerate(PREDICTED.initial):
+            x = with_drjit.layer(w.T, [drjit.maximum(z, 0) for z in x] if depth else x, b)
+        top = reduce(drjit.maximum, x)
+        powers = [drjit.exp(z - top) for z in x]
+        scale = 1 / sum(powers)
+        return [power * scale for power in powers]
+
+    X = np.random.default_rng(0).standard_normal((count, PREDICTED.sizes[0]))
+    return timed(with_drjit.over_rows(row, X))
 
 
 def estimator(package, kind, epochs=50):
@@ -93,6 +110,7 @@ def importing(modules):
 def rows():
     for name, count, unit in ("one row", 1, "µs"), ("100 rows", 100, "µs"), ("a million rows", 10**6, "ms"):
         contestants = {each: partial(predict, each, count) for each in LIBRARIES}
+        contestants["Dr.Jit"] = partial(drjit_predict, count)
         yield Row("predict", name, unit, contestants, most_rounds=3)
     for kind in "MLPClassifier", "MLPRegressor":
         packages = {OURS: "nn.sklearn", "scikit-learn": "sklearn.neural_network"}

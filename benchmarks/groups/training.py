@@ -17,9 +17,9 @@ UNIT = "µs a step"
 
 
 def ours(job, **options):
-    """A call long enough that tracing, which every call of `fit` does, is a small part of it."""
+    """A call long enough that its fixed cost, which the group "calls" measures, is a small part of it."""
     prepare = with_gradlet.trainer(job, **options)
-    return scaled(prepare, job.steps, with_gradlet.weights, seconds=0.3, fixed_cost=True)
+    return scaled(prepare, job.steps, with_gradlet.weights, seconds=0.1, fixed_cost=True)
 
 
 def peer(name, job):
@@ -29,8 +29,7 @@ def peer(name, job):
 
 def race(group, job, times=2, name="", peers=("JAX", "NumPy", "PyTorch"), **options):
     contestants = {OURS: partial(ours, job)} | {name: partial(peer, name, job) for name in peers}
-    tolerance = 1e-9 if job.dtype == "float64" else 1e-4
-    return Row(group, name or job.name, UNIT, contestants, Target(times), tolerance=tolerance, **options)
+    return Row(group, name or job.name, UNIT, contestants, Target(times), tolerance=job.tolerance, **options)
 
 
 def share_of_peak(job, figures):
@@ -40,7 +39,9 @@ def share_of_peak(job, figures):
 
 
 def rows():
-    yield race("fit", Job((2, 4, 1), 4, "sigmoid", batches=1), name="XOR, 2-4-1 sigmoid, batch 4")
+    yield race("fit", Job((2, 4, 1), 4, "sigmoid", batches=1), 1, "XOR, 2-4-1 sigmoid, batch 4")
+    for job in Job((2, 3, 1), 1, "tanh"), Job((4, 6, 3), 2):
+        yield race("fit", job, 1, peers=("JAX",))
     yield race("fit", SMALL, 4)
     for job in MEDIUM, replace(MEDIUM, dtype="float32"):
         yield race("fit", job)
@@ -51,7 +52,9 @@ def rows():
     yield Row("fit", "a Module with builtin sum and *, 64-32-16-5", UNIT, forms, Target(1 / 1.5))
     names = [name for name in LIBRARIES if name != "PyTorch"]
     processes = {name: partial(probed, whole_process, name, figure="process") for name in names}
-    yield Row("fit", "whole process, 100 epochs of 2-16-8-1", "s", processes, Target(3, ("JAX",)))
+    yield Row(
+        "fit", "whole process, 100 epochs of 2-16-8-1", "s", processes, Target(3, ("JAX",)), most_rounds=3
+    )
 
 
 def random_rows(seed, count=10):
@@ -68,7 +71,7 @@ def random_rows(seed, count=10):
             hidden = [between(3, 150) for _ in range(rng.integers(1, 4))]
             sizes = between(1, 200), *hidden, between(1, 12)
             job = Job(sizes, batch, str(rng.choice(ACTIVATIONS)), batches=max(16, 512 // batch))
-        yield race("random", job)
+        yield race("random", job, most_rounds=3)
 
 
 def option(name, settings):

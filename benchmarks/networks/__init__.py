@@ -55,6 +55,10 @@ class Job:
         return f"{'-'.join(map(str, self.sizes))} {self.activation}, batch {self.batch}{precision}"
 
     @property
+    def tolerance(self):
+        return 1e-9 if self.dtype == "float64" else 1e-4
+
+    @property
     def loss_name(self):
         return self.loss or ("binary_cross_entropy" if self.sizes[-1] == 1 else "cross_entropy")
 

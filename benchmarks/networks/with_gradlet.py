@@ -19,7 +19,8 @@ def arrays(job):
     return [array.T for layer in job.initial for array in layer]
 
 
-def trainer(job, build=mlp, **options):
+def trainer(job, build=mlp, stepwise=False, **options):
+    """With `stepwise`, each batch has a call of `fit` to itself."""
     model = build(job)
     initial, (kind, arguments) = model.state_dict(), OPTIMIZERS[job.optimizer]
     options = {"batch_size": job.batch, "shuffle": False, "dtype": job.dtype, "progress": False, **options}
@@ -28,9 +29,13 @@ def trainer(job, build=mlp, **options):
         model.load_state_dict(initial)
         optimizer = getattr(nn, kind)(model.parameters(), **arguments)
         X, y, loss = job.data[0], job.y, getattr(nn, job.loss_name)
+        calls, epochs = [(X, y)], laps * job.epochs
+        if stepwise:
+            calls, epochs = list(zip(job.batched(X), job.batched(y), strict=True)) * epochs, 1
 
         def train():
-            nn.fit(model, X, y, loss=loss, optimizer=optimizer, epochs=laps * job.epochs, **options)
+            for data in calls:
+                nn.fit(model, *data, loss=loss, optimizer=optimizer, epochs=epochs, **options)
             return model
 
         return train

@@ -53,7 +53,8 @@ def initial(job):
     return jax.device_put([array for layer in job.initial for array in layer])
 
 
-def trainer(job, unroll=1):
+def trainer(job, unroll=1, stepwise=False):
+    """With `stepwise`, Python takes over between steps, as it must to fetch a batch or to call back."""
     kind, arguments = OPTIMIZERS[job.optimizer]
     rule, start = partial(RULES[kind], **arguments), initial(job)
     gradient = jax.grad(lambda params, x, t: LOSSES[job.criterion](forward(job, params, x), t))
@@ -64,13 +65,25 @@ def trainer(job, unroll=1):
         moves = [rule(*each, count) for each in zip(params, gradient(params, *batch), states, strict=True)]
         return ([w for w, _ in moves], [state for _, state in moves], count + 1), None
 
+    def at_rest(params):
+        return params, [tuple(map(jnp.zeros_like, rule(w, w, (w, w), 1.0)[1])) for w in params], 1.0
+
+    if stepwise:
+        compiled, first, batches = jax.jit(step), at_rest(start), list(zip(*lap, strict=True))
+
+        def by_steps(laps, carry=first):
+            for batch in batches * laps:
+                carry, _ = compiled(carry, batch)
+            return jax.block_until_ready(carry[0])
+
+        return lambda laps: partial(by_steps, laps)
+
     @jax.jit
     def train(params, lap, laps):
         def run_lap(_, carry):
             return jax.lax.scan(step, carry, lap, unroll=unroll)[0]
 
-        states = [tuple(map(jnp.zeros_like, rule(w, w, (w, w), 1.0)[1])) for w in params]
-        return jax.lax.fori_loop(0, laps, run_lap, (params, states, 1.0))[0]
+        return jax.lax.fori_loop(0, laps, run_lap, at_rest(params))[0]
 
     return lambda laps: lambda: jax.block_until_ready(train(start, lap, laps))
 

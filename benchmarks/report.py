@@ -2,6 +2,7 @@
 
 import platform
 import re
+import tomllib
 from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
@@ -14,7 +15,7 @@ from .harness import OURS
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 CHART = "images/performance.png"
 BEGIN, END = "<!-- results: written by python -m benchmarks -->", "<!-- end of results -->"
-PACKAGES = "gradlet llvmlite numpy jax torch scikit-learn casadi drjit xad micrograd"
+PACKAGES = "llvmlite numpy jax torch scikit-learn casadi drjit xad micrograd"
 TITLES = {
     "eager": "Eager graphs",
     "fit": "`fit`, by SGD on cross-entropy",
@@ -103,10 +104,11 @@ def _shortfalls(results):
 
 def _setting(seed, rounds):
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    project = tomllib.loads((PAGE.parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     return (
         f"- Hardware: {processor[1] if processor else platform.machine()} ({host().cpu}), "
         f"{allowed()} threads, {platform.system()}.\n"
-        f"- Versions: Python {platform.python_version()}, "
+        f"- Versions: Python {platform.python_version()}, gradlet {project['version']}, "
         f"{', '.join(f'{name} {version(name)}' for name in PACKAGES.split())}.\n"
         f"- Command: `python -m benchmarks --seed {seed} --rounds {rounds}`."
     )

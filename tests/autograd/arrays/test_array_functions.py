@@ -96,13 +96,28 @@ def test_a_function_has_numpys_values_and_the_right_slopes(name):
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of slices that are all NaN
             assert_same_values(ALL[name], np.array(point, float))
     assert_same_slopes(ALL[name], POINT)
-    if name not in BRANCHING:
+    if name in ONE_PATH:
         assert_no_branch(ALL[name], POINT)
 
 
 @pytest.mark.parametrize("group", [ONE_PATH, LOOKUPS, BRANCHING], ids=["one path", "lookups", "branching"])
 def test_the_functions_compile(group):
     assert_compiles(list(group.values()), [POINT, *OTHERS])
+
+
+def test_interpolation_is_one_path():
+    runs = []
+
+    def f(x):
+        runs.append(None)
+        return [each(x) for each in LOOKUPS.values()]
+
+    compiled = jit(f)
+    compiled(POINT)
+    traced = len(runs)
+    for point in OTHERS:
+        compiled(point)
+    assert len(runs) == traced
 
 
 @pytest.mark.parametrize("seed", range(12 * int(os.environ.get("GRADLET_STRESS", 1))))

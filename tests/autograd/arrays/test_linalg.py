@@ -6,7 +6,7 @@ import scipy.linalg
 from agreement import assert_same_slopes, assert_same_values, numbers
 
 import autograd
-from autograd import Value, custom_op, grad, hessian, jacobian
+from autograd import Value, custom_op, grad, gradcheck, hessian, jacobian
 from autograd.arrays import products
 
 MATRIX = np.array([[2.0, 0.3, -0.5], [0.4, 1.5, 0.2], [-0.1, 0.6, 1.8]])
@@ -31,6 +31,7 @@ def test_values_and_first_and_second_derivatives_are_right(name):
     f = CASES[name]
     assert_same_values(f, MATRIX)
     assert_same_slopes(f, MATRIX)
+    gradcheck(f, MATRIX)
     assert_same_slopes(grad(lambda a: np.sum(np.sin(f(a)))), MATRIX)
 
 

@@ -186,10 +186,11 @@ class Trace:
     def compare(self, op: Op, a: Scalar, b: Scalar) -> Condition:
         """Record a comparison."""
         condition = Condition(apply(op, a, b))
-        if self.comparisons is not None and not is_library(
-            (frame := sys._getframe(2)).f_globals.get("__name__")
-        ):
-            self.comparisons.append((condition, users_line(frame)))
+        if self.comparisons is not None:
+            frame = sys._getframe(2)  # whoever used the operator
+            frame = frame.f_back or frame if frame.f_globals is globals() else frame
+            if not is_library(frame.f_globals.get("__name__")):
+                self.comparisons.append((condition, users_line(frame)))
         return condition
 
     def branch(self, condition: Value) -> None:
@@ -239,7 +240,10 @@ class Condition:
 
     def _join(self, op: Op, other: Any, operate: Callable[[Any, Any], Any]) -> Any:
         if isinstance(other, (Condition, bool, np.bool_)):
-            return Condition(apply(op, self.node, other.node if type(other) is Condition else float(other)))
+            operands = self.node, other.node if type(other) is Condition else float(other)
+            return (
+                trace.compare(op, *operands) if (trace := tracer.get()) else Condition(apply(op, *operands))
+            )
         return operate(bool(self), other)
 
     def __and__(self, other: Any) -> Any:

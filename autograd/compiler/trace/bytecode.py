@@ -25,7 +25,7 @@ class Reading:
     stores: Names = field(default_factory=dict)
     imports: Names = field(default_factory=dict)
     has_table: bool = False  # whether it writes out a set or a dict, whose keys may be numbers
-    identity: Line | None = None  # where it says `is`, of anything but None
+    identity: Line | None = None  # where it says `is`, of what could be True or False
 
 
 @functools.lru_cache(4096)
@@ -38,10 +38,17 @@ def read(code: CodeType, file: str) -> Reading:
 
 def _read_into(found: Reading, code: CodeType, file: str) -> None:
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for before, step, after in zip(steps[-1:] + steps, steps, steps[1:], strict=False):
-        kind, name = step.opname, step.argval
+    tables = 0
+    for k, step in enumerate(steps[:-1]):
+        kind, name, before, after = step.opname, step.argval, steps[k - 1], steps[k + 1]
         line = file, (step.positions and step.positions.lineno) or code.co_firstlineno
-        if kind in _ATTRIBUTE or kind in _VARIABLE:
+        if (
+            kind == "LOAD_GLOBAL"
+            and name in ("getattr", "hasattr")
+            and (known := _literal(steps[k + 1 : k + 4]))
+        ):
+            found.attributes.setdefault(known, line)
+        elif kind in _ATTRIBUTE or kind in _VARIABLE:
             variables = found.cells if kind.endswith("DEREF") else found.globals
             is_log = after.opname in _ATTRIBUTE and after.argval in ("append", "extend")
             (found.logs if is_log else found.attributes if kind in _ATTRIBUTE else variables).setdefault(
@@ -54,11 +61,23 @@ def _read_into(found: Reading, code: CodeType, file: str) -> None:
             found.imports |= {name: line, package: line}
         elif kind == "MATCH_CLASS":  # a pattern reads attributes as `getattr` does
             found.globals.setdefault("getattr", line)
-        elif kind == "IS_OP" and not (before.opname == "LOAD_CONST" and before.argval is None):
+        elif kind == "IS_OP" and before.opname not in _ATTRIBUTE and before.argval is not None:
             found.identity = found.identity or line
         elif kind in _TABLE and not (kind == "BUILD_CONST_KEY_MAP" and {*map(type, before.argval)} == {str}):
-            found.has_table = True
+            tables += 1
+        tables -= kind == "DICT_MERGE" and after.opname == "CALL_FUNCTION_EX"  # that one was for f(**options)
+    found.has_table |= tables > 0
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             _read_into(found, constant, file)
         found.has_table |= isinstance(constant, frozenset)
+
+
+def _literal(arguments: list[dis.Instruction]) -> str | None:
+    """The name, if `getattr`'s arguments begin with a variable and a whole literal string."""
+    if len(arguments) < 3:
+        return None
+    owner, name, after = arguments
+    is_whole = "CALL" in after.opname or (after.opname == "LOAD_CONST" and not isinstance(after.argval, str))
+    is_literal = owner.opname in ("LOAD_FAST", "LOAD_DEREF") and isinstance(name.argval, str)
+    return name.argval if is_literal and name.opname == "LOAD_CONST" and is_whole else None

@@ -163,7 +163,7 @@ def _culprit(watch: Watch, snapshot: Snapshot) -> Route:
 
 
 def _changing(watch: Watch, snapshot: Snapshot, unit: str) -> TraceError:
-    name, line = _culprit(watch, snapshot)
+    name, line, _ = _culprit(watch, snapshot)
     if type(watch) is Draws:
         return refusal(quoted(line), *DRAWS)
     return refusal(

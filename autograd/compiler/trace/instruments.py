@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from ...engine import value
-from ...engine.graph import is_older, now
+from ...engine.graph import is_older, now, op_of
 from ...engine.numeric import Numeric, tracer
 from ...engine.tracing import LIBRARIES, TraceError, setting, users_line
 
@@ -79,7 +79,7 @@ def _refusing_keys(by_identity: Callable[[Any], int]) -> Callable[[Any], int]:
         if caller.f_globals.get("__name__", "").startswith(ours):
             return by_identity(node)
         since = _plain_since.get()
-        if since is None or is_older(node, since):
+        if since is None or (is_older(node, since) and not op_of(node)):  # a weight makes a good key
             return by_identity(node)
         error = TraceError(
             f"{users_line(caller)} uses a Value as a dict key or a set member, where it would match no "
@@ -101,6 +101,6 @@ _hashing = _Swap(Numeric, "__hash__", _refusing_keys)
 
 @contextmanager
 def refusing_keys() -> Iterator[None]:
-    """Refuse to hash the Values made in the block, which stand for the user's plain numbers."""
+    """Refuse to hash the Values that stand for the user's plain numbers."""
     with _hashing, setting(_plain_since, _plain_since.get() or now()):
         yield

@@ -93,8 +93,9 @@ _CONSTRUCTORS = {"__init__", "__post_init__", "__new__"}
 # Names that show code to do something which its other names do not.
 _ANY_ATTRIBUTE = {"getattr", "hasattr", "vars", "dir", "__dict__", "__getattribute__", "attrgetter"}
 _ANY_ATTRIBUTE |= {"methodcaller", "getmembers"}
-_ANY_DATA = {"copy", "deepcopy", "replace", "asdict", "astuple", "dumps", "parameters", "named_tensors"}
-_PEEKS = {"copy", "deepcopy", "dumps", "getstate", "get_state", "bit_generator", "state", "jumped"}
+_ANY_DATA = {"parameters", "buffers", "named_tensors"}
+_COPIERS = {"copy", "deepcopy", "replace", "asdict", "astuple", "dumps"}
+_PEEKS = {"getstate", "get_state", "bit_generator", "state", "jumped"}
 _HASHES = {"set", "frozenset", "dict", "hash", "Counter", "defaultdict", "OrderedDict", "cache", "lru_cache"}
 _CLOCKS = {"now", "today", "utcnow", "read_text", "read_bytes", "open", "exists", "stat"}
 
@@ -158,6 +159,7 @@ class Reach:
         self.obstacle: tuple[Route, str] | None = None  # what a trace would spoil or miss, and of which kind
         self.blind: Route | None = None  # what could change unseen
         self.doubtful = False  # whether it calls code that could not be read
+        self.peeks = False  # whether it might depend on a random generator without drawing from it
         self.hashes = False  # whether it may look a number up in a set or a dict
         self.identity: Line | None = None  # where it might test a comparison by `is`
         self.start = Route()  # the first of the user's functions
@@ -184,11 +186,6 @@ class Reach:
             self.attributes |= read_elsewhere.attributes
         self._walk()
 
-    @property
-    def peeks(self) -> bool:
-        """Whether the function might depend on a random generator without drawing from it."""
-        return not _PEEKS.isdisjoint(self.named)
-
     def _walk(self) -> None:
         while self._queue:
             queue, self._queue = self._queue, []
@@ -205,6 +202,7 @@ class Reach:
         if self._calendars and not _CLOCKS.isdisjoint(self.named):
             self._lose_sight(self._calendars[0])
         self.hashes |= not _HASHES.isdisjoint(self.named)
+        self.peeks |= not _PEEKS.isdisjoint(self.read_by_user)
         self._waiting.clear()
 
     def _release(self) -> None:
@@ -224,13 +222,13 @@ class Reach:
                 and not _is_installed(space.get("__file__"))
             )
             for name in [x for x in space if x[:2] != "__"] if whole else space.keys() & self._exported:
-                self._variable(space, Route(name, self._route(name, route).line))
+                self._variable(space, self._route(name, route)._replace(name=name))
 
     def _is_read(self, name: str, thing: Any) -> bool:
         if name in self.attributes or self._all_code:
             return True
         if name in self._appended:
-            return not self._is_log(thing) or self._all_data
+            return not self._is_log(thing)
         return self._all_data and not hasattr(type(thing), "__get__")
 
     def _is_log(self, thing: Any) -> bool:
@@ -261,16 +259,12 @@ class Reach:
             self._variables.add((id(space), route.name))
             self._watch(Variable(space, route))
 
-    def _is_users(self, route: Route) -> bool:
-        """Whether the user's own code leads here. An installed package's clocks and threads are its own."""
-        return route.line is None or route.line[1] > 0
-
     def _lose_sight(self, route: Route) -> None:
-        if self._is_users(route):
+        if route.is_direct:  # an installed package's clocks, files and threads are its own affair
             self.blind = self.blind or route
 
     def _obstruct(self, route: Route, kind: str) -> None:
-        if self._is_users(route) and (route.name in self.named or not (self._all_data or self._all_code)):
+        if route.is_direct and (route.name in self.named or not (self._all_data or self._all_code)):
             self.obstacle = self.obstacle or (route, kind)
         else:
             self._lose_sight(route)
@@ -313,6 +307,8 @@ class Reach:
         elif package in _TRUSTED:
             if (package in _OUTSIDE and name != "sleep") or name in _READERS or name.startswith("read_"):
                 self._lose_sight(route)
+            elif name in _COPIERS and package in ("copy", "dataclasses", "_pickle"):
+                self._all_data = self.peeks = True
             elif package in ("datetime", "pathlib") or name == "Timestamp":
                 self._calendars.append(route)
             self.doubtful |= thing is random.Random  # it may seed itself from the system, in C
@@ -325,7 +321,8 @@ class Reach:
         package = _package(space.get("__name__"))
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         if package in _TRUSTED or package in LIBRARIES:
-            self._called(function, route)
+            if not function.__closure__ or hasattr(function, "__wrapped__"):  # else it is no public function
+                self._called(function, route)
             held = [x for cell in cells.values() for x in Field(cell, route, "cell_contents").look()]
             self._follow(held, route)
             self._follow([getattr(function, "__wrapped__", None)], route)
@@ -346,10 +343,10 @@ class Reach:
         self._exported.update(reading.attributes, reading.logs)
 
         def via(name: str, line: Line) -> Route:
-            return Route(name, line if is_users else (line[0], 0))
+            return Route(name, line) if is_users else Route(name, route.line, is_direct=False)
 
         here = via(route.name or code.co_name, (code.co_filename, code.co_firstlineno))
-        self.start = self.start if self.start.line else here
+        self.start = self.start if self.start.line or not is_users else here
         for name in "__code__", "__defaults__", "__kwdefaults__":
             if name == "__code__" or getattr(function, name) or code.co_argcount + code.co_kwonlyargcount:
                 self._watch(Field(function, here, name))
@@ -472,13 +469,13 @@ class Reach:
     def _instance(self, thing: Any, route: Route) -> None:
         kind = type(thing)
         package = _package(kind.__module__)
-        self._class(kind, route)
         if package == _ENGINE and not issubclass(kind, (np.ndarray, tuple)):
             # A transform, say. Only the user's functions in it matter, and the arguments meant for them.
             parts = gc.get_referents(vars(thing) if hasattr(thing, "__dict__") else thing)
             self._follow([x for x in parts if callable(x) or isinstance(x, tuple)], route)
         elif generators := generator_watches(thing, route):
             self.watches += generators
+            self._class(kind, route)
         elif issubclass(kind, functools._lru_cache_wrapper):
             self.hashes = True
             self._follow([thing.__wrapped__], route)
@@ -494,6 +491,7 @@ class Reach:
         elif hasattr(kind, "__array__") and self._is_foreign_array(kind):
             self._probe(functools.partial(_as_numbers, thing), route)
         else:
+            self._class(kind, route)
             if _is_native(kind):
                 self._native(thing, route)
             self._fields(thing, route)
@@ -515,6 +513,8 @@ class Reach:
             _package(base.__module__) in _TRUSTED and base.__module__ not in _PLAIN_BASES
             for base in kind.__mro__
         )
+        if kind.__flags__ & _MADE_AT_RUN_TIME:
+            self.watches.append(Field(thing, route, "__class__"))
         if kind.__dictoffset__ or isinstance(thing, threading.local):
             self._attributes(thing, route, every)
         for base in kind.__mro__:

@@ -3,7 +3,7 @@
 import ctypes
 import gc
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from types import CellType, FunctionType
 from typing import Any
 
@@ -17,6 +17,8 @@ from .watches import MISSING, Attributes, Draws, Entries, Field, Items, Variable
 
 _FEW = 24  # up to this many fields are quicker to test one by one than in bulk
 _DEEPEST = 20
+_POINTER = ctypes.sizeof(ctypes.c_void_p)
+_LIST_ITEMS = list.__basicsize__ - 2 * _POINTER  # a CPython list ends with its items' address, and its capacity
 
 
 class Snapshot(Unwatched):
@@ -59,7 +61,7 @@ class Snapshot(Unwatched):
     def culprit(self) -> str:
         """Why it no longer holds."""
         if self.reach.blind:
-            name, line = self.reach.blind
+            name, line, _ = self.reach.blind
             return f"{quoted(line or self.reach.start.line)} uses `{name}`, which may change unseen"
         watch = next((x for x in self._between_calls() if not x.holds()), None)
         name, line = (watch.culprit(), watch.route.line) if watch else ("", None)
@@ -85,7 +87,7 @@ class Snapshot(Unwatched):
 
     def _prepare(self, watches: list[Watch]) -> None:
         """Write `looks_same` as one expression, since a loop over the watches would cost more than a call."""
-        fields = sum(type(watch) is Field for watch in watches)
+        fields = sum(type(watch.holder) in (CellType, FunctionType) for watch in watches)
         terms, bulk, keyed = ["True"], dict[int, Any](), []
         space = {"__name__": __name__, "MISSING": MISSING}
         for k, watch in enumerate(watches):
@@ -127,21 +129,21 @@ def _same_referents(holders: list[Any], dicts: list[Any]) -> Callable[[], bool]:
     The collector lists what they point to, and the addresses are compared as one string of bytes.
     """
     divider = (MISSING,)  # so that an item cannot slip from the end of one list to the start of the next
-    holders = [x for holder in holders for x in (holder, divider)]
-    flatten, start = itertools.chain.from_iterable, tuple.__basicsize__
+    divided = tuple(x for each in holders for x in ((each, divider) if isinstance(each, Sized) else (each,)))
 
-    def referents() -> tuple[Any, ...]:
-        found = gc.get_referents(*holders)
-        found += flatten(map(dict.keys, dicts))  # the collector skips keys that are strings
-        return tuple(found)
+    def referents() -> list[Any]:
+        found = gc.get_referents(*divided)
+        if dicts:  # the collector skips keys that are strings
+            found += itertools.chain.from_iterable(map(dict.keys, dicts))
+        return found
 
     seen = referents()  # held, so that no address is used again
-    size = len(seen) * tuple.__itemsize__
-    addresses, memory = ctypes.string_at(id(seen) + start, size), ctypes.c_char * size
+    items = ctypes.POINTER(ctypes.c_char * (len(seen) * _POINTER)).from_address
+    expected = bytes(items(id(seen) + _LIST_ITEMS).contents)
 
     def test() -> bool:
         now = referents()
-        return len(now) == len(seen) and addresses.startswith(memory.from_address(id(now) + start))
+        return len(now) == len(seen) and expected.startswith(items(id(now) + _LIST_ITEMS).contents)
 
     return test
 

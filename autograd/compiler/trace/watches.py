@@ -19,6 +19,7 @@ class Route(NamedTuple):
 
     name: str = ""
     line: Line | None = None
+    is_direct: bool = True  # False once it has led on through an installed package's code
 
 
 def same(a: Any, b: Any) -> bool:

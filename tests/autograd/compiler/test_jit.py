@@ -2,7 +2,9 @@ import collections
 import copy
 import enum
 import gc
+import importlib
 import math
+import pickle
 import random
 import threading
 import types
@@ -19,6 +21,9 @@ from autograd import TraceError, Value, custom_op, grad, jit, value_and_grad, wh
 from autograd.compiler import paths
 from autograd.compiler.runtime import machine
 from autograd.engine import tracing
+from autograd.engine import value as core
+
+jit_module = importlib.import_module("autograd.compiler.jit")  # the package has the function by that name
 
 
 def counted(f):
@@ -361,3 +366,172 @@ def test_another_threads_random_draws_are_not_blamed_on_the_function():
             assert jit(lambda x: sum(x * k for k in range(10_000)))(1.0) == sum(range(10_000))
         finally:
             done.set()
+
+
+def test_integers_reach_the_function_and_come_back_as_themselves():
+    step = jit(lambda s: (1103515245 * s + 12345) % 2**31)
+    assert step(1250496027) == 1116302264
+    assert step(step(1250496027)) == (1103515245 * 1116302264 + 12345) % 2**31
+    f = jit(lambda x, n: x * np.arange(n).sum() + (n & 1) + isinstance(n, int) + {3: 100.0}.get(n, 0))
+    assert [f(1.5, 3), f(2.5, 3), f(1.5, 4), f(1.5, np.int64(3))] == [106.5, 109.5, 10, 105.5]
+    assert jit(grad(lambda x: x**3))(2) == 12
+
+
+def test_too_many_integers_run_eagerly_with_one_warning(monkeypatch):
+    monkeypatch.setattr(paths, "MAX_PATHS", 2)
+    f = jit(lambda x, n: x * n)
+    with pytest.warns(RuntimeWarning, match="as a float") as caught:
+        assert [f(2.0, n) for n in range(6)] == [0, 2, 4, 6, 8, 10]
+    assert len(caught) == 1
+
+
+DAYS = {5: 1.0, 6: 1.0}
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda d: 1.0 if d in {5, 6} else 0.0,
+        lambda d: DAYS.get(d % 7, 0.0),
+        lambda d: DAYS[d],
+        lambda d: len({d, d + 0}),
+        lambda d: collections.Counter([d])[5],
+    ],
+)
+def test_a_number_as_a_key_is_refused(f):
+    for call in (
+        lambda: jit(f)(5.0),
+        lambda: autograd.vmap(f)([5]),
+        lambda: grad(lambda v: autograd.vmap(f)(v).sum())([5.0]),
+    ):
+        with pytest.raises(TraceError, match=r"test_jit.py:\d+.*dict key.*int\(v\)"):
+            call()
+
+
+def test_keys_that_do_match_are_left_alone():
+    w = Value(2.0)
+    scales = {w: 3.0}
+    assert jit(lambda x: scales[w] * DAYS.get(int(x), 0.0) * (x in (5, 6)))(5.0) == 3
+    with pytest.raises(TraceError, match="dict key"):
+        jit(lambda table, x: table.get(x, 0.0))({5: 1.0}, 5.0)
+
+
+def matching(x):
+    match x > 0:
+        case True:
+            return x
+    return -x
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x if (x > 0) is True else -x,
+        matching,
+        lambda x: x if isinstance(x > 0, bool) else -x,
+        lambda x: x if ((x > 0) & (x < 9)) is True else -x,
+    ],
+)
+def test_a_comparison_tested_by_identity_or_type_is_refused(f):
+    with pytest.raises(TraceError, match=r"x > 0.*bool\(a < b\)"):
+        jit(f)(1.0)
+
+
+def test_a_number_is_a_scalar_and_a_flag_may_be_tested_by_identity():
+    f = jit(lambda x, flag: where(x > 0, 2 * x, 0) if np.isscalar(x) and flag is True else x)
+    assert [f(1.5, True), f(1.5, False)] == [3, 1.5]
+
+
+def halve(w):
+    w *= 0.5
+    return w.sum()
+
+
+@pytest.mark.parametrize(
+    ("f", "argument"),
+    [(halve, np.array([2.0, 4])), (lambda xs: xs.pop(), [1.0]), (lambda d: d.pop("a"), {"a": 1.0})],
+)
+def test_changing_an_argument_in_place_is_refused(f, argument):
+    with pytest.raises(TraceError, match="changes an argument in place"):
+        jit(f)(argument)
+
+
+@pytest.mark.parametrize(
+    "transform", [jit, grad, lambda f: lambda s: autograd.vmap(lambda _, s: f(s))([1.0], s=s)]
+)
+def test_a_pandas_argument_is_refused_rather_than_lose_its_labels(transform):
+    with pytest.raises(TypeError, match=r"Series, without its labels.*to_numpy"):
+        transform(lambda s: s.std())(pd.Series([1.0, 2, 3]))
+
+
+def endless(x):
+    while True:
+        x = x * 0.5 + 1
+
+
+@pytest.mark.parametrize(
+    "f", [endless, lambda x: [autograd.dot(range(10_000), [x] * 10_000) for _ in range(3)]]
+)
+def test_the_limit_holds_while_tracing_and_counts_operands(monkeypatch, f):
+    monkeypatch.setattr(tracing, "MAX_OPERATIONS", 20_000)
+    clock = core.clock
+    with pytest.raises(TraceError, match=r"test_jit.py:\d+.*scan, while_loop or sum_over.*take"):
+        jit(f)(1.0)
+    assert core.clock is clock
+
+
+def test_paths_that_never_repeat_stop_being_built(monkeypatch):
+    def adaptive(rate):
+        t, y, h = 0.0, 1.0, 0.5
+        while t < 1:
+            if abs(h * rate * y) > 0.05:
+                h /= 2
+            else:
+                t, y, h = t + h, y - h * rate * y, h * 1.3
+        return y
+
+    f, calls = counted(adaptive)
+    built, build = [], jit_module.for_call
+    monkeypatch.setattr(jit_module, "for_call", lambda *arguments: built.append(1) or build(*arguments))
+    compiled, rates = jit(f), np.linspace(1, 9, 24)
+    with pytest.warns(RuntimeWarning, match=r"abs\(h \* rate.*while_loop") as caught:
+        assert list(map(compiled, rates)) == list(map(adaptive, rates))
+    assert (len(built), len(calls), len(caught)) == (1, 24, 1)
+
+
+@jit
+def decorated(x):
+    return 2 * x
+
+
+@autograd.vmap
+@grad
+def stacked(x):
+    return x * x
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda f: pickle.loads(pickle.dumps(f))])
+def test_a_compiled_function_is_copied_and_pickled_without_its_code(duplicate):
+    for f, x, want in (decorated, 2.0, 4), (jit(collatz), 4.0, 2), (stacked, [3.0], [6]):
+        size = len(pickle.dumps(f))
+        assert f(x) == duplicate(f)(x) == want
+        assert len(pickle.dumps(f)) == size
+    assert duplicate(decorated).__name__ == "decorated"
+
+
+def test_cloudpickle_takes_a_closure():
+    cloudpickle, k = pytest.importorskip("cloudpickle"), 3.0
+    f = jit(lambda x: k * x)
+    assert f(1.0) == pickle.loads(cloudpickle.dumps(f))(1.0) == 3
+
+
+def test_it_works_as_a_method():
+    class Scale(nn.Module):
+        def __init__(self, k):
+            self.k = k
+
+        @jit
+        def times(self, x):
+            return self.k * x
+
+    assert [Scale(2.0).times(1.0), Scale(3.0).times(1.0)] == [2, 3]

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import autograd.compiler.trace.capture
 import nn
 from autograd import TraceError, Value, custom_op, dot, grad, jit, value_and_grad, vmap
 from autograd.compiler import paths
@@ -112,3 +113,45 @@ def test_threads_give_the_same_bits_and_leave_forking_safe(monkeypatch):
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_in_axes_nest_as_the_arguments_do():
+    pair = vmap(lambda p: p[0] * p[1], in_axes=((0, None),))
+    assert pair(([1.0, 2.0], 10.0)).tolist() == [10, 20]
+    f = vmap(lambda d: d["x"].sum() * d["k"][0] + d["k"][1], in_axes=({"k": [None, 0], "x": 1},))
+    assert f({"x": np.eye(2), "k": (3.0, [1, 2])}).tolist() == [4, 5]
+    with pytest.raises(ValueError, match=r"\(0, None\) where the call has a tuple of 3"):
+        pair(([1.0], 2.0, 3.0))
+
+
+def test_a_tuple_of_tuples_is_ambiguous_but_lists_are_not():
+    f = vmap(lambda r: r[0] + r[1])
+    with pytest.raises(ValueError, match="ambiguous"):
+        f(((1, 2), (10, 20), (100, 200)))
+    assert f([(1, 2), (10, 20)]).tolist() == [3, 30]
+    assert f(([1, 2], [10, 20])).tolist() == [11, 22]
+
+
+def test_a_shared_integer_is_itself():
+    f = vmap(lambda x, n: x * np.arange(n).sum() + (n & 1), in_axes=(0, None))
+    assert [f([2.0], 3)[0], f([2.0], 4)[0]] == [7, 12]
+
+
+def test_pandas_rows_with_other_labels_are_refused():
+    f, a = vmap(lambda a, b: a - b), pd.Series([1.0, 2.0], ["x", "y"])
+    assert f(a, a).tolist() == [0, 0]
+    with pytest.raises(ValueError, match="label theirs differently"):
+        f(a, a[::-1])
+
+
+def test_inside_a_trace_it_is_one_loop(monkeypatch):
+    counts, loop = [], autograd.compiler.trace.capture._with_unchanging_body
+
+    def spying(*arguments):
+        watched = loop(*arguments)
+        return lambda *arguments: counts.append(arguments[3]) or watched(*arguments)
+
+    monkeypatch.setattr(autograd.compiler.trace.capture, "_with_unchanging_body", spying)
+    X = np.arange(6.0).reshape(3, 2)
+    f = jit(grad(lambda w: vmap(lambda x, w: dot(x, w) ** 2, in_axes=(0, None))(X, w).sum()))
+    assert (f(np.ones(2)).tolist(), counts) == ((2 * X.T @ X.sum(axis=1)).tolist(), [3])

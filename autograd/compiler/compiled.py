@@ -14,7 +14,7 @@ import numpy as np
 
 from ..engine.graph import ageless, as_value, number
 from ..engine.numeric import tracer
-from ..engine.tracing import needs_graph, quoted, refusal
+from ..engine.tracing import needs_graph, quoted, refusal, setting
 from ..engine.value import Scalar
 from ..transforms.structure import NUMBER, Tree, flatten_results, others, rebuild
 from .paths import Paths, Version
@@ -79,10 +79,8 @@ class Compiled:
             nullcontext() if tracer.get() else plain_numbers(self._paths.version(self._roots(shape)).snapshot)
         )
 
-    def _call(self, shape: Tree | None, items: Sequence[Scalar]) -> Any:
-        """Call f with the items as its arguments. `shape`, if any, splits them into (args, kwargs)."""
-        if shape is None:
-            return self._f(*items)
+    def _call(self, shape: Tree, items: Sequence[Scalar]) -> Any:
+        """Call f with the items as its arguments, which `shape` splits into (args, kwargs)."""
         args, kwargs = rebuild(shape, iter(items))
         before = _contents((args, kwargs))
         returned = self._f(*args, **kwargs)
@@ -98,15 +96,12 @@ class Compiled:
         return returned
 
     def _eagerly(
-        self, shape: Tree | None, items: Sequence[Any], keep_graph: bool, keeps_ints: bool = False
+        self, shape: Tree, items: Sequence[Any], keep_graph: bool, keeps_ints: bool = False
     ) -> tuple[list[Scalar], Tree]:
         """Run f in Python, on Values as a trace does. Give its results, as Values or numbers."""
         wrap, unwrap = (as_value, as_value) if keep_graph else (ageless, number)
-        token = needs_graph.set(True)
-        try:
+        with setting(needs_graph, True):
             results, tree = flatten_results(self._call(shape, list(map(wrap, items))), keeps_ints)
-        finally:
-            needs_graph.reset(token)
         return list(map(unwrap, results)), tree
 
 

@@ -1,12 +1,15 @@
 """`jit`: a function as machine code, one call at a time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..engine.cuts import cut_listener
-from ..engine.tracing import needs_graph
-from ..transforms.structure import Tree, holds_values, others, rebuild, scalars, split
+from ..engine.graph import ageless, number
+from ..engine.tracing import is_library, needs_graph
+from ..engine.value import Value
+from ..transforms.structure import Tree, flatten_results, holds_values, others, rebuild, scalars, split
 from .build import Failed, for_call
 from .compiled import Compiled, Function
 from .paths import Path, Version
@@ -19,7 +22,7 @@ _DOUBLE = np.dtype(float)
 _are_floats, _graph_is_needed, _listener = _FLOATS.issuperset, needs_graph.get, cut_listener.get
 
 
-class _Shortcuts(dict[Any, tuple[Version, Tree, Path, bool]], Unwatched):
+class _Shortcuts(dict[Any, tuple[Version, Tree, Path, Function, bool]], Unwatched):
     """Taking arguments apart costs more than a small function does, so the usual ones skip it."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -32,15 +35,17 @@ class Jit(Compiled):
     def __init__(self, f: Function) -> None:
         super().__init__(f, "jit")
         self._shortcuts = _Shortcuts()
+        # How many arguments f turns into Values itself, if it is a transform.
+        self._variables = np.size(getattr(f, "argnums", ())) if is_library(type(f).__module__) else 0
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         key: Any = len(args) if _are_floats(map(type, args)) else tuple(map(_kind, args))
         shortcut = self._shortcuts.get(key)
         if shortcut and not kwargs and not _graph_is_needed() and not _listener():
-            version, shape, path, has_ints = shortcut
+            version, shape, path, run, has_ints = shortcut
             if version.snapshot.looks_same() and path.is_current:
                 blocks = [x for x in args if type(x) is not int] if has_ints else args
-                result = path.code.run(blocks)
+                result = run(blocks)
                 if type(result) is not Failed:
                     path.runs += 1
                     return result
@@ -60,8 +65,8 @@ class Jit(Compiled):
         if version.change and not version.paths:
             self._shortcuts.clear()
         result = self._follow(version, shape, blocks)
-        if not kwargs and (type(key) is int or None not in key) and shape in version.first:
-            self._shortcuts[key] = version, shape, version.first[shape], _has_ints(shape)
+        if not kwargs and (type(key) is int or None not in key) and (path := version.first.get(shape)):
+            self._shortcuts[key] = version, shape, path, path.code.run, _has_ints(shape)
         return result
 
     def _follow(
@@ -99,9 +104,18 @@ class Jit(Compiled):
                 path.runs += 1
                 return result
         with plain_numbers(version.snapshot):
-            items = blocks if are_floats else scalars(blocks)
-            results, tree = self._eagerly(None if are_floats else shape, items, False, keeps_ints)
+            if are_floats:
+                return self._on_floats(blocks)
+            results, tree = self._eagerly(shape, scalars(blocks), False, keeps_ints)
         return rebuild(tree, iter(results))
+
+    def _on_floats(self, args: Sequence[float]) -> Any:
+        """Run f in Python. This skips taking things apart, which adds half to a small function's time."""
+        token = needs_graph.set(True)
+        try:
+            return _as_numbers(self._f(*(args if len(args) == self._variables else map(ageless, args))))
+        finally:
+            needs_graph.reset(token)
 
 
 def jit(f: Function) -> Function:
@@ -127,3 +141,13 @@ def _kind(argument: Any) -> Any:
 def _has_ints(shape: Tree) -> bool:
     """Whether integers go in. If so they come out as themselves too, fit to be passed in again."""
     return any(isinstance(x, int | np.integer) and type(x) is not bool for x in others(shape))
+
+
+def _as_numbers(returned: Any) -> Any:
+    """What a function returned, as compiled code would give it."""
+    if type(returned) in (float, Value):
+        return number(returned)
+    if type(returned) is tuple:
+        return tuple([x if type(x) is float else _as_numbers(x) for x in returned])
+    results, tree = flatten_results(returned)
+    return rebuild(tree, map(number, results))

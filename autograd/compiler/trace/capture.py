@@ -17,7 +17,7 @@ from ...engine.tracing import Trace, TraceError, quoted, refusal
 from ...engine.value import Scalar, Value, apply
 from ...transforms.structure import Tree, flatten_results
 from .instruments import DRAWS, counting_nodes, refusing_entropy, refusing_keys
-from .reach import generator_watches
+from .libraries import generator_watches
 from .snapshot import Snapshot, alike
 from .watches import Draws, Route, Watch
 

@@ -40,11 +40,25 @@ from ...engine.place import Place
 from ...engine.tracing import LIBRARIES, Condition, Trace
 from ...engine.value import Value
 from .bytecode import Line, Names, Reading, read
+from .libraries import (
+    ENGINE,
+    MADE_AT_RUN_TIME,
+    OUTSIDE,
+    READERS,
+    THREADS,
+    TRUSTED,
+    contents_of,
+    generator_watches,
+    has_buffer,
+    is_installed,
+    is_native,
+    is_unread,
+    package_of,
+)
 from .watches import (
     MISSING,
     Attributes,
     Contents,
-    Draws,
     Entries,
     Field,
     Items,
@@ -64,12 +78,6 @@ class Unwatched:
 # By class, the attributes in which a library keeps its own books. They count only if a user reads them.
 BOOKKEEPING: dict[type, set[str]] = {}
 
-_ENGINE = __name__.partition(".")[0]
-# Their functions are taken to depend on their arguments alone, but for those of `_OUTSIDE`.
-_TRUSTED = {"numpy", "scipy", "pandas", *sys.stdlib_module_names}
-_OUTSIDE = {"time", "os", "posix", "nt", "io", "_io", "socket", "sqlite3", "subprocess", "urllib", "uuid"}
-_READERS = {"input", "eval", "exec", "globals", "load", "loadtxt", "genfromtxt", "fromfile", "import_module"}
-_THREADS = {"concurrent", "multiprocessing", "queue", "_queue", "joblib"}
 _MOST_INSTALLED = 300  # functions of other installed packages to look into
 
 _CONSTANTS = {float, int, bool, str, bytes, complex, type(None), range, np.float64, CodeType, object}
@@ -98,55 +106,6 @@ _COPIERS = {"copy", "deepcopy", "replace", "asdict", "astuple", "dumps"}
 _PEEKS = {"getstate", "get_state", "bit_generator", "state", "jumped"}
 _HASHES = {"set", "frozenset", "dict", "hash", "Counter", "defaultdict", "OrderedDict", "cache", "lru_cache"}
 _CLOCKS = {"now", "today", "utcnow", "read_text", "read_bytes", "open", "exists", "stat"}
-
-
-def generator_watches(thing: Any, route: Route) -> list[Watch]:
-    """Watches on a random generator's state. None if it is no generator."""
-    if isinstance(thing, random.Random) and not isinstance(thing, random.SystemRandom):
-        return [Draws((thing.getstate, thing.setstate), route)]
-    if isinstance(thing, np.random.RandomState):
-        return [Draws((functools.partial(thing.get_state, legacy=False), thing.set_state), route)]
-    if isinstance(thing, np.random.Generator):
-        return generator_watches(thing.bit_generator, route)
-    if isinstance(thing, np.random.BitGenerator):
-        own = Draws((lambda: thing.state, functools.partial(setattr, thing, "state")), route)
-        return [own, *generator_watches(thing.seed_seq, route)]
-    if isinstance(thing, np.random.SeedSequence):  # it counts the generators that it has spawned
-        return [Draws((lambda: thing.state, lambda state: type(thing).__init__(thing, **state)), route)]
-    return []
-
-
-def _package(module: object) -> str:
-    return str(module).partition(".")[0]
-
-
-def _is_installed(file: object) -> bool:
-    return "-packages" in str(file)
-
-
-def _is_native(kind: type) -> bool:
-    """Whether C code keeps some of an instance's state, out of sight."""
-    return any(
-        not base.__flags__ & _MADE_AT_RUN_TIME or isinstance(vars(base).get("__new__"), BuiltinFunctionType)
-        for base in kind.__mro__[:-1]
-        if base.__module__ != "typing"
-    )
-
-
-_MADE_AT_RUN_TIME = 1 << 9  # CPython's Py_TPFLAGS_HEAPTYPE
-
-
-def _as_numbers(thing: Any) -> list[Any]:
-    """The contents of another library's array or table, with its labels."""
-    if hasattr(type(thing), "columns"):
-        return [thing.index, thing.columns, *(x for _, column in thing.items() for x in _bytes_of(column))]
-    labels = [thing.index, thing.name] if hasattr(type(thing), "iloc") else []
-    return labels + _bytes_of(thing.detach() if hasattr(type(thing), "detach") else thing)
-
-
-def _bytes_of(thing: Any) -> list[Any]:
-    array = np.asarray(thing)
-    return [array.shape, *(array.ravel().tolist() if array.dtype == object else [array.tobytes()])]
 
 
 class Reach:
@@ -217,9 +176,7 @@ class Reach:
         for module, route in self._modules:
             space = vars(module)
             whole = (
-                self._all_code
-                and not _is_library(module.__name__)
-                and not _is_installed(space.get("__file__"))
+                self._all_code and not is_unread(module.__name__) and not is_installed(space.get("__file__"))
             )
             for name in [x for x in space if x[:2] != "__"] if whole else space.keys() & self._exported:
                 self._variable(space, self._route(name, route)._replace(name=name))
@@ -301,37 +258,37 @@ class Reach:
     def _called(self, thing: Any, route: Route) -> None:
         """Judge a function or class whose code will not be read."""
         module, name = getattr(thing, "__module__", None) or "builtins", getattr(thing, "__name__", "")
-        package = _package(module)
-        if package in _THREADS or thing is threading.Thread:
+        package = package_of(module)
+        if package in THREADS or thing is threading.Thread:
             self._obstruct(route, "thread")
-        elif package in _TRUSTED:
-            if (package in _OUTSIDE and name != "sleep") or name in _READERS or name.startswith("read_"):
+        elif package in TRUSTED:
+            if (package in OUTSIDE and name != "sleep") or name in READERS or name.startswith("read_"):
                 self._lose_sight(route)
             elif name in _COPIERS and package in ("copy", "dataclasses", "_pickle"):
                 self._all_data = self.peeks = True
             elif package in ("datetime", "pathlib") or name == "Timestamp":
                 self._calendars.append(route)
             self.doubtful |= thing is random.Random  # it may seed itself from the system, in C
-        if package not in _TRUSTED and not isinstance(thing, type | FunctionType):
+        if package not in TRUSTED and not isinstance(thing, type | FunctionType):
             self.doubtful = True
         self.doubtful |= type(thing) is BuiltinFunctionType and thing.__self__ is None  # an extension's
 
     def _function(self, function: FunctionType, route: Route) -> None:
         code, space = function.__code__, function.__globals__
-        package = _package(space.get("__name__"))
+        package = package_of(space.get("__name__"))
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        if package in _TRUSTED or package in LIBRARIES:
+        if package in TRUSTED or package in LIBRARIES:
             if not function.__closure__ or hasattr(function, "__wrapped__"):  # else it is no public function
                 self._called(function, route)
             held = [x for cell in cells.values() for x in Field(cell, route, "cell_contents").look()]
             self._follow(held, route)
             self._follow([getattr(function, "__wrapped__", None)], route)
-            if package not in _TRUSTED and package != _ENGINE:
+            if package not in TRUSTED and package != ENGINE:
                 self._library_function(read(code, code.co_filename), space, route)
             return
         self._home = self._home or package
         reading = read(code, code.co_filename)
-        is_users = package == self._home or not _is_installed(code.co_filename)
+        is_users = package == self._home or not is_installed(code.co_filename)
         if is_users:
             self._learn(reading)
         else:
@@ -378,10 +335,11 @@ class Reach:
         """Learn which attributes a library of ours reads. Its own globals are constants, or settings."""
         self.attributes.update(reading.attributes, reading.logs)
         for thing in map(space.get, reading.globals):
-            if isinstance(thing, ModuleType) and _package(thing.__name__) == _package(space["__name__"]):
+            if isinstance(thing, ModuleType) and package_of(thing.__name__) == package_of(space["__name__"]):
                 self._library_function(Reading(globals=reading.attributes), vars(thing), route)
             elif isinstance(thing, ContextVar) or (
-                isinstance(thing, FunctionType) and _package(thing.__module__) == _package(space["__name__"])
+                isinstance(thing, FunctionType)
+                and package_of(thing.__module__) == package_of(space["__name__"])
             ):
                 self._follow([thing], route)
 
@@ -400,7 +358,7 @@ class Reach:
 
     @staticmethod
     def _bases(kind: type) -> list[type]:
-        return [base for base in kind.__mro__ if _package(base.__module__) not in (*_TRUSTED, _ENGINE)]
+        return [base for base in kind.__mro__ if package_of(base.__module__) not in (*TRUSTED, ENGINE)]
 
     def _class(self, kind: type, route: Route) -> None:
         if kind in self._classes:
@@ -408,7 +366,7 @@ class Reach:
         self._classes.add(kind)
         # A trusted base's code is not read, and may call any method that overrides one of its own.
         hooks = {
-            name for base in kind.__mro__ if _package(base.__module__) in _TRUSTED for name in vars(base)
+            name for base in kind.__mro__ if package_of(base.__module__) in TRUSTED for name in vars(base)
         }
 
         def is_hook(name: str, thing: Any) -> bool:
@@ -468,8 +426,8 @@ class Reach:
 
     def _instance(self, thing: Any, route: Route) -> None:
         kind = type(thing)
-        package = _package(kind.__module__)
-        if package == _ENGINE and not issubclass(kind, (np.ndarray, tuple)):
+        package = package_of(kind.__module__)
+        if package == ENGINE and not issubclass(kind, (np.ndarray, tuple)):
             # A transform, say. Only the user's functions in it matter, and the arguments meant for them.
             parts = gc.get_referents(vars(thing) if hasattr(thing, "__dict__") else thing)
             self._follow([x for x in parts if callable(x) or isinstance(x, tuple)], route)
@@ -479,20 +437,20 @@ class Reach:
         elif issubclass(kind, functools._lru_cache_wrapper):
             self.hashes = True
             self._follow([thing.__wrapped__], route)
-        elif package in _THREADS or issubclass(kind, (threading.Thread, concurrent.futures.Executor)):
+        elif package in THREADS or issubclass(kind, (threading.Thread, concurrent.futures.Executor)):
             self._obstruct(route, "thread")
         elif issubclass(kind, io.IOBase):
             if not {"read", "readline", "readlines", "next", "getvalue"}.isdisjoint(self.named) or (
                 not thing.closed and not thing.writable()
             ):
                 self._lose_sight(route)
-        elif issubclass(kind, Iterator) and _is_native(kind):
+        elif issubclass(kind, Iterator) and is_native(kind):
             self._obstruct(route, "iterator")
         elif hasattr(kind, "__array__") and self._is_foreign_array(kind):
-            self._probe(functools.partial(_as_numbers, thing), route)
+            self._probe(functools.partial(contents_of, thing), route)
         else:
             self._class(kind, route)
-            if _is_native(kind):
+            if is_native(kind):
                 self._native(thing, route)
             self._fields(thing, route)
 
@@ -500,8 +458,8 @@ class Reach:
         module = sys.modules.get(kind.__module__)
         return (
             not issubclass(kind, np.ndarray)
-            and _is_installed(getattr(module, "__file__", ""))
-            and (_package(kind.__module__) != self._home)
+            and is_installed(getattr(module, "__file__", ""))
+            and (package_of(kind.__module__) != self._home)
         )
 
     def _fields(self, thing: Any, route: Route) -> None:
@@ -510,10 +468,10 @@ class Reach:
             self._calendars.append(route)
             return
         every = kind not in (SimpleNamespace, argparse.Namespace) and any(
-            _package(base.__module__) in _TRUSTED and base.__module__ not in _PLAIN_BASES
+            package_of(base.__module__) in TRUSTED and base.__module__ not in _PLAIN_BASES
             for base in kind.__mro__
         )
-        if kind.__flags__ & _MADE_AT_RUN_TIME:
+        if kind.__flags__ & MADE_AT_RUN_TIME:
             self.watches.append(Field(thing, route, "__class__"))
         if kind.__dictoffset__ or isinstance(thing, threading.local):
             self._attributes(thing, route, every)
@@ -525,7 +483,7 @@ class Reach:
     def _native(self, thing: Any, route: Route) -> None:
         """Watch the part of an object that C code keeps."""
         kind = type(thing)
-        package = _package(kind.__module__)
+        package = package_of(kind.__module__)
         if container := next((base for base in _CONTAINERS if issubclass(kind, base)), None):
             keys = set(map(type, container.__iter__(thing))) if issubclass(container, (dict, set)) else {str}
             self.hashes |= keys != {str}
@@ -540,17 +498,15 @@ class Reach:
             self._watch(Probe(lambda: [thing.get(MISSING)], route))
         elif issubclass(kind, weakref.ref):
             self._follow([thing()], route)
-        elif callable(thing) and package not in _TRUSTED and kind.__name__ != "cython_function_or_method":
+        elif callable(thing) and package not in TRUSTED and kind.__name__ != "cython_function_or_method":
             self.doubtful = True
-        elif _has_buffer(thing):
+        elif has_buffer(thing):
             self._probe(lambda: [memoryview(thing).tobytes()], route)
-        elif package in _OUTSIDE or kind in weakref.ProxyTypes:
+        elif package in OUTSIDE or kind in weakref.ProxyTypes:
             self._lose_sight(route)
         elif kind.__name__ == "cython_function_or_method":
             self._called(thing, route)
-        elif package in _TRUSTED or issubclass(
-            kind, (tuple, float, int, str, frozenset, random.SystemRandom)
-        ):
+        elif package in TRUSTED or issubclass(kind, (tuple, float, int, str, frozenset, random.SystemRandom)):
             if kind is not SimpleNamespace and not issubclass(kind, threading.local):
                 self._follow([x for x in gc.get_referents(thing) if x is not kind], route)
         else:
@@ -563,15 +519,3 @@ class Reach:
             self._lose_sight(route)
         else:
             self.watches.append(Probe(look, route))
-
-
-def _is_library(module: str) -> bool:
-    return _package(module) in _TRUSTED or _package(module) in LIBRARIES
-
-
-def _has_buffer(thing: Any) -> bool:
-    try:
-        memoryview(thing).release()
-    except (TypeError, ValueError):
-        return False
-    return True

@@ -18,7 +18,7 @@ from .watches import MISSING, Attributes, Draws, Entries, Field, Items, Variable
 _FEW = 24  # up to this many fields are quicker to test one by one than in bulk
 _DEEPEST = 20
 _POINTER = ctypes.sizeof(ctypes.c_void_p)
-_LIST_ITEMS = list.__basicsize__ - 2 * _POINTER  # a CPython list ends with its items' address, and its capacity
+_LIST_ITEMS = list.__basicsize__ - 2 * _POINTER  # a CPython list ends with its items' address and a size
 
 
 class Snapshot(Unwatched):

@@ -1,4 +1,4 @@
-"""A compiled function follows every change to what it can reach, and refuses to repeat a change of its own."""
+"""A compiled function follows every change to what it can reach, and refuses to make one of its own."""
 
 import array
 import collections
@@ -143,7 +143,7 @@ def chain(rng):
         changes = [lambda: write(number(rng.random()))]
     for _ in range(rng.randrange(3)):
         outer, replace = rng.choice(PLACES)(read)
-        read = (lambda outer: lambda: outer()())(outer)
+        read = functools.partial(lambda outer: outer()(), outer)
         changes.append(lambda replace=replace: replace(functools.partial(float, rng.random())))
     return read, changes
 
@@ -193,7 +193,7 @@ def test_changes_that_leave_things_equal_are_seen():
         (lambda: second.append(first.pop()), 11.125),
         (lambda: table.update(b=table.pop("a")), 15.125),
         (lambda: zero.__setitem__(0, -0.0), -2.875),
-        (lambda: weights.__setitem__(0, Value(1.0)) or f(1.0) and setattr(weights[0], "data", 2), -5.75),
+        (lambda: weights.__setitem__(0, Value(1.0)) or (f(1.0) and setattr(weights[0], "data", 2)), -5.75),
     ]:
         f(1.0), f(1.0)
         change()

@@ -30,10 +30,13 @@ def drjit_predict(count):
 
     from ..problems import with_drjit
 
+    def larger(a, b):
+        return drjit.select(a > b, a, b)  # LLVM 15 aborts on drjit.maximum
+
     def row(x):
         for depth, (w, b) in enumerate(PREDICTED.initial):
-            x = with_drjit.layer(w.T, [drjit.maximum(z, 0) for z in x] if depth else x, b)
-        top = reduce(drjit.maximum, x)
+            x = with_drjit.layer(w.T, [larger(z, 0) for z in x] if depth else x, b)
+        top = reduce(larger, x)
         powers = [drjit.exp(z - top) for z in x]
         scale = 1 / sum(powers)
         return [power * scale for power in powers]

@@ -63,7 +63,11 @@ def _check(subject: Subject) -> Report:
     if not all(entry.ok for entry in entries):
         subject.require_repeatable(times=20)  # a rare random choice looks like a wrong gradient
         report = Report(tuple(entries), subject.source)
-        raise GradcheckError("\n".join([str(report), *subject.advice()]), report)
+        fixed = [
+            entry.name for entry in report.failures if math.isnan(entry.left) and math.isnan(entry.right)
+        ]
+        advice = [f"If {fixed[0]} is a count or a class, let f capture it instead."] if fixed else []
+        raise GradcheckError("\n".join([str(report), *advice, *subject.advice()]), report)
     unused = [
         f"f does not depend on {name} here, so the pass says nothing." for name in subject.unused(entries)
     ]

@@ -4,7 +4,7 @@ import math
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import takewhile
 from typing import Any
@@ -97,7 +97,7 @@ class Recorded(Subject):
         self.inputs = list(dict.fromkeys(sum(self.groups.values(), self.arguments)))
         self.point, self.names = numbers(self.inputs), self._names(owners=len(holders) > 1)
         require_finite(self.names, self.point)
-        self.cuts: dict[str, None] = {}  # the compiled calls that returned floats
+        self.cuts: list[str] = []  # the compiled calls that lost some gradient by returning floats
 
     def _names(self, owners: bool) -> list[str]:
         names: dict[Value, str] = {}
@@ -114,7 +114,8 @@ class Recorded(Subject):
         """Run f and `backward`. After the block, every Value has the data and grad that it had."""
         states = [model.state_dict() for model in self.models]  # running statistics move with each call
         try:
-            with _gradients_kept(self.inputs):
+            # Compiled calls keep their graph, so that it can be replayed and nothing is compiled again.
+            with _gradients_kept(self.inputs), setting(needs_graph, True):
                 self._differentiate()
                 yield
         finally:
@@ -124,15 +125,19 @@ class Recorded(Subject):
 
     def _differentiate(self) -> None:
         self.began = now()
-        with setting(cut_listener, self._hear):
-            self.results, tree = self._run(self.arguments)
+        self.results, tree = self._run(self.arguments)
         self.start(self.results, tree)
         self.graph = nodes(self.results)
         self.tape = Tape(self.inputs, self.results, self.began)
         self.noise = noise(self.tape)
         self.gradients = self._jacobian(self.results)
         self._all_gradients = lru_cache(1)(self._find_all_gradients)
-        self._prefer_the_users_own_call()
+        self._call_as_the_user_would(self.arguments, list(range(len(self.inputs))))
+        # A compiled call keeps the graph for the Values that we made of plain data, but not for that data.
+        ours = {leaf for leaf, x in zip(self.arguments, self.given, strict=True) if leaf is not x}
+        if ours and (theirs := [k for k, leaf in enumerate(self.inputs) if leaf not in ours]):
+            with suppress(AttributeError, *OUTSIDE_THE_DOMAIN):  # f may take only Values
+                self._call_as_the_user_would(self.given, theirs)
 
     def _run(self, items: Sequence[Scalar]) -> tuple[list[Scalar], Tree]:
         return read_results(self.f(*rebuild(self.tree, iter(items))))
@@ -141,25 +146,24 @@ class Recorded(Subject):
         with _gradients_kept(self.graph if results is self.results else nodes(results)):
             return np.array([_backward(result, self.inputs) for result in results])
 
-    def _hear(self, name: str) -> None:
-        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-        inside_f = takewhile(lambda frame: frame.f_code is not Recorded._run.__code__, frames)
-        # If f is itself the compiled function, the user asks about the graph that it gives for Values.
-        if not all(is_library(frame.f_globals.get("__name__")) for frame in inside_f):
-            self.cuts[f"{name} returned floats at {users_line(sys._getframe())}"] = None
+    def _call_as_the_user_would(self, items: Sequence[Scalar], columns: list[int]) -> None:
+        """If a compiled call then returns floats, the gradients to check are those that it leaves."""
+        cuts = []
 
-    def _prefer_the_users_own_call(self) -> None:
-        """Compiled calls keep the graph for the Values that we made of plain data, but not for that data."""
-        ours = {leaf for leaf, x in zip(self.arguments, self.given, strict=True) if leaf is not x}
-        theirs, heard = [k for k, leaf in enumerate(self.inputs) if leaf not in ours], len(self.cuts)
-        if ours and theirs:
-            try:
-                with setting(cut_listener, self._hear):
-                    results, _ = self._run(self.given)
-            except (AttributeError, *OUTSIDE_THE_DOMAIN):  # f takes only Values
-                return
-            if len(self.cuts) > heard and len(results) == len(self.results):
-                self.gradients[:, theirs] = self._jacobian(results)[:, theirs]
+        def hear(name: str) -> None:
+            frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+            inside_f = takewhile(lambda frame: frame.f_code is not Recorded._run.__code__, frames)
+            # If f is itself the compiled function, the user asks about the graph that it gives for Values.
+            if not all(is_library(frame.f_globals.get("__name__")) for frame in inside_f):
+                cuts.append(f"{name} returned floats at {users_line(sys._getframe())}")
+
+        with setting(needs_graph, False), setting(cut_listener, hear):
+            results, _ = self._run(items)
+        if cuts and len(results) == len(self.results):
+            left = self._jacobian(results)[:, columns]
+            if not np.allclose(left, self.gradients[:, columns], rtol=1e-9, atol=0, equal_nan=True):
+                self.gradients[:, columns] = left
+                self.cuts += cuts
 
     def call(self) -> list[Scalar]:
         return self._run(self.arguments)[0]
@@ -245,13 +249,10 @@ class Recorded(Subject):
 
     def advice(self) -> list[str]:
         if self.cuts:
-            with setting(needs_graph, True):
-                uncut = self._jacobian(self.call())
-            if not np.allclose(uncut, self.gradients, rtol=1e-9, atol=0, equal_nan=True):
-                return [
-                    *(f"{cut}, so backward cannot see through it." for cut in self.cuts),
-                    "Call the model or function itself on each row, or give the compiled call Values.",
-                ]
+            return [
+                *(f"{cut}, so backward cannot see through it." for cut in dict.fromkeys(self.cuts)),
+                "Call the model or function itself on each row, or give the compiled call Values.",
+            ]
         lines = []
         if custom := dict.fromkeys(x.op for x in self.graph if isinstance(op_of(x), (ArrayOp, CustomOp))):
             lines.append(f"Check the derivative of {', '.join(custom)}.")

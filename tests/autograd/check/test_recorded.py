@@ -121,6 +121,24 @@ def test_a_loss_through_a_call_that_returned_floats_fails_and_names_it(name, pas
     assert f'"{name}": lambda' in str(error)
 
 
+def test_a_cut_loss_is_compiled_once_and_not_for_every_weight():
+    model, compiled = nn.MLP(2, [12, 1], "tanh", seed=0), []
+
+    def loss(model):
+        outputs = vmap(model)(X)
+        compiled.append(outputs.dtype == float)
+        return (outputs**2).mean() + penalty(model)
+
+    assert len(failure_of(loss, model).report.failures) == 49
+    assert sum(compiled) == 1
+
+
+def test_a_class_among_the_arguments_fails_with_the_way_out():
+    model = nn.MLP(2, [3], output="softmax", seed=0)
+    error = failure_of(lambda m, target: nn.cross_entropy(m(X[0]), target), model, 1)
+    assert "If args[1] is a count or a class" in str(error)
+
+
 def test_a_loss_that_is_itself_a_float_fails_too():
     model = nn.Neuron(2, "tanh", seed=0)
     assert "predict returned floats" in str(failure_of(lambda m, X: m.predict(X).sum(), model, X))

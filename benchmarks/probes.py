@@ -23,7 +23,11 @@ from .programs import integrator_reference
 def python(*arguments):
     """What a new interpreter prints."""
     command, root = [sys.executable, *arguments], Path(__file__).parent.parent
-    return subprocess.run(command, cwd=root, check=True, stdout=subprocess.PIPE, text=True).stdout
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+    print(done.stderr, end="", file=sys.stderr)
+    if done.returncode:
+        raise ChildProcessError(done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}")
+    return done.stdout
 
 
 @functools.cache  # rows for the time and for the memory of one job share its runs

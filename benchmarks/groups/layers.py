@@ -3,8 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from ..architectures import FIXED, drawn, library
-from ..harness import OURS, Row, Target, agree, fastest, scaled
+from ..harness import OURS, DisagreementError, Row, Target, agree, fastest, flat, scaled
 from ..probes import first_epoch, probed
 from .training import UNIT
 
@@ -28,7 +30,10 @@ def best(name, job):
     # Each library draws its own masks. So ours are checked eagerly, and all are compared at a rate of 0.
     if name == OURS:
         agree("dropout, compiled against eager", contestant.answer, after_an_epoch(OURS, job, compile=False))
-    return contestant._replace(answer=after_an_epoch(name, replace(job, dropout=0.0)))
+    undropped = after_an_epoch(name, replace(job, dropout=0.0))
+    if np.allclose(flat(contestant.answer), flat(undropped)):
+        raise DisagreementError(f"{name}'s dropout had no effect")
+    return contestant._replace(answer=undropped)
 
 
 def rows(seed):

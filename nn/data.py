@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.compiler import Rows
 from autograd.engine.floats import REAL_TYPES, unmasked
 
 
@@ -72,6 +71,14 @@ def examples(X: Any, y: Any, dtype: Any = None, prefix: str = "") -> tuple[np.nd
         problem = f"has {len(X)} rows, but y has {len(y)}" if len(X) != len(y) else "has no rows"
         raise ValueError(f"{prefix}X {problem}")
     return X, y
+
+
+class Rows(NamedTuple):
+    """Examples, as contiguous arrays of one float type."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None
 
 
 class Data(NamedTuple):

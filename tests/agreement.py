@@ -4,7 +4,7 @@ import numpy as np
 
 import autograd
 from autograd import Value, jacobian, jit, vmap
-from autograd.engine.tracing import Trace
+from autograd.compiler.trace.settling import Settling
 
 
 def numbers(result):
@@ -30,7 +30,7 @@ def assert_same_slopes(f, point):
 
 def assert_no_branch(f, point):
     x = autograd.array(point)
-    with Trace(may_branch=False).watching():
+    with Settling(may_branch=False).watching():
         f(x)
 
 

@@ -1,29 +1,28 @@
-"""Turns a scalar graph into vector machine code: capture -> program -> plan -> LLVM text -> run.
+"""Turns a scalar graph into vector machine code: trace -> ir -> plan -> codegen -> runtime.
 
 These names are all that the rest of the project uses.
 """
 
+from . import ir
 from .build import for_rows
 from .jit import jit
 from .paths import Paths, warn_eager
+from .runtime.kernel import Kernel, Program
 from .trace.capture import Capture, capture, plain_numbers
 from .trace.reach import BOOKKEEPING
 from .trace.snapshot import Snapshot
-from .trainer import Outcome, Rows, State, TracedRule, Trainer
 from .vmap import vmap
 
 __all__ = [
     "BOOKKEEPING",
     "Capture",
-    "Outcome",
+    "Kernel",
     "Paths",
-    "Rows",
+    "Program",
     "Snapshot",
-    "State",
-    "TracedRule",
-    "Trainer",
     "capture",
     "for_rows",
+    "ir",
     "jit",
     "plain_numbers",
     "vmap",

@@ -1,101 +1,39 @@
 """A capture as machine code: all that the driver knows of the later stages."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..engine import ops
-from ..engine.graph import constant, operands_of
-from ..engine.value import Value, apply
+from ..engine.graph import is_older, numbers
+from ..engine.value import Value
 from ..transforms.structure import NUMBER, Tree, dimensions, leaves, rebuild, size
-from .codegen.callbacks import raise_if_interrupted
-from .ir.program import Lowering
-from .runtime.kernels import RowKernel, RowsKernel
+from .ir.checks import faults, leading
+from .ir.instructions import (
+    UNKNOWN_TURNS,
+    Array,
+    Body,
+    Given,
+    Instruction,
+    Literal,
+    Product,
+    Row,
+    Stack,
+    needs,
+    reach,
+)
+from .ir.lowering import Lowering
+from .ir.views import mapped
+from .runtime.kernel import Kernel, Program
+from .runtime.memory import aligned
 from .trace.capture import Capture
-from .trace.sums import with_dots
+from .trace.settling import Settling
 
 Reader = Callable[[np.ndarray], Any]
 
-
-class ForCall:
-    """A path that runs one call at a time. `run(blocks)` gives the results, or `Failed`."""
-
-    def __init__(self, captured: Capture, blocks: list[Any]) -> None:
-        path = Path(Lowering(captured), exact=True)
-        self.branches, self.shape, self.size = path.branches, path.shape, len(path.program.code)
-        self.run = _runner(path, blocks)
-
-
-class ForRows:
-    """A path that runs over the rows of arrays, which have these widths."""
-
-    def __init__(self, captured: Capture, widths: Sequence[int]) -> None:
-        self.path = path = Path(
-            Lowering(captured if captured.trace.may_branch else with_dots(captured)), exact=False
-        )
-        self.branches, self.shape, self.size = path.branches, path.shape, len(path.program.code)
-        self.kernel = RowsKernel(path.program, widths, list(map(size, leaves(path.shape))), path.guards)
-
-    def run(
-        self, arrays: Sequence[np.ndarray], count: int, shared: Sequence[float]
-    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-        """An array of shape (count, width) for each result; the rows that failed a guard; and which guard."""
-        return self.kernel(arrays, count, self.path.uniforms(shared))
-
-
-for_call, for_rows = ForCall, ForRows
-
-
-class Path:
-    """One trace, lowered. Unless `exact`, only what decides a guard must have eager's very bits."""
-
-    def __init__(self, lowering: Lowering, exact: bool) -> None:
-        captured = lowering.captured
-        guards, self.shape = captured.guards, captured.shape
-        graph = captured.graph([*guards, *captured.results])
-        checks = captured.checks(graph)
-        self.branches = len(guards)  # a failure beyond these is for eager code to explain
-        self.guards = len(guards) + len(checks)
-        counting = _count_leading([*guards, *checks])
-        lowering.lower(graph + checks + counting, None if exact else _deciding(guards))
-        self.program = lowering.program([counting[-1], *captured.results])
-        self.numbers = lowering.numbers()
-        self.values = {  # the captured Values, by their place among the uniforms
-            place: x
-            for place, x in enumerate(lowering.uniforms)
-            if place >= len(captured.shared) and type(x) is not str
-        }
-
-    def uniforms(self, shared: Sequence[float] = ()) -> list[float]:
-        """The uniforms for a call: its shared arguments, and what the captured Values hold now."""
-        numbers = [*shared, *self.numbers[len(shared) :]]
-        for place, value in self.values.items():
-            numbers[place] = value._number
-        return numbers
-
-
-def _count_leading(conditions: list[Value]) -> list[Value]:
-    """New nodes, of which the last counts the conditions that hold before any fails."""
-    holding, count = constant(1.0), constant(0.0)
-    made = [holding, count]
-    for condition in conditions:
-        holding = apply(ops.both, holding, condition)
-        count = count + holding
-        made += holding, count
-    return made
-
-
-def _deciding(guards: list[Value]) -> set[Value]:
-    """The nodes behind the guards, as far back as a `dot`, whose rounding differs from eager's anyway."""
-    found, pending = set(guards), list(guards)
-    while pending:
-        for x in operands_of(pending.pop()):
-            if isinstance(x, Value) and x.op and x not in found and x._op is not ops.dot:
-                found.add(x)
-                pending.append(x)
-    return found
+_CHUNK = 2**18  # numbers converted at a time, so that input of any type needs little memory
 
 
 class Failed(int):
@@ -128,34 +66,155 @@ def _reader(shape: Tree, start: int) -> Reader:
     return lambda memory: rebuild(outline, (read(memory) for read in readers))
 
 
-def _runner(path: Path, arguments: list[Any]) -> Callable[[Any], Any]:
-    """A function from the blocks of a call's arguments to the path's results, or to `Failed`."""
-    kernel = RowKernel(path.program)
-    run, guards, callbacks, numbers = kernel.run, path.guards, kernel.machine.callbacks, path.numbers
-    read, captured = _reader(path.shape, kernel.plan.outputs + 1), list(path.values.values())
-    # Each call copies captured[sources[k]] to addresses[k]. One Value may have several addresses.
-    (addresses,) = np.nonzero(np.isin(kernel.plan.layout, list(path.values)))
-    sources = np.searchsorted(list(path.values), kernel.plan.layout[addresses])
-    addresses += kernel.uniforms
-    spare: list[tuple[Any, np.ndarray]] = []  # each call in progress has memory of its own
-    write = _writer(arguments)
+class _Path:
+    """One way through a function's branches."""
 
-    def runner(blocks: Any) -> Any:
-        try:
-            address, memory = own = spare.pop()
-        except IndexError:
-            address, memory = own = kernel.memory(numbers)
-        write(memory, 0, *blocks)
-        if captured:
-            memory[addresses] = np.array([value._number for value in captured])[sources]
-        held = run(address)
-        if callbacks:
-            raise_if_interrupted()
-        result = read(memory) if held == guards else Failed(held)
-        spare.append(own)
-        return result
+    def __init__(self, captured: Capture, lowering: Lowering, results: list[list[Any]]) -> None:
+        trace, self.shape = captured.trace, captured.shape
+        roots = [*captured.guards, *captured.results, *trace.checks, *trace.loops]
+        lowering.lower(roots, lambda x: is_older(x, trace.start), captured.guards)
+        trace.check_size(lowering.size)
+        guards = list(map(lowering.single, captured.guards))
+        self.results = [lowering.vector(part) for part in results if part]
+        checks = list(map(lowering.single, [*trace.checks, *lowering.checks]))
+        wrong = faults(checks, self.results, lowering.doubtful, lowering.around)
+        conditions = [*guards, *([mapped(ops.equal, wrong, Literal(0))] if wrong else [])]
+        self.held, self.guards = leading(conditions), len(conditions)
+        self.branches = len(guards)  # a failure beyond these is for eager code to explain
+        self.deciding = set(reach(guards, lambda x: () if type(x) is Product else needs(x)))
+        self.captured = lowering.captured
 
-    return runner
+    def _compile(
+        self,
+        given: Given,
+        outputs: list[Instruction],
+        exact: Container[Instruction],
+        arrays: Sequence[Array] = (),
+    ) -> None:
+        self.kernel = Kernel(Program([given, *(x for x, _ in self.captured)], outputs, arrays, exact))
+        self.given = given
+        self.size, self.values = self.kernel.size, [x for _, own in self.captured for x in own]
+        self.write_captured = self.kernel.writer([x for x, _ in self.captured])
+        del self.results, self.held, self.deciding, self.captured
+
+
+class _OutsideLoops:
+    """The instructions that run once."""
+
+    def __init__(self, others: Container[Instruction]) -> None:
+        self.others = others
+
+    def __contains__(self, x: Any) -> bool:
+        return not x.axes or x in self.others
+
+
+class ForCall(_Path):
+    """A path that runs one call at a time. `run(blocks)` gives the results, or `Failed`."""
+
+    def __init__(self, captured: Capture, blocks: list[Any]) -> None:
+        lowering, given = Lowering(), Given(len(captured.inputs))
+        lowering.start_from(captured.inputs, given)
+        super().__init__(captured, lowering, [captured.results])
+        self._compile(given, [self.held, *self.results], _OutsideLoops(self.deciding))
+        kernel, guards, values, write_captured = self.kernel, self.guards, self.values, self.write_captured
+        read, write = _reader(self.shape, kernel.outputs[-1]), _writer(blocks)
+        spare, plain = kernel.spare, kernel.plain
+
+        def run(blocks: Any) -> Any:
+            try:
+                memory = spare.pop()
+            except IndexError:
+                memory = kernel.memory()
+            array = memory[0]
+            write(array, start, *blocks)
+            if values:
+                write_captured(array, numbers(values))
+            held = plain(memory[2]) if plain else kernel.run(memory)
+            result = read(array) if held == guards else Failed(held)
+            spare.append(memory)
+            return result
+
+        self.run, start = run, 8 * kernel.starts[given]
+
+
+class ForRows(_Path):
+    """A path that runs over the rows of arrays, which have these widths."""
+
+    def __init__(self, captured: Capture, widths: Sequence[int]) -> None:
+        self.widths, self.result_widths = list(widths), list(map(size, leaves(captured.shape)))
+        lowering, given = Lowering(body := Body(None)), Given(len(captured.shared))
+        lowering.start_from(captured.shared, given)
+        sources = [Array(width) for width in widths if width]
+        for array, nodes in zip(sources, filter(None, _split(captured.inputs, widths)), strict=True):
+            lowering.start_from(nodes, Row(body, array))
+        super().__init__(captured, lowering, _split(captured.results, self.result_widths))
+        rows = [self.held] * bool(self.guards) + self.results
+        targets = [Array(x.count) for x in rows]
+        stacks = [Stack(body, x, array) for x, array in zip(rows, targets, strict=True)]
+        self._compile(given, [Literal(0), *stacks], self.deciding, [*sources, *targets])
+
+    def run(
+        self, arrays: Sequence[np.ndarray], count: int, shared: Sequence[float]
+    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """An array of shape (count, width) for each result; the rows that failed a guard; and which guard."""
+        if [(len(x), x.size) for x in arrays] != [(count, count * width) for width in self.widths]:
+            raise ValueError(f"expected {count} rows of widths {self.widths}")
+        kernel, arrays = self.kernel, [x for x in arrays if x.size]
+        memory = kernel.memory()
+        memory.numbers[kernel.starts[self.given] : kernel.starts[self.given] + len(shared)] = shared
+        self.write_captured(memory.numbers, numbers(self.values))
+        held, *results = outputs = [
+            _empty(count, width) for width in (min(1, self.guards), *self.result_widths)
+        ]
+        ready = all(x.dtype == np.float64 and x.flags.c_contiguous and x.flags.aligned for x in arrays)
+        chunk = max(1, count if ready else _CHUNK // sum(self.widths))
+        for start in range(0, count, chunk):
+            rows = slice(start, start + chunk)
+            sources = arrays if ready else [np.require(x[rows], np.float64, ["C", "A"]) for x in arrays]
+            turns = min(chunk, count - start)
+            kernel.run(
+                memory, turns, [*sources, *(y[rows] for y in outputs if y.size)], turns / UNKNOWN_TURNS
+            )
+        kernel.spare.append(memory)
+        failed = np.flatnonzero(held != self.guards) if self.guards else _NONE
+        return results, failed, held.ravel()[failed].astype(int) if len(failed) else _NONE
+
+
+for_call, for_rows = ForCall, ForRows
+
+_NONE = np.arange(0)
+
+
+def _empty(count: int, width: int) -> np.ndarray:
+    return (
+        np.empty((count, width))
+        if count * width < 2**14
+        else aligned(count * width, allocate=np.empty).reshape(count, width)
+    )
+
+
+def _split(items: list[Any], widths: Sequence[int]) -> list[list[Any]]:
+    stops = np.cumsum(widths).tolist()
+    return [items[stop - width : stop] for stop, width in zip(stops, widths, strict=True)]
+
+
+def evaluate(hubs: list[Value], is_true: Callable[[Value], bool]) -> list[np.ndarray | None]:
+    """The numbers of some hubs in a trace, from those of the nodes that are true. None if they vary by turn."""
+    lowering = Lowering()
+    lowering.lower(hubs, is_true, hubs)
+    found = list(map(lowering.whole, hubs))
+    outputs = [x for x in found if not x.axes]
+    kernel = Kernel(Program([x for x, _ in lowering.captured], outputs, exact=_OutsideLoops(())))
+    memory = kernel.memory()
+    kernel.writer([x for x, _ in lowering.captured])(
+        memory.numbers, numbers(x for _, own in lowering.captured for x in own)
+    )
+    kernel.run(memory)
+    starts = dict(zip(outputs, kernel.outputs, strict=True))
+    return [memory.numbers[starts[x] : starts[x] + x.count] if x in starts else None for x in found]
+
+
+Settling.evaluate = evaluate
 
 
 def _writer(arguments: list[Any]) -> Callable[..., None]:
@@ -164,6 +223,7 @@ def _writer(arguments: list[Any]) -> Callable[..., None]:
         return struct.Struct(f"{len(arguments)}d").pack_into
 
     def write(memory: np.ndarray, start: int, *blocks: Any) -> None:
+        start //= 8
         for block in blocks:
             if type(block) is not np.ndarray:
                 memory[start] = block

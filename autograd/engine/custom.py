@@ -31,6 +31,8 @@ class CustomOp(Op):
 
     def _on_scalars(self, *arguments: Any) -> Scalar:
         operands = [operand(x) for x in arguments]
+        if (trace := tracer.get()) and any(isinstance(x, Value) for x in operands):
+            return trace.several(self, operands, 1)[0]
         xs = [number(x) for x in operands]
         with unwatched():
             result = real(self.forward(*xs))

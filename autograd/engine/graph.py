@@ -99,6 +99,25 @@ def nodes(roots: Iterable[Scalar], since: float = -math.inf, leaves: bool = True
     return found
 
 
+def walk(roots: Iterable[Scalar], include: Callable[[Value], bool]) -> list[Value]:
+    """The inner nodes that `include` accepts and that the roots reach through such nodes, in the order made."""
+    found, seen = [], set()
+    pending: list[Any] = [list(roots)]
+    for operands in pending:
+        for x in operands:
+            if type(x) is not float and x._op and id(x) not in seen:
+                seen.add(id(x))
+                if include(x):
+                    found.append(x)
+                    if type(x._a) is not list:
+                        pending.append((x._a, x._b))
+                    else:  # the neurons of a layer share one list of inputs
+                        pending += [side for side in (x._a, x._b) if id(side) not in seen]
+                        seen.update((id(x._a), id(x._b)))
+    found.sort(key=birth_of)
+    return found
+
+
 def first_non_finite(root: Value) -> Value | None:
     """The node where NaN or infinity first appeared in root's graph, or None.
 

@@ -17,7 +17,7 @@ def take(table: Any, index: Any) -> Any:
     The gradient adds into the item that was found. A negative index counts from the end. If the table's
     items are rows, so is the result; an array of indices gives an array of results.
 
-    >>> take([10.0, 20.0, 30.0], Value(1))
+    >>> take([10.0, 20.0, 30.0], 1)
     20.0
     """
     if np.iterable(index):
@@ -36,13 +36,13 @@ def take(table: Any, index: Any) -> Any:
             f"take needs a whole index into a table of {len(table)} items, got {number(position):g}"
         )
     rows = table if isinstance(table, (list, tuple)) else np.asarray(table)
-    return _found(table, rows[int(number(position))])
+    return _found(table, rows[int(number(position))], isinstance(position, Value))
 
 
-def _found(table: Any, item: Any) -> Any:
+def _found(table: Any, item: Any, by_value: bool) -> Any:
     if np.iterable(item):
-        return _like(table, [_found(table, x) for x in item])
-    return apply(ops.taken, item) if isinstance(item, Value) else operand(item)
+        return _like(table, [_found(table, x, by_value) for x in item])
+    return apply(ops.taken, operand(item)) if by_value or isinstance(item, Value) else operand(item)
 
 
 def _like(table: Any, items: list[Any]) -> Any:

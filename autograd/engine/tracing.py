@@ -21,7 +21,7 @@ import numpy as np
 
 from . import ops
 from .floats import real
-from .graph import as_value, now, number
+from .graph import now, number
 from .numeric import tracer
 from .ops import Op
 from .value import Scalar, Value, apply
@@ -156,27 +156,19 @@ class Trace:
         It runs `count` times, or while the `condition` holds. Gives the last state, and the outputs of
         each turn in order, or their sums.
         """
-        outputs: list[Any] = []
-        while condition and condition(state):
-            state, _ = turn(state, [])
-        for k in range(count):
-            row = [x if isinstance(x, Value) else real(x) for a in rows for x in a[k : k + 1].flat]
-            state, output = turn(state, list(map(as_value, row)))
-            outputs.append(output)
-        if summed:
-            return state, [sum(column) for column in zip(*outputs, strict=True)]
-        return state, [x for output in outputs for x in output]
+        raise NotImplementedError
 
     def lookup(self, table: np.ndarray, index: Value) -> list[Any]:
         """Record the lookup of one row of a table, which has two axes."""
-        require((index >= -len(table)) & (index < len(table)) & (index % 1 == 0), "no index")
-        matches = [(index == k) | (index == k - len(table)) for k in range(len(table))]
-        chosen = [apply(ops.select, match.node, 1.0, 0.0) for match in matches]
-        return [sum(c * x for c, x in zip(chosen, column, strict=True)) for column in table.T.tolist()]
+        raise NotImplementedError
 
     def several(self, op: Op, operands: list[Scalar], count: int) -> list[Value]:
-        """Record an operation on arrays, which has `count` results."""
-        self.refuse("uses an operation on arrays", "Run it eagerly")
+        """Record an operation of the user's own, or one on arrays, which has `count` results."""
+        raise NotImplementedError
+
+    def derivatives(self, results: list[Scalar], variables: list[Value], start: float) -> list[Value]:
+        """Record the derivative of each result, of a call that began at `start`, by each variable."""
+        raise NotImplementedError
 
     @staticmethod
     def operand(x: object) -> Scalar:
@@ -198,7 +190,7 @@ class Trace:
         if not self.may_branch:
             self.refuse(
                 "branches or indexes on a Value",
-                "Use where(condition, a, b), maximum, minimum or an Embedding",
+                "Use where(condition, a, b), maximum, minimum, take or an Embedding",
             )
         self.settle(condition)
         self.branch_lines[_first_of_users(traceback.walk_stack(sys._getframe()))] += 1

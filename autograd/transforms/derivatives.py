@@ -41,9 +41,14 @@ class _Derivatives:
             raise TypeError(f"the function must return numbers, got {_describe(returned)}")
         graph = nodes(results, since=start)
         young = [node for node in graph if not is_older(node, start)]
-        if trace := tracer.get():
-            trace.check_size(len(graph))
-        if trace or len(young) < len(graph):
+        trace = tracer.get()
+        if trace and results and variables:
+            found = trace.derivatives(results, variables, start)
+            rows = [found[k : k + len(variables)] for k in range(0, len(found), len(variables))]
+            for x in [*results, *found] if len(young) == len(graph) else ():
+                if isinstance(x, Value):
+                    trace.settle(x)
+        elif len(young) < len(graph):
             pull_back = Pullback(young, variables)
             rows = [[found.get(x, 0.0) for x in variables] for found in map(pull_back, results)]
         else:

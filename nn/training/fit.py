@@ -144,7 +144,7 @@ def _call_back(callback: Callable[[int, History], Any], run: Run, follow_model: 
     try:
         answer = callback(run.stopping.epochs, run.history)
     finally:
-        run.state, eager.snapshot = state_of(eager.optimizer), None
+        run.state, eager.snapshot, eager.reached = state_of(eager.optimizer), None, None
     if follow_model and set(weights := eager.objective.model.parameters()) != set(eager.optimizer.params):
         eager.optimizer = Adam(weights)
         run.state = state_of(eager.optimizer)

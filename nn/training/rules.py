@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from autograd import TraceError, Value
-from autograd.compiler import BOOKKEEPING, Capture, Paths, Snapshot, TracedRule, capture
+from autograd.compiler import BOOKKEEPING, Capture, Paths, Snapshot, capture
 from autograd.engine.graph import nodes, number
 from autograd.engine.tracing import is_library, line_of, quoted, refusal
 from autograd.transforms.structure import flatten, pack
 
 from ..optimizers import Optimizer
+from .descent import TracedRule
 
-BOOKKEEPING[Optimizer] = {"params", "state", "steps", "_paths"}
+BOOKKEEPING[Optimizer] = {"params", "state", "steps", "_paths", "_lr"}
 
-_SAMPLE = [1.0, 0.5, -0.75]  # a step, a weight and a gradient
+_SAMPLE = [1.0, 0.125, 0.5, -0.75]  # a step, a rate, a weight and a gradient
 
 
 def refuse_reading_the_books(snapshot: Snapshot, optimizer: Optimizer) -> None:
@@ -41,23 +42,23 @@ def _trace(optimizer: Optimizer, snapshot: Snapshot) -> tuple[Capture, TracedRul
     names: list[str] = []
 
     def update(inputs: list[Any], _: object = None) -> list[Any]:
-        step, weight, gradient, *before = inputs
+        step, rate, weight, gradient, *before = inputs
         memory: dict[str, Any] = defaultdict(float, zip(names, before, strict=False))
-        moved = optimizer.rule(weight, gradient, memory, step)
+        moved = optimizer.rule_at(rate, weight, gradient, memory, step)
         names[:] = memory
         return [moved, *memory.values()]
 
     def side_by_side(inputs: list[Value], _: object) -> list[Any]:
-        step, *pairs = inputs
+        step, rate, *pairs = inputs
         arrays = [pack(pairs[k : k + 2], (2,)) for k in range(0, len(pairs), 2)]
-        return [x for result in update([step, *arrays]) for x in (flatten(result)[0] * 2)[:2]]
+        return [x for result in update([step, rate, *arrays]) for x in (flatten(result)[0] * 2)[:2]]
 
     try:
         first = capture(update, _SAMPLE, may_branch=False, snapshot=snapshot)
         row = _SAMPLE + [0.0] * len(names)
         captured = capture(update, row, may_branch=False, snapshot=snapshot) if names else first
         if not is_library(getattr(optimizer.rule, "__module__", None)):
-            doubled = [row[0], *(x for x in row[1:] for _ in range(2))]
+            doubled = [*row[:2], *(x for x in row[2:] for _ in range(2))]
             pair = capture(side_by_side, doubled, may_branch=False, snapshot=snapshot)
             if not (_agree(first, captured) and _agree(first, pair, 2) and _are_apart(pair)):
                 raise refusal(
@@ -78,6 +79,6 @@ def _agree(one: Capture, other: Capture, copies: int = 1) -> bool:
 def _are_apart(pair: Capture) -> bool:
     """Whether nothing that either of two weights gets depends on the other's numbers, at any step."""
     return all(
-        set(pair.inputs[2 - own :: 2]).isdisjoint(nodes(pair.results[own::2], since=pair.trace.start))
+        set(pair.inputs[3 - own :: 2]).isdisjoint(nodes(pair.results[own::2], since=pair.trace.start))
         for own in range(2)
     )

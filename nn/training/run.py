@@ -6,9 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from autograd.compiler import Outcome, State, Trainer
-
-from .engines import Eager, is_finite, restore, state_of
+from .descent import Batches, State
+from .engines import Compiled, Eager, Outcome, is_finite, restore, state_of
 from .history import History, Stopping
 from .schedule import Schedule
 
@@ -24,7 +23,7 @@ class Run:
 
     def __init__(self, eager: Eager, schedule: Schedule, stopping: Stopping) -> None:
         self.eager, self.schedule, self.stopping = eager, schedule, stopping
-        self.compiled: Trainer | None = None
+        self.compiled: Compiled | None = None
         self.history = History()
         self.state = state_of(eager.optimizer)
         self.best: Callable[[], State] | None = None  # finds the best epoch's state, when it is wanted
@@ -39,29 +38,31 @@ class Run:
         count = min(self.span if self.compiled else 1, end - self.done)
         if self.done < self.trouble_before:
             count = min(count, max(1, (self.trouble_before - self.done) // 2))
-        order, batches = schedule.stretch(self.done, self.done + count)
+        batches = schedule.stretch(self.done, self.done + count)
+        count = len(batches.training)
         engine = self.compiled or self.eager
-        outcome = engine.advance(self.state, order, batches)
+        outcome = engine.advance(self.state, batches)
         if not _is_sound(outcome):
-            if len(batches) > 1:
-                self.trouble_before = self.done + len(batches)
+            if count > 1:
+                self.trouble_before = self.done + count
                 return
-            outcome = self._explain(outcome, order, batches)
+            outcome = self._explain(outcome, batches)
 
         means, sums = self._epochs(outcome.sums)
         stopping = self.stopping.after(means[:, 0], means[:, 2 if len(self.eager.data.validation) else 0])
 
         def state_after(epoch: int, state: State = self.state, done: int = self.done) -> State:
-            part = batches[: epoch * schedule.per_epoch - done]
-            return outcome.state if len(part) == len(batches) else engine.advance(state, order, part).state
+            steps = epoch * schedule.per_epoch - done
+            part = Batches(batches.order, batches.training[:steps], batches.validation[:steps])
+            return outcome.state if steps >= count else engine.advance(state, part).state
 
         if stopping.best_epoch > self.stopping.best_epoch:
             self.best = partial(state_after, stopping.best_epoch)
         self.state = state_after(stopping.epochs) if stopping.stopped else outcome.state
         self._record(means[: stopping.epochs - self.stopping.epochs])
-        self.done = stopping.epochs * schedule.per_epoch if stopping.stopped else self.done + len(batches)
+        self.done = stopping.epochs * schedule.per_epoch if stopping.stopped else self.done + count
         self.stopping, self.sums = stopping, sums
-        self.span = max(1, int(len(batches) * _STRETCH / (time.perf_counter() - began)))
+        self.span = max(1, int(count * _STRETCH / (time.perf_counter() - began)))
 
     def store(self) -> None:
         """Put the state into the model and the optimiser, whole even if Ctrl-C comes meanwhile."""
@@ -71,14 +72,20 @@ class Run:
             self.store()
             raise
 
-    def _explain(self, outcome: Outcome, order: np.ndarray, batch: np.ndarray) -> Outcome:
+    def _explain(self, outcome: Outcome, batch: Batches) -> Outcome:
         """Let eager code judge a batch that was not finite: it raises if a row was bad."""
+        if self.compiled and _has_trained(outcome):
+            return self.eager.validated(
+                outcome, batch, self.compiled.suspects(self.state, batch, validating=True)
+            )
         if self.compiled:
-            outcome = self.eager.advance(self.state, order, batch, outcome.suspects)
+            outcome = self.eager.advance(
+                self.state, batch, self.compiled.suspects(self.state, batch, validating=False)
+            )
         largest = np.finfo(self.eager.data.sources[0].X.dtype).max
-        if batch[0, 2] or (_is_sound(outcome) and abs(outcome.state.weights).max() <= largest):
+        if _has_trained(outcome) and abs(outcome.state.weights).max() <= largest:
             return outcome
-        cause = f"the loss of row {outcome.suspects[0]} is" if outcome.suspects else "a gradient or weight is"
+        cause = f"the loss of row {outcome.bad[0]} is" if outcome.bad else "a gradient or weight is"
         raise DivergenceError(
             f"training diverged in epoch {self.done // self.schedule.per_epoch + 1}: {cause} not finite. "
             f"Try a learning rate below {self.eager.optimizer.lr:g}, or scale the inputs and targets; "
@@ -92,11 +99,11 @@ class Run:
         if not finished:
             return np.empty((0, 4)), [*self.sums, latest]
         sums = np.concatenate([*self.sums, latest])
-        epochs = sums[: finished * per_epoch].reshape(finished, per_epoch, 2)
         with np.errstate(over="ignore"):
-            training = epochs[:, : per_epoch - bool(len(data.validation))].sum(axis=1) / len(data.training)
-        validation = epochs[:, -1] / max(1, len(data.validation))
-        return np.hstack([training, validation]), [sums[finished * per_epoch :]]
+            totals = sums[: finished * per_epoch].reshape(finished, per_epoch, 4).sum(axis=1)
+        return totals / np.repeat([len(data.training), len(data.validation) or 1], 2), [
+            sums[finished * per_epoch :]
+        ]
 
     def _record(self, means: np.ndarray) -> None:
         history, classifies = self.history, self.eager.objective.classifies
@@ -106,6 +113,10 @@ class Run:
         if len(self.eager.data.validation):
             history.val_loss += val_loss.tolist()
             history.val_accuracy += val_accuracy.tolist() if classifies else []
+
+
+def _has_trained(outcome: Outcome) -> bool:
+    return bool(np.isfinite(outcome.sums[:, :2]).all()) and is_finite(outcome.state)
 
 
 def _is_sound(outcome: Outcome) -> bool:

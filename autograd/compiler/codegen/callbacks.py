@@ -1,46 +1,94 @@
-"""How machine code runs a `custom_op`: by calling back into Python, one number at a time."""
+"""How machine code calls back into Python: for a user's own operations, and to hear Ctrl-C.
+
+An exception cannot pass through machine code. One from an operation leaves its results NaN, and eager code
+then raises it again. One from a signal waits here until the machine code has returned.
+"""
 
 import contextlib
 import ctypes
+import functools
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
 
 from ...engine.custom import CustomOp
 from ...engine.floats import real
-from .llvm import Function, Register
+from .llvm import Function, Pointer, Register
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double))
-_interrupted: set[int] = set()  # threads in which Ctrl-C landed in a callback
+_interrupts: dict[int, BaseException] = {}  # by thread
+
+
+def _call(key: Any, run: Callable[[Any], None], numbers: Pointer) -> None:
+    def guarded(numbers: Any) -> None:
+        try:
+            if threading.get_ident() not in _interrupts:
+                with contextlib.suppress(Exception):
+                    run(numbers)
+        except BaseException as interrupt:
+            _interrupts[threading.get_ident()] = interrupt
+
+    code = numbers.code
+    callback = code.module.callbacks.setdefault(key, _CALLBACK(guarded))
+    code.call_address(code.constant(ctypes.cast(callback, ctypes.c_void_p).value or 0, "i64"), numbers)
 
 
 def call_back(op: CustomOp, operands: Sequence[Register]) -> Register:
-    """Emit a call of the operation on scalars.
-
-    An exception cannot pass through machine code, so it leaves the result NaN. The row then runs
-    eagerly, which raises it again if it was on the path that eager takes.
-    """
+    """Emit a call of an operation on scalars."""
     code, count = operands[0].code, len(operands)
 
-    def run(numbers: "ctypes._Pointer[ctypes.c_double]") -> None:
-        try:
-            if threading.get_ident() not in _interrupted:
-                with contextlib.suppress(Exception):
-                    numbers[count] = real(op.forward(*numbers[:count]))
-        except KeyboardInterrupt:
-            _interrupted.add(threading.get_ident())
+    def run(numbers: Any) -> None:
+        numbers[count] = real(op.forward(*numbers[:count]))
 
-    callback = code.module.callbacks.setdefault((op, count), _CALLBACK(run))
     helper = Function(code.module, *["double"] * count)
     numbers = helper.stack("double", count + 1)
     for index, number in enumerate([*helper.arguments, helper.constant(math.nan, "double")]):
         (numbers + index).store(number)
-    helper.call_address(callback, numbers)
+    _call((op, count), run, numbers)
     return code.call(helper.finish(result=(numbers + count).load()), *operands, kind="double")
+
+
+def call_on_arrays(op: Any, numbers: Pointer, operands: int, results: int) -> None:
+    """Emit a call of an operation on arrays. Its results follow its operands."""
+
+    def run(numbers: Any) -> None:
+        array = np.frombuffer(
+            (ctypes.c_double * (operands + results)).from_address(ctypes.addressof(numbers.contents))
+        )
+        array[operands:] = math.nan
+        array[operands:] = op.evaluate(array[:operands])
+
+    _call(id(op), run, numbers)
+
+
+def _listen() -> Iterator[int]:
+    # Python runs a signal's handler on entering a function, before its `try`. A generator resumes inside one.
+    while True:
+        try:
+            while True:
+                yield threading.get_ident() in _interrupts
+        except GeneratorExit:
+            return
+        except BaseException as interrupt:
+            _interrupts[threading.get_ident()] = interrupt
+
+
+@functools.cache
+def _listener() -> tuple[Any, int]:
+    next(signals := _listen())
+    callback = ctypes.CFUNCTYPE(ctypes.c_int64)(signals.__next__)
+    return callback, ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+
+def listener() -> int:
+    """The address of a function that says whether to stop, or 0 in a thread that gets no signals."""
+    return _listener()[1] if threading.current_thread() is threading.main_thread() else 0
 
 
 def raise_if_interrupted() -> None:
     """Pass on a Ctrl-C that a callback had to swallow."""
-    if threading.get_ident() in _interrupted:
-        _interrupted.discard(threading.get_ident())
-        raise KeyboardInterrupt
+    if _interrupts and (interrupt := _interrupts.pop(threading.get_ident(), None)):
+        raise interrupt

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 BITS = {"double": 64, "float": 32, "i64": 64, "i32": 32, "i1": 1, "ptr": 64}
+_ESCAPE = "\\"
 _SUFFIX = {"double": "f64", "float": "f32"}
 
 # LLVM takes ten times as long over a line if it optimises, which gains little on straight-line code.
@@ -58,6 +58,8 @@ class Register:
     __mul__ = __rmul__ = _arithmetic("fmul", "mul")
     __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", swap=True)
     __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", swap=True)
+    __xor__ = _arithmetic("", "xor")
+    __floordiv__ = _arithmetic("", "sdiv")
     __and__, __or__ = _arithmetic("", "and"), _arithmetic("", "or")
     __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "lshr")
     __lt__, __gt__ = _arithmetic("fcmp olt", "icmp slt"), _arithmetic("fcmp ogt", "icmp sgt")
@@ -130,6 +132,22 @@ class Register:
             return self.lane(0) + self.lane(1) if half else self
         return (self.shuffle(self, range(half)) + self.shuffle(self, range(half, 2 * half))).sum()
 
+    def any(self) -> Register:
+        """Whether this condition holds in any lane."""
+        return (
+            self
+            if self.lanes == 1
+            else self.code.call(f"llvm.vector.reduce.or.{self.suffix}", self, kind="i1")
+        )
+
+    def least(self, other: Index) -> Register:
+        """The smaller of two integers."""
+        return (self < other).where(self, other)
+
+    def address(self, kind: str) -> Pointer:
+        """This integer as a pointer."""
+        return Pointer(self.code, kind, self.cast("inttoptr", "ptr").name)
+
     @property
     def suffix(self) -> str:
         """The type as the names of intrinsics spell it."""
@@ -137,6 +155,7 @@ class Register:
 
 
 Index = Register | int
+Table = np.ndarray | range  # of integers
 
 
 class Pointer:
@@ -180,8 +199,20 @@ class Pointer:
             self.code.lines.append(f"store {x}, {self}, align {align}")
         elif used & (used - 1) == 0:
             self.store(x.lane(0) if used == 1 else x.shuffle(x, range(used)))
-        else:
+        elif self.code.module.target.vector_bits == 512:
             self.code.call(f"llvm.masked.store.{x.suffix}.p0", x, self, f"i32 {align}", _mask(x.lanes, used))
+        else:  # older masked stores take tens of cycles
+            half = 1 << used.bit_length() - 1
+            self.store(x, half)
+            (self + half).store(x.shuffle(x, range(half, half + x.lanes)), used - half)
+
+    def as_kind(self, kind: str) -> Pointer:
+        """The same address, for numbers of another kind."""
+        return Pointer(self.code, kind, self.name)
+
+    def as_integer(self) -> Register:
+        """The address itself."""
+        return self.code.assign("i64", 1, f"ptrtoint {self} to i64")
 
     def prefetch(self, write: bool = False) -> None:
         """Ask for the cache line here, ahead of need. It is only a hint, so any address is safe."""
@@ -195,9 +226,14 @@ class Pointer:
         """Write a counter for another thread to acquire."""
         self.code.lines.append(f"store atomic {count}, {self} release, align 8")
 
-    def is_given(self) -> Register:
-        """Whether this is not the null pointer."""
-        return self.code.assign("i1", 1, f"icmp ne {self}, null")
+    def increase(self, amount: int) -> None:
+        """Add to a counter that threads share."""
+        self.code.assign(self.kind, 1, f"atomicrmw add {self}, {self.kind} {amount} acq_rel")
+
+    def swap(self, expected: Register, new: Register) -> Register:
+        """Replace a counter if it is as expected, and say whether it was."""
+        pair = self.code.assign(self.kind, 1, f"cmpxchg {self}, {expected}, {new} acq_rel acquire")
+        return self.code.assign("i1", 1, f"extractvalue {{ {self.kind}, i1 }} {pair.name}, 1")
 
     def follow(self, kind: str) -> Pointer:
         """The pointer that is stored here."""
@@ -218,7 +254,7 @@ class Function:
     def __init__(self, module: Module, *parameters: str) -> None:
         self.module = module
         self.lines: list[str] = []
-        self.tables: list[str] = []
+        self.tables: set[bytes] = set()
         self.block, self.count, self.loops = "entry", 0, False
         self.arguments: list[Any] = [
             Pointer(self, kind[1:], f"%a{k}") if kind[0] == "*" else Register(self, kind, 1, f"%a{k}")
@@ -249,25 +285,26 @@ class Function:
         text = f"call {result} @{name}({', '.join(texts)})"
         return self.assign(kind, lanes, text)
 
-    def call_address(self, function: Any, operand: Any) -> None:
-        """Call back into Python, through a function that ctypes made."""
-        address = ctypes.cast(function, ctypes.c_void_p).value
-        self.lines.append(f"call void inttoptr (i64 {address} to ptr)({operand})")
+    def call_address(self, address: Register, *operands: Any, kind: str = "void") -> Register:
+        """Call the function at an address."""
+        return self.assign(
+            kind, 1, f"call {kind} {address.address('i64').name}({', '.join(map(str, operands))})"
+        )
 
     def stack(self, kind: str, count: int) -> Pointer:
         """Room for some numbers until the function returns. Not for use inside a loop."""
         return Pointer(self, kind, self.assign("ptr", 1, f"alloca {kind}, i32 {count}").name)
 
-    def lookup(self, table: Sequence[int], index: Index) -> Index:
+    def lookup(self, table: Table, index: Index) -> Index:
         """table[index], by arithmetic if the entries are evenly spaced."""
         if isinstance(index, int):
-            return table[index]
+            return int(table[index])
         if (gap := spacing(table)) is not None:
-            return index * gap + table[0] if gap else table[0]
-        self.module.tables += 1
-        name = f"@table{self.module.tables}"
-        entries = ", ".join(f"i32 {entry}" for entry in table)
-        self.tables.append(f"{name} = private constant [{len(table)} x i32] [{entries}]")
+            scaled = index if gap == 1 else index * gap
+            return (scaled + int(table[0]) if table[0] else scaled) if gap else int(table[0])
+        entries = np.asarray(table, "<i4").tobytes()
+        name = self.module.tables.setdefault(entries, f"@table{len(self.module.tables)}")
+        self.tables.add(entries)
         return (Pointer(self, "i32", name) + index).load().cast("sext", "i64")
 
     def _label(self) -> str:
@@ -309,23 +346,38 @@ class Function:
         self._enter(after, jump)
 
     def loop(
-        self, start: Index, stop: Index, step: int = 1, carry: list[Register] | None = None
+        self,
+        start: Index,
+        stop: Index,
+        step: int = 1,
+        carry: list[Register] | None = None,
+        go_on: Callable[[], Register] | None = None,
     ) -> Iterator[Any]:
-        """`for i in code.loop(...)` writes its body once, inside a loop. `carry` is as `repeat`'s state."""
+        """`for i in code.loop(...)` writes its body once, inside a loop. `carry` is as `repeat`'s state.
+
+        The loop ends early once `go_on()` fails.
+        """
         carry = [] if carry is None else carry
         if isinstance(start, int) and isinstance(stop, int):
             if len(range(start, stop, step)) <= 1:
                 yield from range(start, stop, step)
             else:
-                yield from self._count(self.constant(start, "i64"), stop, step, carry)
+                yield from self._count(self.constant(start, "i64"), stop, step, carry, go_on)
         else:
             first = start if isinstance(start, Register) else self.constant(start, "i64")
             with self.when(first < stop, carry):
-                yield from self._count(first, stop, step, carry)
+                yield from self._count(first, stop, step, carry, go_on)
 
-    def _count(self, first: Register, stop: Index, step: int, carry: list[Register]) -> Iterator[Register]:
+    def _count(
+        self,
+        first: Register,
+        stop: Index,
+        step: int,
+        carry: list[Register],
+        go_on: Callable[[], Register] | None,
+    ) -> Iterator[Register]:
         state = [first, *carry]
-        with self.repeat(state, lambda: state[0] < stop):
+        with self.repeat(state, lambda: (state[0] < stop) & go_on() if go_on else state[0] < stop):
             carry[:] = state[1:]
             yield state[0]
             state[:] = [state[0] + step, *carry]
@@ -351,7 +403,9 @@ class Function:
             name = module.names[text] = name or f"step{len(module.names)}"
             module.lines += len(self.lines)
             optimised = module.lines <= OPTIMISED_LINES * (5 if self.loops else 1)
-            module.functions[optimised][name] = "\n".join([*self.tables, f"define {kind} @{name}{text}"])
+            module.functions[optimised][name] = f"define {kind} @{name}{text}"
+            module.used[optimised] |= self.tables
+            module.declarations[name] = f"declare {kind} @{name}{signature}"
         return module.names[text]
 
 
@@ -363,7 +417,10 @@ class Module:
         self.functions: dict[bool, dict[str, str]] = {True: {}, False: {}}  # by whether to optimise, and name
         self.names: dict[str, str] = {}  # of the functions, by their text
         self.declarations: dict[str, str] = {}  # of all that is called
-        self.lines = self.tables = 0
+        self.tables: dict[bytes, str] = {}  # their names, by their contents
+        self.used: dict[bool, set[bytes]] = {True: set(), False: set()}
+        self.lines = 0
+        self.listens = False  # whether the code may be stopped part of the way
         self.callbacks: dict[Any, Any] = {}  # Python functions that the code calls, and so must outlive it
 
     def lanes(self, kind: str, length: int | None = None) -> int:
@@ -373,10 +430,17 @@ class Module:
 
     def assembly(self, optimised: bool) -> str:
         """The text of the functions that are to be optimised, or of the others."""
-        return "\n".join((self.declarations | self.functions[optimised]).values())
+        tables = [
+            f'{name} = private constant [{len(entries)} x i8] c"{_ESCAPE}{entries.hex(_ESCAPE)}", align 4'
+            for entries, name in self.tables.items()
+            if entries in self.used[optimised]
+        ]
+        return "\n".join([*tables, *(self.declarations | self.functions[optimised]).values()])
 
 
-def spacing(numbers: Sequence[int]) -> int | None:
+def spacing(numbers: Table) -> int | None:
     """The gap between the numbers, if it is the same throughout."""
-    gap = numbers[1] - numbers[0] if len(numbers) > 1 else 0
-    return gap if all(x == numbers[0] + gap * k for k, x in enumerate(numbers)) else None
+    if len(numbers) < 2 or type(numbers) is range:
+        return numbers.step if type(numbers) is range else 0
+    gaps = np.diff(numbers)
+    return int(gaps[0]) if (gaps == gaps[0]).all() else None

@@ -1,49 +1,40 @@
-"""Emits matrix products and transposes, for sizes and strides that are known when compiling."""
+"""Emits matrix products and transposes, for sizes and offsets that are known when compiling."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from .llvm import Function, Index, Pointer, Register
+import numpy as np
 
-Put = Callable[[Pointer, Register, int], None]  # an address, a vector, and how many of its lanes are used
+from .llvm import Function, Index, Pointer, Register, spacing
+
+Put = Callable[[Index, Index, Register, int], None]  # an offset in two terms, a vector, and its used lanes
 
 _FAR = 16_384  # a matrix of more numbers than this is likely in a distant cache, or another core's
 
 
-class Matrix(NamedTuple):
-    """Numbers in memory: the one at (i, j) is `i * down + j * across` after the start."""
+class Grid(NamedTuple):
+    """Numbers in memory: the one at (i, j) is `down[i] + across[j]` after the start."""
 
     start: Pointer
-    rows: int
-    columns: int
-    down: int
-    across: int
+    down: np.ndarray
+    across: np.ndarray
 
     @property
-    def T(self) -> Matrix:
-        """The transpose, in the same memory."""
-        return Matrix(self.start, self.columns, self.rows, self.across, self.down)
-
-    @property
-    def dense_rows(self) -> bool:
-        """Whether a vector can be loaded along a row."""
-        return self.across == 1 or self.columns == 1
-
-    def upside_down(self) -> Matrix:
-        """The same rows, last first."""
-        return self._replace(start=self.at(self.rows - 1, 0), down=-self.down)
-
-    def at(self, i: Index, j: Index) -> Pointer:
-        """The address of one number."""
-        return self.start + i * self.down + j * self.across
+    def is_far(self) -> bool:
+        """Whether it is worth asking for ahead of need."""
+        return len(self.down) * len(self.across) > _FAR
 
 
-def _vectors(length: int, lanes: int) -> list[tuple[int, int]]:
-    """The start and used lanes of each vector that it takes to cover a length."""
-    return [(start, min(lanes, length - start)) for start in range(0, length, lanes)]
+def _entries(
+    code: Function, table: np.ndarray, first: Index, steps: Iterable[int]
+) -> tuple[Index, list[Index]]:
+    """`table[first + step]` for each step, as a common term and the rest, which is constant if it can be."""
+    if (gap := spacing(table)) is None:
+        return 0, [code.lookup(table, first + step) for step in steps]
+    return code.lookup(table, first), [gap * step for step in steps]
 
 
 def _exchange(a: Register, b: Register, size: int) -> tuple[Register, Register]:
@@ -51,6 +42,17 @@ def _exchange(a: Register, b: Register, size: int) -> tuple[Register, Register]:
     lanes = a.lanes
     low = [k + lanes - size if k & size else k for k in range(lanes)]
     return a.shuffle(b, low), a.shuffle(b, [k + size for k in low])
+
+
+def lane_sums(vectors: list[Register]) -> Register:
+    """A vector of the sum of each one's lanes. There are at most as many as they have lanes."""
+    zero = vectors[0].like(0)
+    if len(vectors) == 1:
+        return vectors[0].sum()
+    for size in (1 << stage for stage in range(zero.lanes.bit_length() - 1)):
+        pairs = [_exchange(x, y, size) for x, y in zip(vectors[::2], [*vectors[1::2], zero], strict=False)]
+        vectors = [low + high for low, high in pairs]
+    return vectors[0]
 
 
 def strided(start: Pointer, stride: int) -> Callable[[Index], Pointer]:
@@ -64,13 +66,16 @@ def transpose(
     columns: int,
     source: Callable[[Index], Pointer],
     target: Callable[[Index], Pointer],
+    along: Callable[[Index], Index] = lambda j: j,
+    lanes: int = 0,
 ) -> None:
-    """Copy the number at `source(i) + j` to `target(j) + i`, a square of vectors at a time."""
-    lanes = code.module.lanes(source(0).kind, max(rows, columns))
+    """Copy the number at `source(i) + along(j)` to `target(j) + i`, a square of vectors at a time."""
+    lanes = lanes or code.module.lanes(target(0).kind, max(rows, columns))
     for i, height in code.blocks(rows, lanes):
         starts = [source(i + k) for k in range(height)]
         for j, width in code.blocks(columns, lanes):
-            square = [(start + j).load(lanes, width) for start in starts]
+            offset = along(j)
+            square = [(start + offset).load(lanes, width) for start in starts]
             square += [square[0].like(0)] * (lanes - height)
             for size in (1 << stage for stage in range(lanes.bit_length() - 1)):
                 for k in range(lanes):
@@ -83,104 +88,84 @@ def transpose(
 def copy(source: Pointer, target: Pointer, length: int) -> None:
     """Copy a run of numbers."""
     lanes = source.code.module.lanes(source.kind, length)
-    for start, used in source.code.blocks(length, lanes):
-        (target + start).store((source + start).load(lanes, used), used)
-
-
-def store(at: Pointer, result: Register, used: int) -> None:
-    """Write a result."""
-    at.store(result, used)
-
-
-def accumulate(at: Pointer, result: Register, used: int) -> None:
-    """Add a result to what is there."""
-    at.store(result + at.load(result.lanes, used), used)
-
-
-def multiply(c: Matrix, a: Matrix, b: Matrix, put: Put, scratch: Pointer) -> int:
-    """Emit a @ b in whichever way these sizes and strides make cheapest, and `put` each vector of it in c.
-
-    Returns how many numbers of scratch memory that takes.
-    """
-    code, kind = c.start.code, c.start.kind
-    depth = a.columns
-    # Each way has its cost in vector instructions. Vectors run along c's rows, or those of its transpose.
-    ways: list[tuple[float, Callable[..., int | None], tuple[object, ...]]] = [
-        (c.rows * c.columns * depth * 2, _broadcast, (c, a, b, put, 1))
-    ]
-    for out, left, right in (c, a, b), (c.T, b.T, a.T):
-        if not out.dense_rows:
-            continue
-        lanes, deep_lanes = code.module.lanes(kind, out.columns), code.module.lanes(kind, depth)
-        vectors, deep_vectors = -(-out.columns // lanes), -(-depth // deep_lanes)
-        cost = out.rows * vectors * (depth + 1)
-        if right.dense_rows:
-            ways.append((cost, _broadcast, (out, left, right, put, lanes)))
-        elif right.T.dense_rows:
-            ways.append(
-                (cost + 3 * vectors * max(depth, lanes), _repacked, (out, left, right, put, lanes, scratch))
+    for start, used in source.code.blocks(length, lanes if length < 4 * lanes else 4 * lanes):
+        for at in range(0, used, lanes):
+            (target + start + at).store(
+                (source + start + at).load(lanes, min(lanes, used - at)), min(lanes, used - at)
             )
-        if left.dense_rows and right.T.dense_rows and deep_lanes > 1:
-            ways.append(
-                (out.rows * out.columns * (deep_vectors + 2), _inner, (out, left, right, put, deep_lanes))
-            )
-    _, emit, arguments = min(ways, key=lambda way: way[0])
-    return emit(*arguments) or 0
 
 
 def _even_size(length: int, most: int) -> int:
     """A block size up to `most` that leaves no tiny last block."""
-    return -(-length // -(-length // most))
+    return -(-length // -(-length // max(1, most)))
 
 
-def _broadcast(c: Matrix, a: Matrix, b: Matrix, put: Put, lanes: int) -> None:
-    """Hold a block of c in registers; add each number of a, broadcast, times vectors of b."""
-    code = c.start.code
-    registers = code.module.target.registers
-    wide = _even_size(-(-c.columns // lanes), max(registers // 8, 8 // c.rows))
-    high = _even_size(c.rows, max(1, min(8, (registers - wide - 2) // wide)))
-    for i, height in code.blocks(c.rows, high):
-        for j, width in code.blocks(c.columns, wide * lanes):
-            vectors = _vectors(width, lanes)
-            if c.rows * c.columns > _FAR:
-                for row, (start, _) in itertools.product(range(height), vectors):
-                    (c.at(i, j) + (row * c.down + start * c.across)).prefetch(write=True)
-            sums = [code.constant(0, c.start.kind, lanes)] * (height * len(vectors))
-            for k in code.loop(0, a.columns, carry=sums):
-                left, right = a.at(i, k), b.at(k, j)
-                if a.across == 1 and a.rows * a.columns > _FAR:
-                    (a.at(i + height, 0) + k * height).prefetch()  # the next block of rows
-                loaded = [(right + start * b.across).load(lanes, used) for start, used in vectors]
-                for row in range(height):
-                    factor = (left + row * a.down).load().splat(lanes)
-                    for index, vector in enumerate(loaded, row * len(vectors)):
+def broadcast(c: Grid, a: Grid, b: Grid, put: Put, lanes: int, abreast: bool = False) -> None:
+    """Hold a block of c in registers; add each number of a, broadcast, times vectors along b's rows.
+
+    If `abreast`, every number of the three is a vector instead. Vectors of b may run on past its edge.
+    """
+    code, rows, columns = c.start.code, len(c.down), len(c.across)
+    registers, span = code.module.target.registers, 1 if abreast else lanes
+    wide = _even_size(-(-columns // span), max(registers // 8, 8 // rows))
+    high = _even_size(rows, min(8, (registers - wide - 2) // wide))
+    for i, height in code.blocks(rows, high):
+        (a_row, a_rows), (c_row, c_rows) = (_entries(code, x.down, i, range(height)) for x in (a, c))
+        for j, width in code.blocks(columns, wide * span):
+            starts = range(0, width, span)
+            (b_column, b_columns), (c_column, c_columns) = (
+                _entries(code, x.across, j, starts) for x in (b, c)
+            )
+            corner, outputs = (
+                c_row + c_column,
+                [row + column for row, column in itertools.product(c_rows, c_columns)],
+            )
+            for offset in outputs if c.is_far else ():
+                (c.start + corner + offset).prefetch(write=True)
+            sums = [code.constant(0, c.start.kind, lanes)] * len(outputs)
+            for k in code.loop(0, len(a.across), carry=sums):
+                left, right = (
+                    a.start + a_row + code.lookup(a.across, k),
+                    b.start + b_column + code.lookup(b.down, k),
+                )
+                if a.is_far and spacing(a.across) == 1 and (gap := spacing(a.down)):
+                    (a.start + a_row + height * gap + k * height).prefetch()  # the next block of rows
+                loaded = [(right + column).load(lanes) for column in b_columns]
+                for row, offset in enumerate(a_rows):
+                    factor = (left + offset).load(lanes) if abreast else (left + offset).load().splat(lanes)
+                    for index, vector in enumerate(loaded, row * len(loaded)):
                         sums[index] = factor.fma(vector, sums[index])
-            corner = c.at(i, j)
-            for index, result in enumerate(sums):
-                row, (start, used) = index // len(vectors), vectors[index % len(vectors)]
-                put(corner + (row * c.down + start * c.across), result, used)
+            for index, (offset, result) in enumerate(zip(outputs, sums, strict=True)):
+                put(
+                    corner,
+                    offset,
+                    result,
+                    lanes if abreast else min(lanes, width - starts[index % len(starts)]),
+                )
 
 
-def _repacked(c: Matrix, a: Matrix, b: Matrix, put: Put, lanes: int, scratch: Pointer) -> int:
-    """Transpose b into scratch memory first, so that vectors can run along its rows."""
-    stride = b.columns + -b.columns % lanes
-    packed = Matrix(scratch, b.rows, b.columns, stride, 1)
-    transpose(c.start.code, b.columns, b.rows, strided(b.start, b.across), strided(packed.start, stride))
-    _broadcast(c, a, packed, put, lanes)
-    return b.rows * stride
-
-
-def _inner(c: Matrix, a: Matrix, b: Matrix, put: Put, lanes: int) -> None:
+def inner(c: Grid, a: Grid, b: Grid, put: Put, lanes: int) -> None:
     """Run vectors along each dot product, then add up the lanes of several products together."""
-    code = c.start.code
-    for i in code.loop(0, c.rows):
-        for j, width in code.blocks(c.columns, lanes):
-            zero = code.constant(0, c.start.kind, lanes)
-            sums = [zero] * width
-            for k, used in code.blocks(a.columns, lanes, carry=sums):
-                left, right = a.at(i, k).load(lanes, used), b.at(k, j)
-                sums[:] = [left.fma((right + n * b.across).load(lanes, used), sums[n]) for n in range(width)]
-            for size in (1 << stage for stage in range(lanes.bit_length() - 1)):
-                pairs = [_exchange(x, y, size) for x, y in zip(sums[::2], [*sums[1::2], zero], strict=False)]
-                sums = [low + high for low, high in pairs]
-            put(c.at(i, j), sums[0], width)
+    code, rows, columns = c.start.code, len(c.down), len(c.across)
+    wide = min(lanes, columns)
+    high = _even_size(rows, min(8, (code.module.target.registers - wide - 2) // wide))
+    for i, height in code.blocks(rows, high):
+        (a_row, a_rows), (c_row, c_rows) = (_entries(code, x.down, i, range(height)) for x in (a, c))
+        for j, width in code.blocks(columns, wide):
+            b_column, b_columns = _entries(code, b.across, j, range(width))
+            sums = [code.constant(0, c.start.kind, lanes)] * (height * width)
+            for k, used in code.blocks(len(a.across), lanes, carry=sums):
+                left, right = (
+                    a.start + a_row + code.lookup(a.across, k),
+                    b.start + b_column + code.lookup(b.down, k),
+                )
+                if a.is_far and spacing(a.across) == 1 and (gap := spacing(a.down)):
+                    (a.start + a_row + height * gap + k * height).prefetch()
+                loaded = [(right + column).load(lanes, used) for column in b_columns]
+                for row, offset in enumerate(a_rows):
+                    factor = (left + offset).load(lanes, used)
+                    for index, vector in enumerate(loaded, row * width):
+                        sums[index] = factor.fma(vector, sums[index])
+            corner = c_row + code.lookup(c.across, j)
+            for row, offset in enumerate(c_rows):
+                put(corner, offset, lane_sums(sums[row * width : (row + 1) * width]), width)

@@ -1,317 +1,381 @@
-"""Stage 3: find the loops in a Program, and give everything a place in memory.
+"""Plans a whole program: its loops, their states and sums, and the tapes between their passes."""
 
-Instructions that apply one operation to results of the same groups form a group: a layer's `relu`s,
-say. No member can depend on another, so a group is one loop. A group of "dense" instructions over
-the same inputs is a matrix product.
-
-Results live in *slots*, each of which holds one number for every row of a tile. Uniforms live in
-one array, laid out so that the weights of a dense block are a matrix.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..ir.program import SHORT, Instruction, Program, block_of
-from ..runtime.memory import aligned
+from ...engine import ops
+from ...engine.custom import CustomOp
+from ...engine.tracing import TraceError
+from ..ir.instructions import (
+    NOWHERE,
+    Body,
+    Call,
+    Final,
+    Gather,
+    Given,
+    Instruction,
+    Map,
+    Product,
+    Put,
+    Row,
+    Stack,
+    State,
+    Sum,
+    reach,
+)
+from .passes import Pass, schedule
+from .products import cheapest, separated, with_rows
+from .scope import Frame, Hardware, Scope
+from .steps import (
+    Clear,
+    Fused,
+    Matrix,
+    Operate,
+    Place,
+    Repeat,
+    Step,
+    SumRows,
+    Table,
+    Tape,
+    Tiles,
+    Transfer,
+    Zero,
+)
 
-LONGEST_BODY = 400  # LLVM's time grows faster than the length of a function
-PADDING = 16  # the most lanes in a vector: a loop over a group may run on this far past its end
+MOST_BYTES = 2**31  # for a loop's stored states
 
-
-@dataclass
-class Map:
-    """A loop that runs `body` once for each of `count` members. One member is straight-line code.
-
-    Besides operations on earlier lines, the body has ("slot", addresses), ("uniform", addresses) and
-    ("constant", number), with an address for each member.
-    """
-
-    count: int
-    body: list[Instruction] = field(default_factory=list)
-    stores: list[tuple[int, int]] = field(default_factory=list)  # a line, and its first member's slot
-
-
-class Fold(NamedTuple):
-    """A "total" or "argmax" over each run of `length` slots in `terms`."""
-
-    op: str
-    length: int
-    terms: list[int]
-    out: int
-
-
-class Weights(NamedTuple):
-    """A matrix among the uniforms."""
-
-    start: int
-    n_out: int
-    n_in: int
-    out_stride: int
-    in_stride: int
-
-
-class Dense(NamedTuple):
-    """outputs = weights @ inputs, each a run of slots."""
-
-    weights: Weights
-    inputs: int
-    outputs: int
-
-
-class Outer(NamedTuple):
-    """Adds the gradient of a dense block's weights, given that of its outputs."""
-
-    weights: Weights
-    inputs: int
-    gradients: int
-
-
-class SumRows(NamedTuple):
-    """Adds each slot, over all rows, to the gradient of a uniform."""
-
-    slots: list[int]
-    uniforms: list[int]
-
-
-Step = Map | Fold | Dense | Outer | SumRows
+_TILE_ROWS = 64
+_TILE_BYTES = 2**19  # what a tile's frame should fit in
+_THREAD_ROWS = 8  # a thread needs this many rows of a batch to fill its vectors,
+_THREAD_COST = 300_000  # and this many multiply-adds to repay waiting for the others
+_MOST_PARTS = 8
 
 
 class Plan(NamedTuple):
-    """The steps that compute a tile of rows, whose inputs are in the first slots."""
+    """The steps of a program, and what its caller must know of its memory."""
 
-    forward: list[Step]
-    backward: list[Step]
-    slots: int
-    outputs: int  # the first of a run of slots
-    layout: np.ndarray  # the uniform at each address, or -1 for a gap
-    home: np.ndarray  # each uniform's address; one that two unlike matrices share has further copies
-
-    def arrange(self, numbers: Any, dtype: Any = np.float64) -> np.ndarray:
-        """The array of uniforms, given the number for each."""
-        array = aligned(len(self.layout), dtype)
-        array[:] = np.append(numbers, 0.0)[self.layout]
-        return array
-
-    def copies(self, count: int) -> list[int]:
-        """The addresses, other than their homes, at which any of the first `count` uniforms are."""
-        away = self.home[self.layout] != np.arange(len(self.layout))
-        return np.flatnonzero(away & (self.layout >= 0) & (self.layout < count)).tolist()
-
-    def cost(self) -> float:
-        """About how many multiply-adds one row takes."""
-        return sum(map(_cost, self.forward + self.backward))
+    steps: list[Step]
+    size: int  # in numbers
+    constants: list[tuple[int, np.ndarray]]  # offsets, and what goes there
+    inputs: list[int]  # the offset of each
+    outputs: list[int]
 
 
-def _cost(step: Step) -> float:
-    if isinstance(step, Map):
-        return 4 * step.count * len(step.body)
-    return step.weights.n_in * step.weights.n_out if isinstance(step, (Dense, Outer)) else 0
-
-
-def plan(program: Program, rows: int = PADDING, lanes: int = 1) -> Plan:
-    """Plan a program for tiles of about this many rows, and vectors of this many lanes."""
-    return _Planner(program, rows, lanes).plan()
-
-
-def _needed(program: Program) -> list[int]:
-    needed = {*program.outputs, *(gradient for _, gradient in program.gradients)}
-    needed.update(target for target, _ in program.gradients)
-    for index in range(len(program.code) - 1, program.inputs - 1, -1):
-        if index in needed:
-            needed.update(program.code[index][1:])
-    return [index for index in range(program.inputs, len(program.code)) if index in needed]
-
-
-def _find_groups(program: Program) -> tuple[list[list[int]], list[int]]:
-    """The members of each group, in an order that can run, and each instruction's group."""
-    groups, group_of = [list(range(program.inputs))], [0] * len(program.code)
-    numbers: dict[Any, int] = {}
-    backward = len(program.code) if program.backward is None else program.backward
-    for index in _needed(program):
-        op, *operands = program.code[index]
-        if op == "dense":
-            sources: Any = block_of(program.code[index])
-        else:
-            sources = tuple([group_of[x] if x >= 0 else -1 for x in operands])
-        group = group_of[index] = numbers.setdefault((op, sources, index < backward), len(groups))
-        if group == len(groups):
-            groups.append([])
-        groups[group].append(index)
-    return groups, group_of
+def plan(inputs: list[Given], outputs: list[Instruction], hardware: Hardware, reserved: int = 0) -> Plan:
+    """Plan a program. Its inputs follow some reserved numbers, and each output is contiguous."""
+    top = Scope(Frame(hardware), NOWHERE)
+    top.frame.size = reserved
+    for x in inputs:
+        top.settle(x, top.frame.place(x.count))
+    _Planner(outputs).compute(top, outputs)
+    places = [top.contiguous(x).start if x.count else 0 for x in outputs]
+    top.keep_products_in_registers()
+    steps = top.finish()
+    starts = [top.places[x].start if x.count else 0 for x in inputs]
+    return Plan(steps, top.frame.size + 4 * hardware.lanes, top.constants, starts, places)
 
 
 class _Planner:
-    """Takes the groups in order, and hands out slots and addresses as steps first need them."""
+    """Plans each pass of each loop, inside the scope that wants its results."""
 
-    def __init__(self, program: Program, rows: int, lanes: int) -> None:
-        self.program, self.lanes = program, lanes
-        self.padded = rows < lanes  # loops then put members in lanes, and run on past the last
-        self.code = list(program.code)
-        self.constants = {operand: float.fromhex(text) for operand, text in program.constants}
-        self.groups, self.group_of = _find_groups(program)
-        self.rank = list(range(len(self.code)))  # an instruction's position in its group
-        self.first_slot: dict[int, int] = {}  # only groups that a later step reads get slots
-        self.slots = 0
-        self.layout: list[int] = []
-        self.home = np.full(program.uniforms, -1)
-        self.steps: list[Step] = []
-        self.blocks: list[tuple[list[int], Dense]] = []
-        self.open: Map | None = None  # the Map that can still grow,
-        self.lines: dict[Any, int] = {}  # the line in it for each tuple of operands, one for each member,
-        self.open_groups: set[int] = set()  # and the groups that it computes
-        self.computed: list[tuple[Map, int, int]] = []  # a Map, a line, and its first instruction
+    def __init__(self, outputs: list[Instruction]) -> None:
+        program = reach(outputs)
+        # Zeroing the unused rows of a tile could leave a while loop with no end.
+        self.may_clear = not any(type(x) is State and x.body.going for x in program)
+        self.tapes: dict[Pass, dict[Instruction, Table]] = {}
+        self.tilings: dict[Body, tuple[int, int]] = {}
+        self.totals: dict[Instruction, Place] = {}  # sums that add straight into that of an outer loop
 
-    def plan(self) -> Plan:
-        if self.program.inputs:
-            self.slot(0)
-        backward = len(self.code) if self.program.backward is None else self.program.backward
-        groups = range(1, len(self.groups))
-        later = [group for group in groups if self.groups[group][0] >= backward]
-        for group in groups[: len(groups) - len(later)]:
-            self.add(group)
-        outputs = self.contiguous(self.program.outputs)
-        forward, self.steps, self.open = self.steps, [], None
-        for group in later:
-            self.add(group)
-        self.add_gradients(dict(self.program.gradients))
-        for step, line, index in self.computed:
-            if self.group_of[index] in self.first_slot:
-                step.stores.append((line, self.slot(index)))
-        self.addresses([~int(k) for k in np.flatnonzero(self.home < 0) if ~k not in self.constants])
-        self.layout += [-1] * (PADDING + -len(self.layout) % PADDING)
-        return Plan(forward, self.steps, self.slots, outputs, np.array(self.layout), self.home)
+    def compute(self, scope: Scope, wanted: list[Instruction]) -> None:
+        work = list(schedule(wanted, scope.axes, scope.has))
+        # Rows that need no steps of this turn come first, so that they part no loops.
+        work.sort(key=lambda x: not (type(x) is Row and all(map(scope.has, x.operands))))
+        for x in work:
+            if isinstance(x, Pass):
+                self._pass(scope, x)
+            elif type(x) is Row:
+                self._row(scope, x)
+            else:
+                scope.add(x)
 
-    def slot(self, index: int) -> int:
-        group = self.group_of[index]
-        if group not in self.first_slot:
-            count = len(self.groups[group])
-            pad = self.lanes if self.padded and count >= SHORT else 1
-            self.first_slot[group] = self.slots + -self.slots % pad
-            self.slots = self.first_slot[group] + count + -count % pad
-        return self.first_slot[group] + self.rank[index]
-
-    def addresses(self, operands: Sequence[int]) -> list[int]:
-        for operand in operands:
-            if self.home[~operand] < 0:
-                self.home[~operand] = len(self.layout)
-                self.layout.append(~operand)
-        return [int(self.home[~operand]) for operand in operands]
-
-    def order(self, members: list[int]) -> None:
-        for rank, index in enumerate(members):
-            self.rank[index] = rank
-
-    def add(self, group: int) -> None:
-        members, code = self.groups[group], self.code
-        op = code[members[0]][0]
-        if op == "dense":
-            return self.add_dense(members)
-        if len(members) > 1:  # in the order of their operands, so that addresses advance evenly
-            members.sort(key=lambda index: [self.rank[x] for x in code[index][1:] if x >= 0])
-        self.order(members)
-        if op in ("total", "argmax"):
-            terms = [self.slot(x) for index in members for x in code[index][1:]]
-            self.append(Fold(op, len(terms) // len(members), terms, self.slot(members[0])))
+    def _row(self, scope: Scope, x: Row) -> None:
+        if x.array:
+            table = Table(x.array, 0, x.count, False)
         else:
-            self.add_map(members)
+            source = x.operands[0]
+            place = self._holder(scope, source).contiguous(source)
+            table = Table(
+                place.local, place.start, x.count * (scope.frame.rows if place.local else 1), place.local
+            )
+        scope.append(Transfer(x.body, table, place := scope.frame.place(x.count), False))
+        scope.settle(x, place)
 
-    def append(self, step: Step) -> None:
-        self.steps.append(step)
-        self.open = step if isinstance(step, Map) else None
-        self.lines, self.open_groups = {}, set()
+    @staticmethod
+    def _holder(scope: Scope, x: Instruction) -> Scope:
+        while x not in scope.ready and scope.outer:
+            scope = scope.outer
+        return scope
 
-    def add_map(self, members: list[int]) -> None:
-        """Add a group to the open Map if it can run in the same loop, else to a new one."""
-        for run in [members] if len(members) >= SHORT else [[index] for index in members]:
-            ops, *columns = zip(*[self.code[index] for index in run], strict=True)
-            step = self.open
-            if (
-                step is None
-                or step.count != len(run)
-                or len(step.body) >= LONGEST_BODY
-                or (len(run) > 1 and any(map(self.needs_other_members, columns)))
-            ):
-                self.append(step := Map(len(run)))
-            step.body.append((ops[0], *[self.line(step, column) for column in columns]))
-            self.lines[tuple(run)] = len(step.body) - 1
-            self.open_groups.add(self.group_of[run[0]])
-            self.computed.append((step, len(step.body) - 1, run[0]))
+    # Loops
 
-    def needs_other_members(self, column: tuple[int, ...]) -> bool:
-        return column not in self.lines and any(
-            x >= 0 and self.group_of[x] in self.open_groups for x in column
+    def _tiling(self, each: Pass, hardware: Hardware) -> tuple[int, int]:
+        """The rows in a tile, and the number of parts. A sum's bits depend on these, and not on the threads."""
+        body, lanes = each.body, hardware.lanes
+        inside = [x for other in [each, *each.later] for x in other.inside if type(x) is not Gather]
+
+        def turns(x: Instruction) -> int:
+            return int(np.prod([other.turns or 20 for other in x.axes - body.around - {body}]))
+
+        work = sum(
+            (x.count * x.depth if type(x) is Product else 4 * x.count) * turns(x)
+            for x in inside
+            if type(x) is not Put
+        )
+        held = sum(x.count / (4 if type(x) is Map else 1) for x in inside if not isinstance(x, (Put, Sum)))
+        most = int(
+            np.clip(_TILE_BYTES / hardware.size / max(1, held), 2 * lanes, _TILE_ROWS if body.batches else 32)
+        )
+        most = 1 << most.bit_length() - 1
+        # Python runs one callback at a time.
+        calls = any(type(x) is Call or (type(x) is Map and isinstance(x.op, CustomOp)) for x in inside)
+        parts = 1 if calls else min(hardware.threads, _MOST_PARTS) if body.batches else _MOST_PARTS
+        if body.turns is None:
+            return most, parts
+        parts = max(1, min(parts, body.turns // _THREAD_ROWS, body.turns * work // _THREAD_COST))
+        rows = -(-body.turns // (parts * -(-body.turns // (parts * most))))
+        return rows + -rows % min(lanes, 1 << (rows - 1).bit_length()), parts
+
+    def _pass(self, outer: Scope, each: Pass) -> None:
+        body, hardware = each.body, outer.frame.hardware
+        tiled = not each.ordered and not outer.frame.local and not body.going
+        rows, parts = (
+            self.tilings.get(body) or self.tilings.setdefault(body, self._tiling(each, hardware))
+            if tiled
+            else (0, 0)
+        )
+        frame = Frame(hardware, rows, True) if tiled else outer.frame
+        scope = Scope(frame, outer.axes | {body}, outer)
+        for x in each.states:
+            scope.settle(x, outer.copy(x.operands[0]))
+        for x, source in each.reads.items():
+            scope.append(Transfer(body, self.tapes[source][x], place := frame.place(x.count), False))
+            scope.settle(x, place)
+        tape = self._tape(outer, each, frame.rows, tiled)
+        for x in each.keeps:
+            if x in each.states:
+                scope.append(Transfer(body, self.tapes[each][x], scope.contiguous(x), True))
+
+        once = tiled and body.turns is not None and body.turns <= rows * parts
+        sums = {x: self._total(scope, x, tiled, once, parts) for x in each.exits if type(x) is Sum}
+        terms = {x: self._terms(scope, x, total) for x, total in sums.items()}
+        following = [x.next for x in each.states if x.next]
+        stacks = [x for x in each.exits if type(x) is Stack]
+        self.compute(
+            scope,
+            [
+                *following,
+                *each.keeps,
+                *(x.operands[0] for x in stacks),
+                *(y for ys in terms.values() for y in ys),
+            ],
         )
 
-    def line(self, step: Map, column: tuple[int, ...]) -> int:
-        if column not in self.lines:
-            self.lines[column] = len(step.body)
-            if column[0] >= 0:
-                step.body.append(("slot", [self.slot(x) for x in column]))
-            elif column[0] in self.constants and len(set(column)) == 1:
-                step.body.append(("constant", self.constants[column[0]]))
+        for x in each.keeps:
+            if x not in each.states:
+                scope.append(Transfer(body, self.tapes[each][x], scope.contiguous(x), True))
+        results = {x: self._stack(outer, scope, x) for x in stacks}
+        postponed = {x: self._accumulate(scope, x, total, terms[x], tiled) for x, total in sums.items()}
+        self._carry(scope, each.states)
+        zeroes: list[Step] = [
+            Zero(total.local, total.start, len(total.at) * total.at.step)
+            for x, total in sums.items()
+            if total and x not in self.totals
+        ]  # type: ignore[union-attr]
+        steps = scope.finish()
+        if tiled:
+            size = frame.size + 4 * hardware.lanes + -frame.size % 32
+            start = outer.frame.reserve(parts * size)
+            frames = range(start, start + parts * size, size)
+            outer.append(Tiles(body, rows, frames, zeroes, steps, None in sums.values()))
+            for x, total in sorted(sums.items(), key=lambda entry: not entry[1]):
+                self._combine(outer, x, total, postponed[x], frames)
+        else:
+            carried = [*(scope.places[x] for x in each.states), *filter(None, sums.values())]
+            going = scope.places[body.going] if body.going in each.states else None
+            spent = [
+                table.memory
+                for source in dict.fromkeys(each.reads.values())
+                if not any(source in other.reads.values() for other in each.later)
+                for table in list(self.tapes[source].values())[:1]
+            ]
+            backward = any(x.run.backward for x in each.states)
+            outer.append(
+                *zeroes,
+                Repeat(
+                    body, backward, steps, carried, going, tape, [x for x in spent if isinstance(x, Tape)]
+                ),
+            )
+            results |= {x: total for x, total in sums.items() if total}
+        results |= {x: scope.places[x.operands[0]] for x in each.exits if type(x) is Final}
+        for x, place in results.items():
+            outer.settle(x, place)
+
+    def _tape(self, outer: Scope, each: Pass, rows: int, tiled: bool) -> Tape | None:
+        """Lay out what later passes read. Gives the tape, if it must grow as the loop runs."""
+        starts = np.cumsum([0, *(x.count * rows for x in each.keeps)]).tolist()
+        stride, turns = starts[-1], each.body.turns
+        tape, start = Tape(stride) if each.body.going and stride else None, 0
+        if stride and not tape:
+            assert turns is not None
+            size = stride * (-(-turns // rows) + _MOST_PARTS if tiled else turns)
+            if size * outer.frame.hardware.size > MOST_BYTES:
+                raise TraceError(
+                    f"a loop would store {size:,} numbers for its gradient, and the compiler allows "
+                    f"{MOST_BYTES / 2**30:g} GB. Nest it in another scan, so that it runs in stretches"
+                )
+            start = outer.frame.reserve(size)
+        self.tapes[each] = {
+            x: Table(tape or outer.frame.local, start + offset, stride, True)
+            for x, offset in zip(each.keeps, starts, strict=False)
+        }
+        return tape
+
+    def _stack(self, outer: Scope, scope: Scope, x: Stack) -> Place:
+        (row,) = x.operands
+        place = Place(False, range(0)) if x.array else outer.frame.place(x.count)
+        stride = row.count * outer.frame.rows
+        table = (
+            Table(x.array, 0, stride, False)
+            if x.array
+            else Table(place.local, place.start, stride, place.local)
+        )
+        source = scope.contiguous(row)
+        scope.append(
+            Transfer(x.body, table, source if source.local == scope.frame.local else scope.copy(row), True)
+        )
+        return place
+
+    def _carry(self, scope: Scope, states: list[State]) -> None:
+        """Make each state what it is on the next turn, in place if nothing reads the old one any more."""
+        following = {}
+        for x in states:
+            assert x.next
+            if x.next is not x:
+                following[x] = x.next
+                if type(x.next) is not Map or x.next not in scope.ready:
+                    following[x] = Map(ops.identity, x.count, x.next)
+                    scope.add(following[x])
+        scope.keep_products_in_registers()
+        for x, new in following.items():
+            if max(scope.readers[x], default=0) <= scope.ready[new]:
+                scope.store(new, scope.places[x])
             else:
-                step.body.append(("uniform", self.addresses(column)))
-        return self.lines[column]
+                scope.append(Fused(range(x.count), [scope.place(new)], [(0, scope.places[x])]))
 
-    def contiguous(self, operands: Sequence[int]) -> int:
-        """The first of a run of slots that holds the operands, copied there if need be."""
-        slots = [self.slot(x) for x in operands]
-        if not slots or slots == list(range(slots[0], slots[0] + len(slots))):
-            return slots[0] if slots else 0
-        members = list(range(len(self.code), len(self.code) + len(operands)))
-        self.code += [("copy", x) for x in operands]
-        self.group_of += [len(self.groups)] * len(members)
-        self.rank += range(len(members))
-        self.groups.append(members)
-        self.add_map(members)
-        return self.slot(members[0])
+    # Sums
 
-    def add_dense(self, members: list[int]) -> None:
-        """Add a product, with its rows and columns in the order that its weights lie in memory."""
-        inputs = block_of(self.code[members[0]])
-        uniforms = ~np.array([self.code[index][1 : 1 + len(inputs)] for index in members])
-        homes = self.home[uniforms]
-        rows, columns = np.argsort(homes[:, 0], kind="stable"), np.argsort(homes[0], kind="stable")
-        weights = _as_matrix(homes[np.ix_(rows, columns)])  # they have a place if this is a block's way back
-        if weights is None:
-            rows, columns = np.arange(len(members)), np.argsort([self.slot(x) for x in inputs], kind="stable")
-            weights = self.place(uniforms[:, columns])
-        members[:] = [members[row] for row in rows]
-        self.order(members)
-        step = Dense(weights, self.contiguous([inputs[column] for column in columns]), self.slot(members[0]))
-        self.append(step)
-        self.blocks.append((members, step))
+    def _total(self, scope: Scope, x: Sum, tiled: bool, once: bool, parts: int) -> Place | None:
+        """Where a sum adds up. A product that can wait until all its rows are ready needs no place."""
+        (term,) = x.operands
+        if x in self.totals:
+            return self.totals[x]
+        if (
+            tiled
+            and once
+            and self._is_fused(scope, term)
+            and type(term) is Product
+            and (parts == 1 or term.depth == 1)
+        ):
+            return None
+        return scope.frame.place(x.count, packed=tiled)
 
-    def place(self, uniforms: np.ndarray) -> Weights:
-        """Lay out a new matrix, in rows long enough to fill vectors."""
-        n_out, n_in = uniforms.shape
-        self.layout += [-1] * (-len(self.layout) % PADDING)
-        by_input = n_in < min(n_out, 2 * PADDING)
-        table, start = uniforms.T if by_input else uniforms, len(self.layout)
-        gap = -table.shape[1] % self.lanes if table.shape[1] > self.lanes else 0  # keeps vectors aligned
-        flat, stride = np.pad(table, ((0, 0), (0, gap)), constant_values=-1).ravel(), table.shape[1] + gap
-        self.layout += flat.tolist()
-        (homeless,) = np.nonzero((flat >= 0) & (self.home[flat] < 0))
-        self.home[flat[homeless]] = start + homeless
-        return Weights(start, n_out, n_in, *((1, stride) if by_input else (stride, 1)))
+    def _is_fused(self, scope: Scope, term: Instruction) -> bool:
+        """Whether a term can be added to its sum as it is made, rather than be stored for each row."""
+        known = scope.has(term)
+        while type(term) is Sum:
+            (term,) = term.operands
+        return not known and (type(term) is Put or (type(term) is Product and self.may_clear))
 
-    def add_gradients(self, gradients: dict[int, int]) -> None:
-        for members, block in self.blocks:
-            if any(index in gradients for index in members):
-                rows = [gradients[index] for index in members]
-                self.append(Outer(block.weights, block.inputs, self.contiguous(rows)))
-        if uniforms := [target for target in gradients if target < 0]:
-            self.append(SumRows([self.slot(gradients[x]) for x in uniforms], self.addresses(uniforms)))
+    def _terms(self, scope: Scope, x: Sum, total: Place | None) -> list[Instruction]:
+        """What a turn must compute for a sum."""
+        (term,) = x.operands
+        if not self._is_fused(scope, term):
+            return [term]
+        if type(term) is not Sum:
+            return list(term.operands)
+        if not scope.frame.local or not total:
+            return [term]
+        inner = Sum(term.body, term.operands[0])
+        self.totals[inner] = total
+        return [inner]
 
+    def _accumulate(
+        self, scope: Scope, x: Sum, total: Place | None, terms: list[Instruction], tiled: bool
+    ) -> list[Matrix]:
+        """Add a turn's term to a sum. Gives the operands of a product that waits."""
+        (term,) = x.operands
+        across_rows = tiled or (x in self.totals and total is not None and total.at.step < scope.frame.rows)  # type: ignore[union-attr]
+        if terms[0] in self.totals:
+            return []
+        if terms == [term]:
+            assert total
+            if across_rows:
+                scope.append(SumRows(scope.own(term), total))
+            else:
+                lines = [total, scope.read(term), Operate(ops.add, False, (0, 1))]
+                scope.append(Fused(range(x.count), lines, [(2, total)]))  # type: ignore[arg-type]
+        elif type(term) is Put:
+            assert total
+            scope.scatter(term, total)
+        elif not across_rows:
+            assert total and isinstance(term, Product)
+            scope.multiply(term, total, adding=True)
+        else:
+            assert isinstance(term, Product)
+            sides = [scope.matrix(side, term.depth) for side in terms]
+            if not any(side.local for side in sides):
+                place = scope.copy(terms[0])
+                sides[0] = separated(True, place.offsets.reshape(-1, term.depth)) or sides[0]
+            rows = scope.frame.rows
+            clears = [
+                Clear(Place(True, np.unique(side.down[:, None] + side.across)))
+                for side in sides
+                if side.local
+            ]
+            a, b = sides = [side._replace(across=with_rows(side.across, rows, side.local)) for side in sides]
+            if not total:
+                scope.append(*clears)
+                return sides
+            c = separated(True, total.offsets.reshape(len(a.down), -1))
+            assert c
+            scope.append(*clears, cheapest(c, a, b.T, scope.frame.hardware.lanes, True))
+        return []
 
-def _as_matrix(addresses: np.ndarray) -> Weights | None:
-    """The matrix at these addresses, if they are distinct and evenly spaced both ways."""
-    (n_out, n_in), start = addresses.shape, int(addresses[0, 0])
-    down = int(addresses[1, 0]) - start if n_out > 1 else 1
-    across = int(addresses[0, 1]) - start if n_in > 1 else 1
-    even = np.array_equal(addresses, start + down * np.arange(n_out)[:, None] + across * np.arange(n_in))
-    apart = min(down, across) > 0 and (down > across * (n_in - 1) or across > down * (n_out - 1))
-    return Weights(start, n_out, n_in, down, across) if start >= 0 and even and apart else None
+    def _combine(self, outer: Scope, x: Sum, total: Place | None, sides: list[Matrix], frames: range) -> None:
+        """Add up the parts of a sum, in order."""
+        if total is None:
+            a, b = (
+                Matrix(
+                    False, side.down, np.concatenate([side.across + start * side.local for start in frames])
+                )
+                for side in sides
+            )
+            c = separated(False, (out := outer.frame.place(x.count)).offsets.reshape(len(a.down), -1))
+            assert c
+            outer.products[x] = [side for side in x.operands[0].operands if outer.has(side)]
+            outer.reading += outer.products[x]
+            outer.append(cheapest(c, a, b.T, outer.frame.hardware.lanes, False))
+            outer.settle(x, out)
+            return
+        found: Instruction | None = None
+        for start in frames:
+            outer.settle(
+                part := Given(x.count),
+                Place(False, range(start + total.start, start + total.start + x.count)),
+            )
+            if found is not None:
+                outer.add(part := Map(ops.add, x.count, found, part))  # type: ignore[assignment]
+            found = part
+        assert found
+        outer.alias(x, found) if len(frames) > 1 else outer.settle(x, outer.places[found])

@@ -2,16 +2,28 @@
 
 import ctypes
 import functools
+import hashlib
+import sys
 import weakref
 from typing import Any
 
+from ...engine.tracing import TraceError
 from ..codegen.llvm import Module, Target
+
+_KEPT, _KEPT_BYTES = 32, 2**23
+_recent: dict[Any, bytes] = {}  # the oldest first
 
 
 @functools.cache
 def _llvm() -> Any:
     """LLVM, loaded on first use."""
-    import llvmlite.binding as llvm
+    try:
+        import llvmlite.binding as llvm
+    except ImportError as error:
+        raise TraceError(
+            "compiling needs llvmlite, which is not installed: it has no wheel for this Python. "
+            "Python 3.12 and 3.13, with the GIL, have one"
+        ) from error
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
@@ -36,19 +48,39 @@ def _target_machine(target: Target, optimised: bool = False) -> Any:
     )
 
 
+def generate(assembly: str, target: Target, optimised: bool) -> bytes:
+    """An object file."""
+    llvm = _llvm()
+    # LLVM frees types and constants only with their context, so each module gets its own.
+    with (
+        llvm.create_context() as context,
+        llvm.parse_assembly(assembly, context) as parsed,
+        _target_machine(target, optimised) as machine,
+    ):
+        parsed.verify()
+        return bytes(machine.emit_object(parsed))
+
+
 def assemble(module: Module) -> list[bytes]:
-    """The object files for a module."""
-    llvm, objects = _llvm(), []
+    """The object files for a module. A function traced again with other numbers finds its code here."""
+    objects = []
     for optimised in (kind for kind, functions in module.functions.items() if functions):
-        # LLVM frees types and constants only with their context, so each module gets its own.
-        with (
-            llvm.create_context() as context,
-            llvm.parse_assembly(module.assembly(optimised), context) as parsed,
-            _target_machine(module.target, optimised) as machine,
-        ):
-            parsed.verify()
-            objects.append(machine.emit_object(parsed))
+        assembly = module.assembly(optimised)
+        key = hashlib.sha256(assembly.encode()).digest(), module.target, optimised
+        objects.append(_recent.pop(key, None) or generate(assembly, module.target, optimised))
+        if len(objects[-1]) < _KEPT_BYTES:
+            _recent[key] = objects[-1]
+        for stale in list(_recent)[:-_KEPT]:
+            _recent.pop(stale, None)
     return objects
+
+
+def _use_pythons_library(module: Module) -> None:
+    """On Windows, LLVM would find `exp` and the rest in an older C library, whose last bits differ."""
+    library = ctypes.CDLL("ucrtbase")
+    for name in module.declarations:
+        if hasattr(library, name):
+            _llvm().add_symbol(name, ctypes.cast(library[name], ctypes.c_void_p).value)
 
 
 class Machine:
@@ -57,6 +89,8 @@ class Machine:
     def __init__(self, module: Module) -> None:
         self.callbacks = list(module.callbacks.values())
         llvm = _llvm()
+        if sys.platform == "win32":
+            _use_pythons_library(module)
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(module.target))
         for compiled in assemble(module):
             engine.add_object_file(llvm.ObjectFileRef.from_data(compiled))
@@ -64,10 +98,14 @@ class Machine:
         self._engine = engine
         weakref.finalize(self, engine.close).atexit = False  # a daemon thread may still be running it
 
+    def address(self, name: str) -> int:
+        """Where a function's code is."""
+        return int(self._engine.get_function_address(name))
+
     def function(self, name: str, pointers: int = 0, integers: int = 0, result: Any = None) -> Any:
         """A function that takes some addresses and then some integers. It runs without the GIL.
 
         Arguments beyond those pass unconverted, which is quicker.
         """
         prototype = ctypes.CFUNCTYPE(result, *[ctypes.c_void_p] * pointers, *[ctypes.c_int64] * integers)
-        return prototype(self._engine.get_function_address(name))
+        return prototype(self.address(name))

@@ -17,8 +17,3 @@ def aligned(size: int, dtype: Any = np.float64, allocate: Any = np.zeros) -> np.
     boundary = CACHE_LINE if length < HUGE_PAGE else HUGE_PAGE
     raw = allocate(length + -length % boundary + boundary, np.uint8)
     return np.frombuffer(raw, dtype, size, -raw.ctypes.data % boundary)
-
-
-def addresses(arrays: list[np.ndarray]) -> np.ndarray:
-    """Where each array starts. The caller keeps the arrays alive."""
-    return np.array([array.ctypes.data for array in arrays], np.uintp)

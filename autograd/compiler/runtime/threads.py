@@ -1,17 +1,18 @@
-"""Runs machine code on several cores."""
+"""The threads that help a kernel. They wait in machine code for parts of its work, and end when none comes."""
 
-import contextlib
-import math
+import functools
 import os
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+import threading
+from typing import Any
 
-T = TypeVar("T")
+import numpy as np
 
-_TRIAL = 0.003  # seconds: long enough that starting a thread hardly counts
-_TRIAL_RATIO = 20  # between the time from one trial to the next and a trial's own
+from ..codegen.crew import Board, write_crew
+from ..codegen.llvm import Module
+from . import machine
+from .memory import aligned
+
+_PATIENCE = 0.2  # seconds for which a thread stays, in case another call follows
 
 
 def allowed() -> int:
@@ -21,51 +22,56 @@ def allowed() -> int:
     return max(1, min(cores, int(limit))) if limit.isdigit() else cores
 
 
-def run(work: Callable[[int], None], threads: int, abandon: Callable[[], None]) -> None:
-    """Call `work(0)` to `work(threads - 1)` side by side, and `abandon()` if interrupted.
+class _Helper(threading.Thread):
+    """Serves the board each time that its bell rings."""
 
-    The threads end with the call, so a fork never inherits a pool that has lost its workers.
-    """
-    if threads == 1:
-        return work(0)
-    with ThreadPoolExecutor(threads - 1) as pool:
-        try:
-            others = pool.map(work, range(1, threads))
-            work(0)
-            list(others)
-        except BaseException:
-            abandon()
-            raise
+    def __init__(self, serve: Any) -> None:
+        super().__init__(name="gradlet", daemon=True)
+        self.serve, self.bell, self.wanted = serve, threading.Semaphore(0), True
+        self.rung = False
+
+    def run(self) -> None:
+        while self.bell.acquire(timeout=_PATIENCE) and self.wanted:
+            self.serve()
+            self.rung = False
 
 
-class Pace:
-    """Chooses between one thread and several, by trying the other way now and then.
-
-    Threads that wait for each other every few microseconds lose to one thread if a core is busy or far
-    away, and that changes from moment to moment.
-    """
+class Crew:
+    """The board, and the threads that serve it."""
 
     def __init__(self) -> None:
-        self.seconds = {False: 0.0, True: math.inf}  # for one item, by whether one thread ran alone
-        self.due = 0.0  # when to try the other way
+        write_crew(module := Module(machine.host()))
+        self.machine, self.board = machine.Machine(module), aligned(Board.SIZE, np.int64)
+        self.address, self.helpers = self.board.ctypes.data, list[_Helper]()
+        self.serve = functools.partial(self.machine.function("serve", pointers=1), self.address)
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._dismiss, after_in_child=self._reset)
 
-    def run(self, work: Callable[[int, int, bool], None], count: int) -> None:
-        """Cover `range(count)` with calls of `work(start, stop, alone)`."""
-        tried, alone = 0, self.seconds[True] < self.seconds[False]
-        if self.seconds[alone] and time.perf_counter() > self.due and count > 1:
-            tried = min(count // 2, math.ceil(_TRIAL / self.seconds[alone]))
-            self._time(work, 0, tried, not alone)
-            self.due = time.perf_counter() + _TRIAL_RATIO * tried * self.seconds[not alone]
-        self._time(work, tried, count, self.seconds[True] < self.seconds[False])
+    def wake(self, count: int) -> None:
+        """Have this many threads look for work. A kernel does whatever they do not."""
+        self.helpers = helpers = [helper for helper in self.helpers if helper.is_alive()]
+        while len(helpers) < count:
+            (helper := _Helper(self.serve)).start()
+            helpers.append(helper)
+        for helper in helpers[:count]:
+            if not helper.rung:
+                helper.rung = True
+                helper.bell.release()
 
-    def _time(self, work: Callable[[int, int, bool], None], start: int, stop: int, alone: bool) -> None:
-        began = time.perf_counter()
-        work(start, stop, alone)
-        self.seconds[alone] = (time.perf_counter() - began) / (stop - start)
+    def _dismiss(self) -> None:
+        """Forking a process that has threads is unsafe, so idle ones end first."""
+        for helper in self.helpers if not self.board[Board.CALLS] else ():
+            helper.wanted = False
+            helper.bell.release()
+            helper.join(_PATIENCE)
+
+    def _reset(self) -> None:
+        self.board[:], self.helpers = 0, []
+        self.board[Board.SHARE] = self.machine.address("share")
 
 
-def drain(jobs: list[T]) -> Iterator[T]:
-    """Take jobs from the end of a list that other threads take from too."""
-    with contextlib.suppress(IndexError):
-        while True:
-            yield jobs.pop()
+@functools.cache
+def crew() -> Crew:
+    """The process's one crew."""
+    return Crew()

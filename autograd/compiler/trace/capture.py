@@ -3,21 +3,20 @@
 import functools
 import random
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ...engine import ops
-from ...engine.custom import CustomOp
 from ...engine.graph import birth_of, constant, is_older, nodes, now, number, op_of, operands_of
 from ...engine.tracing import Trace, TraceError, quoted, refusal
-from ...engine.value import Scalar, Value, apply
+from ...engine.value import Scalar, Value
 from ...transforms.structure import Tree, flatten_results
 from .instruments import DRAWS, counting_nodes, refusing_entropy, refusing_keys
 from .libraries import generator_watches
+from .settling import Settling
 from .snapshot import Snapshot, alike
 from .watches import Draws, Route, Watch
 
@@ -32,22 +31,12 @@ _OBSTACLES = {
 class Capture:
     """The graph of one run."""
 
-    trace: Trace
+    trace: Settling
     inputs: list[Value]  # these differ from row to row
     shared: list[Value]  # these leaves stand for arguments that all rows share
     guards: list[Value]
     results: list[Scalar]
     shape: Tree  # of the results
-
-    def graph(self, roots: Iterable[Scalar]) -> list[Value]:
-        """The inner nodes behind `roots`, operands first."""
-        found = nodes(roots, since=self.trace.start, leaves=False)
-        self.trace.check_size(len(found))
-        return found
-
-    def checks(self, graph: list[Value]) -> list[Value]:
-        """Conditions that fail where a user's own operation gave NaN, which is how it reports an error."""
-        return [apply(ops.equal, node, node) for node in graph if type(node._op) is CustomOp]
 
 
 def capture(
@@ -106,7 +95,7 @@ def _run(
     keeps_ints: bool,
     snapshot: Snapshot,
 ) -> Capture:
-    trace = Trace(may_branch)
+    trace = Settling(may_branch)
     trace.loop = _with_unchanging_body(trace, snapshot)  # type: ignore[method-assign]
     trace.comparisons = [] if snapshot.reach.identity else None
     with plain_numbers(snapshot):

@@ -1,6 +1,5 @@
 import pytest
 
-from autograd.compiler import trainer
 from autograd.compiler.codegen.llvm import Target
 from autograd.compiler.runtime import machine
 
@@ -12,7 +11,6 @@ def compile_for(monkeypatch):
     """Makes the compiler generate code for another processor."""
 
     def choose(target):
-        monkeypatch.setattr(trainer, "_remembered_build", trainer._build)
         monkeypatch.setattr(machine, "host", lambda: target)
 
     return choose

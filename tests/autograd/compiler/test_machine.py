@@ -9,14 +9,15 @@ import os
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
+from loop_programs import looping_program
 
 import autograd
 import nn
-from autograd import grad, jit, vmap
-from autograd.compiler import trainer
+from autograd import grad, hessian, jit, value_and_grad, vmap
+from autograd.compiler import build
 from autograd.compiler.codegen.llvm import Target
-from autograd.compiler.plan import planner as plan
-from autograd.compiler.runtime import kernels, machine, memory, threads
+from autograd.compiler.plan import planner, scope
+from autograd.compiler.runtime import kernel, machine, memory, threads
 
 STRESS = int(os.environ.get("GRADLET_STRESS", 1))
 
@@ -72,6 +73,13 @@ def fenced(size, dtype=np.float64, at_end=True):
     return np.frombuffer(pages, dtype, size, mmap.PAGESIZE + (room - length) * at_end)
 
 
+def fence_memory(monkeypatch, at_end):
+    monkeypatch.setattr(kernel, "aligned", lambda size, dtype: fenced(size, dtype, at_end))
+    monkeypatch.setattr(
+        build, "_empty", lambda *shape: fenced(int(np.prod(shape)), at_end=at_end).reshape(shape)
+    )
+
+
 def in_a_fork(work):
     child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
     child.start()
@@ -79,7 +87,7 @@ def in_a_fork(work):
     return child.exitcode
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.needs_fork
 def test_the_fence_catches_an_overrun():
     def overrun():
         import faulthandler
@@ -91,12 +99,11 @@ def test_the_fence_catches_an_overrun():
     assert in_a_fork(overrun) < 0
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.needs_fork
 @pytest.mark.parametrize("seed", range(4 * STRESS))
 def test_generated_code_stays_inside_its_arrays(seed, processor, monkeypatch):
     rng, at_end = np.random.default_rng(seed), seed % 4 != 3
-    for module in kernels, plan, trainer:
-        monkeypatch.setattr(module, "aligned", lambda size, dtype=float, **_: fenced(size, dtype, at_end))
+    fence_memory(monkeypatch, at_end)
     rows, width, hidden, outputs, batch = (int(rng.integers(2, most)) for most in (70, 40, 40, 12, 70))
     dtype = ["float64", "float32"][seed % 2]
 
@@ -115,37 +122,55 @@ def test_generated_code_stays_inside_its_arrays(seed, processor, monkeypatch):
     assert in_a_fork(work) == 0
 
 
+@pytest.mark.needs_fork
+@pytest.mark.parametrize("seed", range(2 * STRESS))
+def test_loops_and_lookups_stay_inside_their_arrays(seed, processor, monkeypatch):
+    fence_memory(monkeypatch, at_end := seed % 4 != 3)
+    f, rows = looping_program(500 + seed), fenced(15, at_end=at_end).reshape(5, 3)
+    rows[:] = np.random.default_rng(seed).normal(size=rows.shape)
+
+    def work():
+        want = [np.hstack(value_and_grad(f)(row)) for row in rows]
+        np.testing.assert_allclose(
+            np.column_stack(vmap(value_and_grad(f))(rows)), want, rtol=1e-9, atol=1e-11
+        )
+        np.testing.assert_allclose(jit(hessian(f))(rows[0]), hessian(f)(rows[0]), rtol=1e-9, atol=1e-11)
+        for index in np.nan, np.inf, -1e18, 2.5, 15.0:
+            with pytest.raises(IndexError):
+                vmap(grad(lambda table, k: autograd.take(table, k)), (None, 0))(rows.ravel(), [0, index])
+
+    assert in_a_fork(work) == 0
+
+
 def test_arrays_start_on_a_cache_line():
     assert all(memory.aligned(size).ctypes.data % 64 == 0 for size in range(1, 20))
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.needs_fork
 @pytest.mark.parametrize("cores", [2, 3])
 @pytest.mark.parametrize("batch", [67, 230])  # one tile for each thread, and several
 def test_threads_train_to_the_same_weights_and_repeat_their_bits(cores, batch, monkeypatch):
     rng, start = np.random.default_rng(0), nn.MLP(37, [41, 3], "tanh", "softmax", seed=0)
     X, y = rng.normal(size=(300, 37)), rng.integers(0, 3, 300)
-    used, run = set(), threads.run
+    used, wake = set(), threads.Crew.wake
 
     def trained():
         model = copy.deepcopy(start)
         history = nn.fit(model, X, y, epochs=8, batch_size=batch, validation=0.1, seed=0)
         return [p.data for p in model.parameters()] + history.loss + history.val_loss
 
-    monkeypatch.setattr(trainer, "_THREAD_COST", 1)
-    monkeypatch.setattr(
-        threads, "run", lambda work, count, abandon: used.add(count) or run(work, count, abandon)
-    )
+    for module, name in (planner, "_THREAD_COST"), (scope, "SHARED_COST"), (kernel, "_WAKING_COST"):
+        monkeypatch.setattr(module, name, 1)
+    monkeypatch.setattr(threads.Crew, "wake", lambda crew, count: used.add(count) or wake(crew, count))
     monkeypatch.setattr(threads, "allowed", lambda: 1)
     single = trained()
     monkeypatch.setattr(threads, "allowed", lambda: cores)
     shared = trained()
-    assert used == {1, cores}
+    assert used == {cores - 1}
     np.testing.assert_allclose(shared, single, atol=1e-12)
     assert in_a_fork(lambda: np.testing.assert_array_equal(trained(), shared)) == 0
-    for alone in False, True:
-        monkeypatch.setattr(threads.Pace, "run", lambda _, run, count, alone=alone: run(0, count, alone))
-        assert trained() == shared
+    monkeypatch.setattr(threads.Crew, "wake", lambda *_: None)  # as when the other cores are busy
+    assert trained() == shared
 
 
 def test_the_thread_count_follows_omp_num_threads(monkeypatch):

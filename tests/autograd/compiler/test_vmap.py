@@ -9,7 +9,7 @@ import autograd.compiler.trace.capture
 import nn
 from autograd import TraceError, Value, custom_op, dot, grad, jit, value_and_grad, vmap
 from autograd.compiler import paths
-from autograd.compiler.runtime import kernels, threads
+from autograd.compiler.runtime import kernel, threads
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 32, 33, 1001])
@@ -98,14 +98,14 @@ def test_bad_calls_say_what_is_wrong(call, error, message):
 
 
 def tanh_of_many(_=None):
-    return vmap(lambda x: x.tanh())(np.linspace(-1, 1, 5001))
+    return vmap(lambda x: x.tanh())(np.linspace(-1, 1, 50_001))
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.needs_fork
 def test_threads_give_the_same_bits_and_leave_forking_safe(monkeypatch):
     alone = tanh_of_many()
     monkeypatch.setattr(threads, "allowed", lambda: 3)
-    monkeypatch.setattr(kernels, "_THREAD_COST", 1)
+    monkeypatch.setattr(kernel, "_WAKING_COST", 1)
     np.testing.assert_array_equal(tanh_of_many(), alone)
     child = multiprocessing.get_context("fork").Process(
         target=lambda: np.testing.assert_array_equal(tanh_of_many(), alone), daemon=True

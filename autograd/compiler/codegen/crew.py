@@ -1,0 +1,107 @@
+"""Emits the code by which threads share the parts of a step, through a *board* of integers.
+
+The calling thread takes parts from the front and the others from the back, so it never waits for a
+thread that has not begun. Which thread runs a part changes no bit of the result.
+"""
+
+from enum import IntEnum
+
+from .header import Word, listen, word
+from .llvm import Function, Index, Module, Pointer, Register
+
+_SPINS = 200_000  # before giving up the core, which a busy machine is slow to give back
+
+
+class Board(IntEnum):
+    """Positions on the board. Those that different threads write lie on different cache lines."""
+
+    LEFT = 0  # the parts that nobody has taken: the first, and 32 bits up the end
+    WORK = 1  # the address of a function (memory, part, whether on the calling thread)
+    MEMORY = 2
+    DONE = 16  # parts that other threads have finished
+    OWNER = 32  # 1 while a step has the board
+    CALLS = 33  # kernels that are running, and may have more work soon
+    SHARE = 34  # the address of `share`
+    SIZE = 48
+
+
+def board_of(memory: Pointer) -> Pointer:
+    """The board that a kernel uses."""
+    return word(memory, Word.CREW).follow("i64")
+
+
+def share(memory: Pointer, work: str, parts: Index) -> None:
+    """Emit a call of the function `work` for each part."""
+    code, board = memory.code, board_of(memory)
+    code.call_address(
+        (board + Board.SHARE).load(), board, f"ptr @{work}", memory, code.constant(0, "i64").like(parts)
+    )
+
+
+def _give_way(code: Function) -> None:
+    code.call("SwitchToThread" if "windows" in code.module.target.triple else "sched_yield")
+
+
+def _has_parts(left: Register) -> Register:
+    return (left & 2**32 - 1) < (left >> 32)
+
+
+def write_crew(module: Module) -> None:
+    """Write `share`, which the calling thread runs, and `serve`, which the others do until work stops coming."""
+    code = Function(module, "*i64", "*i64", "*i64", "i64")
+    board, work, memory, parts = code.arguments
+    zero, one, address = parts.like(0), parts.like(1), work.as_integer()
+    shared = [zero != 0]
+    with code.when(parts > 1, shared):
+        shared[0] = (board + Board.OWNER).swap(zero, one)
+    for part in code.loop(0, shared[0].where(zero, parts)):
+        code.call_address(address, memory, part, one)
+    with code.when(shared[0]):
+        (board + Board.WORK).store(address)
+        (board + Board.MEMORY).store(memory.as_integer())
+        (board + Board.DONE).release(zero)
+        (board + Board.LEFT).release((parts << 32) + 1)
+        code.call_address(address, memory, zero, one)
+        mine = [one]
+        with code.repeat(mine, lambda: _has_parts((board + Board.LEFT).acquire())):
+            left = (board + Board.LEFT).acquire()
+            with (
+                code.when(_has_parts(left), mine),
+                code.when((board + Board.LEFT).swap(left, left + 1), mine),
+            ):
+                code.call_address(address, memory, left & 2**32 - 1, one)
+                mine[0] += 1
+        spins = [zero]
+        with code.repeat(spins, lambda: (board + Board.DONE).acquire() + mine[0] < parts):
+            spins[0] += 1
+            with code.when(spins[0] > _SPINS):
+                _give_way(code)
+                with code.when((spins[0] & 2**14 - 1) == 0):
+                    listen(memory, one)
+        (board + Board.OWNER).release(zero)
+    code.finish("share")
+
+    code = Function(module, "*i64")
+    (board,) = code.arguments
+    idle = [zero := code.constant(0, "i64")]
+
+    def wanted() -> Register:
+        found = [idle[0] < _SPINS]
+        with code.when(idle[0] >= _SPINS, found):
+            _give_way(code)
+            found[0] = (board + Board.CALLS).acquire() > 0
+        return found[0]
+
+    with code.repeat(idle, wanted):
+        left = (board + Board.LEFT).acquire()
+        idle[0] += 1
+        with (
+            code.when(_has_parts(left), idle),
+            code.when((board + Board.LEFT).swap(left, left - 2**32), idle),
+        ):
+            code.call_address(
+                (board + Board.WORK).load(), (board + Board.MEMORY).follow("i64"), (left >> 32) - 1, zero
+            )
+            (board + Board.DONE).increase(1)
+            idle[0] = zero
+    code.finish("serve")

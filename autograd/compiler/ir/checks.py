@@ -1,0 +1,42 @@
+"""What a program must find true of a call before its results can stand for eager code's."""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+
+from ...engine import ops
+from ...engine.custom import CustomOp
+from .instructions import Axes, Call, Instruction, Literal, Map, reach
+from .reverse import summed
+from .views import mapped, total
+
+
+def faults(
+    checks: Sequence[Instruction], results: Sequence[Instruction], doubtful: bool, around: Axes
+) -> Instruction | None:
+    """How many things went wrong in all the turns of the loops that are not `around`, if any can.
+
+    A check must hold. A user's own operation reports an error by NaN. In a `doubtful` program, a NaN
+    among the results may be one that eager code does not have.
+    """
+    found = [mapped(ops.equal, check, Literal(0)) for check in checks]
+    own = (
+        x
+        for x in reach([*checks, *results])
+        if type(x) is Call or (type(x) is Map and isinstance(x.op, CustomOp))
+    )
+    found += [mapped(ops.not_equal, x, x) for x in [*own, *(results if doubtful else ())]]
+    by_loops: dict[Axes, list[Instruction]] = {}
+    for x in found:
+        by_loops.setdefault(x.axes - around, []).append(total(x))
+    add = partial(reduce, partial(mapped, ops.add))
+    return add([summed(loops, add(counts)) for loops, counts in by_loops.items()]) if found else None
+
+
+def leading(conditions: Sequence[Instruction]) -> Instruction:
+    """How many conditions hold before any fails."""
+    holding: Instruction = Literal(1)
+    count: Instruction = Literal(0)
+    for condition in conditions:
+        holding = mapped(ops.both, holding, condition)
+        count = mapped(ops.add, count, holding)
+    return count

@@ -1,0 +1,119 @@
+"""The last pass on a program: writes out each operation's formula, and computes nothing twice."""
+
+import copy
+from collections.abc import Container, Hashable, Iterable
+from functools import partial
+
+from ...engine import ops
+from ...engine.custom import CustomOp
+from ...engine.floats import Functions, value_of
+from ...engine.scramble import SCRAMBLE
+from .instructions import (
+    Data,
+    Final,
+    Gather,
+    Given,
+    Instruction,
+    Literal,
+    Map,
+    State,
+    Sum,
+    needs,
+    reach,
+)
+from .symbols import instruction, library, symbol, where
+from .views import mapped, spread, view
+
+_PRIMITIVES = frozenset((ops.add, ops.sub, ops.mul, ops.div, ops.neg, SCRAMBLE))
+
+
+class _Expansion:
+    """Builds the new program. Only operations that a processor or the C library has are left in it."""
+
+    def __init__(self) -> None:
+        self.known: dict[Hashable, Instruction] = {}
+        self.formulas = {
+            exact: Functions(
+                lambda name, exact=exact: partial(self._library, name, exact),  # type: ignore[misc]
+                partial(where, self.emit),
+            )
+            for exact in (False, True)
+        }
+
+    def once(self, x: Instruction) -> Instruction:
+        return self.known.setdefault((type(x), x.detail(), x.operands), x)
+
+    def emit(self, op: ops.Op, *operands: Instruction, exact: bool = False) -> Instruction:
+        if Literal in map(type, operands):
+            numbers = [x.number for x in operands if type(x) is Literal]
+            if len(numbers) == len(operands) and not isinstance(op, CustomOp):
+                return Literal(value_of(op, numbers))
+            if op is ops.mul and numbers == [1]:
+                return next(x for x in operands if type(x) is not Literal)
+            operands = tuple([self.once(x) if type(x) is Literal else x for x in operands])
+        if (op is ops.add or op is ops.mul or op.name == "fabs") and (folded := self._unsigned(op, operands)):
+            return folded
+        key = op, exact, operands
+        if (found := self.known.get(key)) is None:
+            found = self.known[key] = made = mapped(op, *operands)
+            made.exact = exact
+        return found
+
+    def _unsigned(self, op: ops.Op, operands: tuple[Instruction, ...]) -> Instruction | None:
+        """Move a negation outwards until something absorbs it. Gradients are full of them; no bit changes."""
+        for k in reversed(range(len(operands))):
+            if type(x := operands[k]) is Map and x.op is ops.neg:
+                result = self.emit(
+                    ops.sub if op is ops.add else op, *operands[:k], *operands[k + 1 :], *x.operands
+                )
+                return self.emit(ops.neg, result) if op is ops.mul else result
+        return None
+
+    def _library(self, name: str, exact: bool, *xs: object) -> object:
+        return symbol(self.emit, self.emit(library(name), *map(instruction, xs), exact=exact))
+
+    def formula(self, op: ops.Op, operands: list[Instruction], exact: bool) -> Instruction:
+        if op in _PRIMITIVES or isinstance(op, CustomOp):
+            return self.emit(op, *operands)
+        if all(type(x) is Literal for x in operands):
+            return self.emit(op, *operands)
+        return instruction(self.formulas[exact].evaluate(op, [symbol(self.emit, x) for x in operands]))
+
+
+def _with_finals(x: Instruction) -> Iterable[Instruction]:
+    return [*needs(x), x.final] if type(x) is State else needs(x)
+
+
+def expanded(roots: list[Instruction], exact: Container[Instruction]) -> list[Instruction]:
+    """The roots in the new program. Those in `exact` call the same C library as eager code."""
+    expansion, new = _Expansion(), dict[Instruction, Instruction]()
+    program = reach(roots, _with_finals)
+    for x in program:
+        operands = [new[operand] for operand in x.operands]
+        if type(x) is Map:
+            new[x] = spread(expansion.formula(x.op, operands, x in exact), x.count)
+        elif type(x) is Gather:
+            new[x] = view(operands, x.which, x.member)
+            new[x] = expansion.once(new[x]) if type(new[x]) is Gather else new[x]
+        elif type(x) in (Given, Data):
+            new[x] = x
+        elif type(x) is State:
+            new[x] = State(x.run, operands[0], x.axes)
+        elif type(x) is Final:
+            old, (state,) = x.operands[0], operands
+            assert isinstance(old, State) and isinstance(state, State) and old.next
+            following = new[old.next]
+            if going := x.body.going:  # rows that have stopped keep their state while others go on
+                following = spread(expansion.emit(ops.select, new[going], following, state), x.count)
+            new[x] = state.close(following)
+        else:
+            if type(x) is Sum and (going := x.body.going):
+                operands = [spread(expansion.emit(ops.select, new[going], *operands, Literal(0)), x.count)]
+            twin = copy.copy(x)
+            twin.operands = tuple(operands)
+            twin.renumber()
+            new[x] = expansion.once(twin)
+    for x in program:
+        if type(x) is State and x.body.going is x:
+            x.body.going = new[x]  # type: ignore[assignment]
+    return [new[x] for x in roots]

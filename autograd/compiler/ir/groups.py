@@ -1,0 +1,90 @@
+"""Sorts a graph's nodes into groups, each of which can be one instruction.
+
+Nodes that apply one operation to members of the same groups form a group: a layer's `relu`s, say. So do
+all dots that have the same number of dots behind them. No member of a group can depend on another.
+"""
+
+from collections.abc import Callable, Hashable
+from itertools import repeat
+from typing import Any
+
+from ...engine import ops
+from ...engine.graph import op_of, operands_of, sides_of
+from ...engine.value import Value
+from ..trace.deferred import Enter, Leave, Lookup, RowOf, item
+
+SHORT = 8  # fewer like operations than this are written out, rather than looped over
+_FEW_PRODUCTS = 24
+
+
+class Group:
+    """Nodes that are computed together."""
+
+    __slots__ = ("depth", "loops", "members", "op")
+
+    def __init__(self, op: Any = None, depth: int = 0, loops: frozenset[Any] = frozenset()) -> None:
+        self.op, self.loops = op, loops  # the loops that the members vary over
+        self.depth = depth  # the most dots on a way here
+        self.members: list[Value] = []
+
+    def is_wide(self) -> bool:
+        """Whether a loop over the members is better than code for each."""
+        members = self.members
+        if self.op is ops.dot:
+            return sum(len(sides_of(node)[0]) for node in members) >= _FEW_PRODUCTS
+        if self.op is ops.total:
+            return len(members) >= SHORT or sum(len(sides_of(node)[0]) for node in members) >= 2 * SHORT
+        if len(members) < SHORT:
+            return type(self.op) is Lookup
+        first = _identities(members[0])
+        return any(_identities(node) != first for node in members)
+
+
+def _identities(node: Value) -> list[Any]:
+    return [x if type(x) is float else id(x) for x in operands_of(node)]
+
+
+def grouped(
+    graph: list[Value], known: dict[int, Group], replaced: dict[int, Value], tag: Callable[[Value], Hashable]
+) -> list[Group]:
+    """The groups, in an order that can run.
+
+    `known` has the groups of the nodes that the graph starts from, by id, and gains the rest. Nodes with
+    different tags stay apart. `replaced` has the nodes of the graph that stand for others.
+    """
+    groups: dict[Hashable, Group] = {}
+    captured, constant = Group(), Group()
+    originals = {id(new): old for old, new in replaced.items()}
+    seen: dict[int, frozenset[Group]] = {}  # the neurons of a layer share one list of inputs
+
+    def among(side: list[Any]) -> frozenset[Group]:
+        if id(side) not in seen:
+            seen[id(side)] = frozenset(map(known.get, map(id, side), repeat(captured)))
+        return seen[id(side)]
+
+    for node in graph:
+        op, (a, b) = op_of(node), sides_of(node)
+        sources: Any
+        if op is item:
+            known[id(node)] = known[id(a)]
+            continue
+        if op is ops.dot or op is ops.total or op is ops.argmax:
+            sources = (among(a) | among(b)) - {captured}
+        else:
+            operands = a if type(a) is list else (a, b)
+            sources = tuple([constant if type(x) is float else known.get(id(x), captured) for x in operands])
+        key: Hashable = (
+            op,
+            sources,
+            b if op is ops.power and type(b) is float else op is ops.identity and tag(node),
+        )
+        if (group := groups.get(key)) is None:
+            depth = max([source.depth for source in sources], default=0) + (op is ops.dot)
+            loops = frozenset().union(*[source.loops for source in sources])
+            if isinstance(op, (Enter, RowOf, Leave)):
+                loops = loops - {op.loop} if type(op) is Leave else loops | {*op.loop.around, op.loop}
+            group = Group(op, depth, loops)
+            groups[key] = group = groups.setdefault((depth, loops), group) if op is ops.dot else group
+        group.members.append(node)
+        known[id(node)] = known[originals.get(id(node), id(node))] = group
+    return sorted(dict.fromkeys(groups.values()), key=lambda group: (group.depth, group.op is not ops.dot))

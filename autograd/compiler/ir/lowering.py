@@ -1,0 +1,331 @@
+"""Turns the graph of a trace into instructions, a group of nodes at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ...engine import ops
+from ...engine.custom import CustomOp
+from ...engine.graph import birth_of, constant, is_older, nodes, op_of, operands_of, sides_of, walk
+from ...engine.methods import operand
+from ...engine.tracing import TraceError
+from ...engine.value import Scalar, Value
+from ...transforms.derivatives import grad
+from ..trace.deferred import Across, Derivative, Enter, Hub, Leave, Lookup, Loop, Opaque, RowOf, Table, item
+from ..trace.recorder import Recorder
+from .groups import SHORT, Group, grouped
+from .instructions import (
+    NOWHERE,
+    Axes,
+    Body,
+    Call,
+    Data,
+    Fold,
+    Instruction,
+    Literal,
+    Map,
+    Product,
+    Row,
+    Run,
+    Stack,
+    State,
+    Sum,
+    Take,
+)
+from .jacobian import entries
+from .members import Members
+from .products import Block, blocks
+from .sums import regrouped
+from .views import gather, joined, mapped, scattered, spread
+
+_BUILT_IN_POWERS = (-3, -2, -1, 0, 0.5, 1, 2, 3, 4, 5, 6)  # exponents that have code of their own
+
+
+class Lowering(Members):
+    """The instructions for the nodes of a trace. With `rows`, its inputs are a row of that loop."""
+
+    def __init__(self, rows: Body | None = None) -> None:
+        super().__init__()
+        self.rows = rows
+        self.around: Axes = rows.around | {rows} if rows else NOWHERE
+        self.doubtful, self.size = False, 0  # in nodes
+        self.checks: list[Scalar] = []  # conditions that the derivatives of users' operations require
+        self.patterns: dict[Derivative, tuple[np.ndarray, np.ndarray]] = {}  # where each may not be 0
+        self.groups: dict[int, Group] = {}
+        self.bodies: dict[Loop, Body] = {}
+        self.states: dict[Loop, list[State]] = {}
+        self.derivatives: list[Value] = []
+        self.kept: list[Any] = []  # nodes are known by id, so they must live
+
+    def start_from(self, nodes: Sequence[Value], x: Instruction) -> None:
+        """Say that some nodes, such as the inputs, are the members of x."""
+        self.kept.append(nodes)
+        self.bind(nodes, x)
+        self.groups.update(dict.fromkeys(map(id, nodes), Group(loops=frozenset(x.axes))))
+
+    def lower(
+        self, roots: Iterable[Scalar], is_given: Callable[[Value], bool], exact: Iterable[Value] = ()
+    ) -> None:
+        """Add the nodes behind `roots` as far back as those that `is_given` accepts, which count as captured.
+
+        The sums behind those in `exact` keep their order.
+        """
+        roots = list(roots)
+        graph = walk(roots, lambda x: not (id(x) in self.groups or is_given(x)))
+        deciding = walk(exact, lambda x: not is_given(x) and op_of(x) is not ops.dot)
+        summed, replaced = regrouped(graph, roots, set(map(id, deciding)))
+        self.kept += graph, summed
+        self.size += len(graph)
+        hubs = [node for node in graph if type(op_of(node)) is Derivative]
+        self.derivatives += hubs
+        variables = {id(x): id(node) for node in hubs for x in sides_of(node)[0][op_of(node).results :]}  # type: ignore[union-attr]
+        groups = grouped(summed, self.groups, replaced, lambda node: variables.get(id(node)))
+        wide = {group for group in groups if group.is_wide()}
+        if all(isinstance(group.op, Hub) or group.op is ops.identity for group in wide):
+            # With nothing to loop over, keep eager's order, and so the very bits of its gradients.
+            for node in graph:
+                if (
+                    (group := self.groups.get(id(node))) in wide
+                    and op_of(node) is ops.identity
+                    and id(node) in variables
+                ):
+                    if node is group.members[-1]:
+                        self._wide(group.op, group.members)
+                else:
+                    self._one(node)
+            return
+        originals = {id(new): old for old, new in replaced.items()}
+        items: dict[int, list[Value]] = {}
+        for node in graph:
+            if op_of(node) is item:
+                items.setdefault(id(sides_of(node)[0]), []).append(node)
+        for group in groups:
+            if group in wide:
+                self._wide(group.op, group.members)
+            for node in group.members:
+                if group not in wide:
+                    self._one(node)
+                if old := originals.get(id(node)):
+                    self.numbers[old] = self.number(node)
+                for each in items.get(id(node), ()):
+                    self._one(each)
+
+    # Groups
+
+    def _one(self, node: Value) -> None:
+        op: Any = op_of(node)
+        if op is item:
+            hub, position = sides_of(node)
+            self.numbers[id(node)] = self.numbers[id(hub)] + int(position)
+        elif type(op) is Lookup:
+            self._wide(op, [node])
+        elif isinstance(op, Hub):
+            self.singles[id(node)] = whole = self._hub(op, node)
+            self.numbers[id(node)] = self.add(whole)
+        else:
+            self.singles[id(node)] = self._scalar(op, operands_of(node))
+
+    def _scalar(self, op: ops.Op, operands: list[Scalar]) -> Instruction:
+        if op is ops.argmax:
+            return Fold(op, self.vector(operands), np.array([0, len(operands)]))
+        xs = list(map(self.single, operands))
+        if op is ops.dot:
+            xs = list(map(partial(Map, ops.mul, 1), xs[: len(xs) // 2], xs[len(xs) // 2 :]))
+        if op is ops.dot or op is ops.total:
+            return reduce(partial(Map, ops.add, 1), xs)
+        return Map(op, 1, *self._folded(op, operands, xs))
+
+    def _folded(self, op: ops.Op, operands: list[Scalar], xs: list[Instruction]) -> list[Instruction]:
+        if op is ops.power and type(exponent := operands[1]) is float and exponent in _BUILT_IN_POWERS:
+            return [xs[0], Literal(exponent)]
+        return xs
+
+    def _wide(self, op: Any, nodes: list[Value]) -> None:
+        if op is ops.dot:
+            products, loose = blocks(nodes)
+            for block in products:
+                self._product(block)
+            if loose:
+                left, right = (self.vector([x for node in loose for x in sides_of(node)[k]]) for k in (0, 1))
+                self._fold(ops.total, loose, spread(mapped(ops.mul, left, right), left.count))
+        elif op is ops.total or op is ops.argmax:
+            self._fold(op, nodes, self.vector([x for node in nodes for x in sides_of(node)[0]]))
+        elif type(op) is Lookup:
+            table = self.single(sides_of(nodes[0])[0][0])
+            indices = self.vector([sides_of(node)[0][1] for node in nodes])
+            self.bind(nodes, Take(table, indices, op.width), np.arange(len(nodes)) * op.width)
+        else:
+            operands = list(map(operands_of, nodes))
+            # In the order of an operand that has its place already, so that addresses advance evenly.
+            placed = [k for k, x in enumerate(operands[0]) if type(x) is not float and not self.is_new(x)]
+            keys = [self.numbered([xs[k] for xs in operands]) for k in placed]
+            keys.sort(key=lambda key: len(np.unique(key)) if len(placed) > 1 else 0)
+            order = np.lexsort(keys).tolist() if keys else range(len(nodes))
+            columns = [self.vector(column) for column in zip(*[operands[k] for k in order], strict=True)]
+            result = mapped(op, *self._folded(op, operands[0], columns))
+            if result.count < len(nodes):  # each node needs a member of its own, for its own gradient
+                result = Map(op, len(nodes), *result.operands)
+            self.bind([nodes[k] for k in order], result)
+
+    def _fold(self, op: ops.Op, nodes: list[Value], terms: Instruction) -> None:
+        self.bind(nodes, Fold(op, terms, np.cumsum([0] + [len(sides_of(node)[0]) for node in nodes])))
+
+    def _product(self, block: Block) -> None:
+        def shared(rows: list[list[Any]]) -> bool:
+            return all(id(x) not in self.groups for x in rows[0])
+
+        if shared(block.right) and not shared(block.left):  # weights go on the left, however it was written
+            block = block.T
+        depth = len(block.left[0])
+        if len(block.right) == 1 and depth < min(len(block.left), 32) and self.is_new(block.left[0][0]):
+            self.numbered(
+                list(chain(*zip(*block.left, strict=True)))
+            )  # lay it out in columns that fill vectors
+        left, right = (self.vector(list(chain(*rows))) for rows in (block.left, block.right))
+        self.bind(block.dots, Product(left, right, depth), block.rows * len(block.right) + block.columns)
+
+    # Hubs
+
+    def whole(self, hub: Value) -> Instruction:
+        """All the numbers that a hub stands for."""
+        op = op_of(hub)
+        return self.at(self.number(hub) + np.arange(op.width)) if type(op) is Lookup else self.single(hub)
+
+    def _hub(self, op: Hub, node: Value) -> Instruction:
+        operands = sides_of(node)[0]
+        if type(op) is Table:
+            return self.vector(operands) if op.data is None else Data(op.data)
+        if type(op) is Opaque:
+            return Call(op.op, op.count, self.vector(operands))
+        if type(op) is Derivative:
+            return self._derivative(op, node)
+        if type(op) is Across:
+            if not self.rows:
+                raise TraceError("a mean over the batch cannot be compiled here")
+            return Sum(self.rows, self.vector(operands))
+        assert isinstance(op, (Enter, RowOf, Leave))
+        body = self._body(op.loop)
+        if type(op) is RowOf:
+            return Row(body, self.single(operands[0]))
+        parts = _parts(op.loop)
+        if type(op) is Enter:
+            around, run = self.around | set(map(self._body, op.loop.around)), Run(body)
+            self.states[op.loop] = states = [
+                State(run, self.vector(operands[part]), around) for part in parts
+            ]
+            body.going = states[-1] if op.loop.turns is None else None
+            return joined(states)
+        following, outputs = operands[1 : op.loop.states + 1], operands[op.loop.states + bool(parts) :]
+        vectors = [self.vector(following[part]) for part in parts]
+        results: list[Instruction] = list(map(State.close, self.states.get(op.loop, []), vectors))
+        if outputs and op.loop.summed:
+            sums = [outputs] if len(outputs) >= SHORT else [[x] for x in outputs]
+            results += [Sum(body, self.vector(terms)) for terms in sums]
+        elif outputs:
+            results.append(Stack(body, self.vector(outputs)))
+        return joined(results or [Literal(0)])
+
+    def _body(self, loop: Loop) -> Body:
+        return self.bodies.get(loop) or self.bodies.setdefault(loop, Body(loop.turns))
+
+    def _derivative(self, op: Derivative, node: Value) -> Instruction:
+        operands = sides_of(node)[0]
+        result, wrt = self.vector(operands[: op.results]), self.vector(operands[op.results :])
+        variables = list(wrt.operands) if hasattr(wrt, "which") else [wrt]
+        # A loop over seeds cannot be differentiated again if it holds a loop of the function's own.
+        outermost = not any(
+            op_of(other).start < birth_of(node) < birth_of(other) for other in self.derivatives
+        )  # type: ignore[union-attr]
+        rows, columns, values = entries(result, variables, self, outermost or not self.states)
+        starts = np.cumsum([0] + [x.count for x in variables])
+        position = np.full(starts[-1], -1)  # of each member among the variables, as the function had them
+        position[starts[wrt.which] + wrt.member if hasattr(wrt, "which") else slice(None)] = np.arange(
+            wrt.count
+        )  # type: ignore[attr-defined]
+        (kept,) = np.nonzero(position[columns] >= 0)
+        self.patterns[op] = rows, columns = rows[kept], position[columns[kept]]
+        places, count = rows * wrt.count + columns, op.results * wrt.count
+        if op.wanted:
+            places, count = np.searchsorted(op.wanted[0], places), len(op.wanted[0])
+        return (
+            scattered(count, places, gather(values, kept))
+            if values and len(kept)
+            else spread(Literal(0), max(1, count))
+        )
+
+    # The derivatives of users' own operations
+
+    def slopes(self, op: CustomOp, operands: Sequence[Instruction]) -> list[Instruction]:
+        """The partials of a custom operation: its own formulas if they can be traced, or else callbacks."""
+        xs, trace = [constant(1.0) for _ in operands], Recorder(may_branch=False)
+        try:
+            with trace.watching():
+                found = list(map(operand, op.slopes(xs)))
+            if trace.checks or any(
+                isinstance(op_of(x), Hub) or op_of(x) is ops.argmax for x in nodes(found, trace.start)
+            ):
+                raise TraceError("only formulas apply to whole vectors")
+        except Exception:  # it branches, or takes only floats, like math.cos
+            function = op if op.derivative else op.forward
+            partials = (
+                CustomOp(f"{op.name}'", forward=grad(function, k), derivative=None) for k in range(len(xs))
+            )
+            return [mapped(each, *operands) for each in partials]
+        return self.abreast(xs, operands, found, trace.start)
+
+    def abreast(
+        self, inputs: Sequence[Value], vectors: Sequence[Instruction], results: Sequence[Scalar], since: float
+    ) -> list[Instruction]:
+        """A function of scalars that was traced `since` a moment, applied to each member of some vectors."""
+        self.kept.append(inputs)
+        self.singles.update(zip(map(id, inputs), vectors, strict=True))
+        given = set(map(id, inputs))
+        for node in walk(results, lambda x: not (id(x) in given or is_older(x, since))):
+            self.kept.append(node)
+            own = operands_of(node)
+            parts = self._folded(op_of(node), own, list(map(self.single, own)))  # type: ignore[arg-type]
+            if op_of(node) is ops.dot:
+                parts = list(map(partial(mapped, ops.mul), parts[: len(own) // 2], parts[len(own) // 2 :]))
+            summing = op_of(node) in (ops.dot, ops.total)
+            self.singles[id(node)] = (
+                reduce(partial(mapped, ops.add), parts) if summing else mapped(op_of(node), *parts)
+            )  # type: ignore[arg-type]
+        return list(map(self.single, results))
+
+    def pulled_back(self, x: Call, cotangents: Instruction) -> Instruction:
+        """The gradient of the operand of an operation on arrays, from its own rule."""
+        sides = []
+        for vector in x.operands[0], x, cotangents:
+            sides.append([constant(1.0) for _ in range(vector.count)])
+            self.start_from(sides[-1], vector)
+        trace = Recorder(may_branch=False)
+        with trace.watching():
+            found = list(map(operand, x.op.pull_back(*sides)))
+        self.checks += trace.checks
+        self.lower([*found, *trace.checks], lambda x: is_older(x, trace.start))
+        return self.vector(found)
+
+
+def reached(result: Scalar, since: float) -> set[int]:
+    """The ids of all to which the gradient of a traced result may flow."""
+
+    def passes(x: Value) -> bool:
+        op: Any = op_of(x)
+        return not is_older(x, since) and bool(
+            op.partials or isinstance(op, (Hub, CustomOp)) or op in (ops.dot, ops.total, ops.select, item)
+        )
+
+    found = {id(result)}
+    for side in {id(side): side for node in walk([result], passes) for side in sides_of(node)}.values():
+        found.update(map(id, side if type(side) is list else [side]))
+    return found
+
+
+def _parts(loop: Loop) -> list[slice]:
+    """A large state is one vector, and a small one is apart so that it can stay in registers."""
+    numbers = loop.states - (loop.turns is None)
+    parts = [slice(0, numbers)] if numbers >= SHORT else [slice(k, k + 1) for k in range(numbers)]
+    return parts + [slice(numbers, numbers + 1)] * (loop.turns is None)

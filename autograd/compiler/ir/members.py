@@ -1,0 +1,112 @@
+"""Keeps track of which member of which instruction each node of a graph has become."""
+
+from array import array
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from ...engine.value import Value
+from .instructions import Data, Given, Instruction
+from .views import pick, view
+
+
+class Members:
+    """Numbers the members of instructions consecutively. A captured Value gets its place when first used."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[int, int] = {}  # by the id of a node
+        self.singles: dict[Hashable, Instruction] = {}  # likewise; and a constant's by its hex
+        self.owners: list[Instruction] = []
+        self.starts = array("q", [0])
+        self.captured: list[tuple[Given, list[Value]]] = []
+        # A caller may sort captured Values into kinds, which never share an instruction, and wrap those.
+        self.kinds: Mapping[int, Hashable] = {}  # by id
+        self.wrap: Callable[[Given, list[Value]], Instruction] = lambda given, _: given
+
+    def add(self, x: Instruction) -> int:
+        """Number an instruction's members, and give the first number."""
+        self.owners.append(x)
+        self.starts.append(self.starts[-1] + x.count)
+        return self.starts[-2]
+
+    def bind(self, nodes: Sequence[Value], x: Instruction, members: np.ndarray | None = None) -> None:
+        """Say which members of x some nodes are: by default all, in order."""
+        start = self.add(x)
+        numbers = range(start, start + len(nodes)) if members is None else (members + start).tolist()
+        self.numbers.update(zip(map(id, nodes), numbers, strict=True))
+
+    def single(self, x: Any) -> Instruction:
+        """The instruction for one node or constant."""
+        key = x.hex() if type(x) is float else id(x)
+        if (found := self.singles.get(key)) is None:
+            if type(x) is float:
+                found = Data(x)
+            else:
+                number = self.number(x)
+                owner = int(np.searchsorted(np.frombuffer(self.starts, np.int64), number, "right")) - 1
+                found = pick(self.owners[owner], number - self.starts[owner])
+            self.singles[key] = found
+        return found
+
+    def number(self, x: Value) -> int:
+        """The number of a node's member, or of a hub's first."""
+        return self.numbers[id(x)] if id(x) in self.numbers else int(self.numbered([x])[0])
+
+    def is_new(self, x: Any) -> bool:
+        """Whether x is a captured Value that has no place yet."""
+        return type(x) is not float and id(x) not in self.numbers and id(x) not in self.singles
+
+    def numbered(self, xs: Sequence[Any]) -> np.ndarray:
+        """The member of each node or constant."""
+        if type(xs[0]) is float and set(map(type, xs)) == {float}:
+            return self._constants(xs)
+        numbers = np.fromiter(map(self.numbers.get, map(id, xs), repeat(-1)), np.int64, len(xs))
+        missing = np.flatnonzero(numbers < 0)
+        others = xs if len(missing) == len(xs) else [xs[k] for k in missing.tolist()]
+        if float in set(map(type, others)):
+            plain = np.array([type(x) is float for x in others])
+            numbers[missing[plain]] = self._constants([x for x in others if type(x) is float])
+            missing, others = missing[~plain], [x for x in others if type(x) is not float]
+        if others:
+            self._place(dict(zip(map(id, others), others, strict=True)))
+            numbers[missing] = np.fromiter(
+                map(self.numbers.__getitem__, map(id, others)), np.int64, len(others)
+            )
+        return numbers
+
+    def _constants(self, xs: Sequence[float]) -> np.ndarray:
+        numbers = np.array(xs)
+        if (numbers.view(np.int64) == numbers.view(np.int64)[0]).all():
+            return np.full(len(xs), self.add(self.single(xs[0])))
+        return self.add(Data(numbers)) + np.arange(len(xs))
+
+    def _place(self, nodes: dict[int, Value]) -> None:
+        for key in (
+            nodes.keys() & self.singles.keys()
+            if len(nodes) > len(self.singles)
+            else [k for k in nodes if k in self.singles]
+        ):
+            self.numbers[key] = self.add(self.singles[key])
+            del nodes[key]
+        values = list(nodes.values())
+        kinds = list(map(self.kinds.get, nodes))
+        for kind in dict.fromkeys(kinds):
+            own = (
+                values
+                if len(set(kinds)) == 1
+                else [x for x, its in zip(values, kinds, strict=True) if its == kind]
+            )
+            self.captured.append((given := Given(len(own)), own))
+            self.bind(own, self.wrap(given, own))
+
+    def at(self, numbers: np.ndarray) -> Instruction:
+        """The vector of the members that have these numbers."""
+        starts = np.frombuffer(self.starts, np.int64)
+        which = np.searchsorted(starts, numbers.ravel(), "right") - 1
+        return view(self.owners, which, numbers.ravel() - starts[which])
+
+    def vector(self, xs: Sequence[Any]) -> Instruction:
+        """The vector of some nodes and constants."""
+        return self.single(xs[0]) if len(xs) == 1 else self.at(self.numbered(xs))

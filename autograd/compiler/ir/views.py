@@ -1,0 +1,116 @@
+"""Picks, joins and repeats the members of vectors. A view of a view is a view of the vectors behind it."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...engine import ops
+from .instructions import Fold, Gather, Instruction, Literal, Map
+
+_FIRST = np.zeros(1, np.int64)
+
+
+def by_source(which: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each distinct number in an array, with the positions that hold it."""
+    order = np.argsort(which, kind="stable")
+    for positions in np.split(order, np.flatnonzero(np.diff(which[order])) + 1):
+        yield int(which[positions[0]]), positions
+
+
+def view(sources: Sequence[Instruction], which: np.ndarray, member: np.ndarray) -> Instruction:
+    """The vector of `sources[which[i]][member[i]]`."""
+    if len(member) == 1:
+        return pick(sources[which[0]], int(member[0]))
+    kept: dict[Instruction, int] = {}
+    if (which == which[0]).all() and type(source := sources[which[0]]) is not Gather:
+        kept[source], which = 0, np.zeros(len(member), np.int64)
+    else:
+        member, renumbered = member.copy(), np.empty(len(member), np.int64)
+        used, which = np.unique(which, return_inverse=True)
+        direct = [
+            -1 if type(x := sources[k]) is Gather else kept.setdefault(x, len(kept)) for k in used.tolist()
+        ]
+        renumbered[:] = np.array(direct)[which]
+        (nested,) = np.nonzero(renumbered < 0)
+        for k, among in by_source(which[nested]) if len(nested) else ():
+            inner, positions = sources[used[k]], nested[among]
+            assert isinstance(inner, Gather)
+            behind, inverse = np.unique(inner.which[member[positions]], return_inverse=True)
+            numbers = [kept.setdefault(inner.operands[j], len(kept)) for j in behind.tolist()]
+            renumbered[positions], member[positions] = (
+                np.array(numbers)[inverse],
+                inner.member[member[positions]],
+            )
+        which = renumbered
+    if len(kept) == 1 and np.array_equal(member, np.arange((whole := next(iter(kept))).count)):
+        return whole
+    return Gather(kept, which, member)
+
+
+def pick(x: Instruction, k: int) -> Instruction:
+    """One member."""
+    if type(x) is Gather:
+        x, k = x.operands[x.which[k]], int(x.member[k])
+    return x if x.count == 1 else Gather([x], _FIRST, np.array([k]))
+
+
+def gather(x: Instruction, members: np.ndarray) -> Instruction:
+    """Some members. A vector of one member stands for any number of them."""
+    zeros = np.zeros(members.size, np.int64)
+    return view([x], zeros, members.ravel() if x.count > 1 else zeros)
+
+
+def spread(x: Instruction, count: int) -> Instruction:
+    """A vector that has `count` members or one, with `count`."""
+    return x if x.count == count else gather(x, np.zeros(count, np.int64))
+
+
+def joined(parts: Sequence[Instruction]) -> Instruction:
+    """Vectors end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    counts = np.array([x.count for x in parts])
+    which = np.repeat(np.arange(len(parts)), counts)
+    return view(parts, which, np.arange(len(which)) - (np.cumsum(counts) - counts)[which])
+
+
+def transposed(x: Instruction, rows: int) -> Instruction:
+    """The transpose of a matrix."""
+    return gather(x, np.arange(x.count).reshape(rows, -1).T)
+
+
+def narrowed(x: Instruction) -> Instruction:
+    """One member, if all are the same one."""
+    if type(x) is Gather and len(x.operands) == 1 and x.count > 1 and (x.member == x.member[0]).all():
+        return pick(x, 0)
+    return x
+
+
+def mapped(op: ops.Op, *operands: Instruction) -> Map:
+    """An operation on each member, or on one if no operand has more."""
+    count = max([x.count for x in operands])
+    if count > 1:
+        operands = tuple(map(narrowed, operands))
+        count = max([x.count for x in operands])
+    return Map(op, count, *operands)
+
+
+def total(x: Instruction) -> Instruction:
+    """The sum of the members."""
+    return x if x.count == 1 else Fold(ops.total, x, np.array([0, x.count]))
+
+
+def scattered(count: int, members: np.ndarray, amounts: Instruction) -> Instruction:
+    """A vector of zeros with each amount added to its member, the last first as `backward` would."""
+    order = len(members) - 1 - np.argsort(members[::-1], kind="stable")
+    hits = np.bincount(members, minlength=count)
+    bounds, most = np.concatenate([[0], np.cumsum(hits)]), int(hits.max())
+    if most > 1 and (most > 3 or count * most > 2 * len(members)):
+        return Fold(ops.total, gather(amounts, order), bounds)
+    layers = []  # a few plain additions join the loops around them, where a fold would end those
+    for layer in range(most):
+        absent = hits <= layer
+        picked = np.where(absent, 0, order[np.minimum(bounds[:-1] + layer, len(order) - 1)])
+        layers.append(view([amounts, Literal(0)], absent.astype(np.int64), picked))
+        layers = [spread(mapped(ops.add, *layers), count)] if layer else layers
+    return layers[0]

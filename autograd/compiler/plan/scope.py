@@ -1,0 +1,338 @@
+"""Plans the instructions of one level of loops: their steps, and the place of each result.
+
+Operations on vectors of one length share a loop wherever their order allows, and a result is stored
+only if another step reads it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine import ops
+from ..ir.groups import SHORT
+from ..ir.instructions import (
+    Axes,
+    Call,
+    Data,
+    Fold,
+    Gather,
+    Given,
+    Instruction,
+    Literal,
+    Map,
+    Product,
+    Put,
+    Take,
+)
+from ..ir.views import by_source, gather, pick
+from .products import Way, cheapest, separated, shares, steps_for, with_rows
+from .steps import Callback, Fork, Fused, Index, Matrix, Multiply, Operate, Place, Reduce, Step, Zero, cost
+
+LONGEST_BODY = 400  # LLVM's time grows faster than the length of a function
+SHARED_COST = 60_000  # multiply-adds that repay handing a step to other threads
+_CACHED = 2048  # numbers that surely stay in the nearest cache
+
+
+class Hardware(NamedTuple):
+    """What a plan depends on, besides its program."""
+
+    lanes: int  # in the widest vector
+    size: int  # of a number, in bytes
+    threads: int
+
+
+class Frame:
+    """Hands out memory: the whole block's, or that of one part of a loop over tiles of `rows` rows."""
+
+    def __init__(self, hardware: Hardware, rows: int = 1, local: bool = False) -> None:
+        self.hardware, self.rows, self.local, self.size = hardware, rows, local, 0
+
+    def reserve(self, numbers: int) -> int:
+        """The offset of some new memory. A loop over it may run on to the end of a pair of vectors."""
+        lanes = self.hardware.lanes
+        start = self.size + -self.size % min(2 * lanes, 1 << (numbers - 1).bit_length())
+        self.size = start + numbers + (-numbers % (2 * lanes) if numbers > self.rows else 0)
+        return start
+
+    def place(self, count: int, packed: bool = False) -> Place:
+        """Room for a vector. If `packed`, for one number a member rather than one for each row."""
+        rows = 1 if packed else self.rows
+        start = self.reserve(count * rows)
+        return Place(self.local, range(start, start + count * rows, rows))
+
+
+class Scope:
+    """The steps of the whole program, or of one turn of a loop."""
+
+    def __init__(self, frame: Frame, axes: Axes, outer: Scope | None = None) -> None:
+        self.frame, self.axes, self.outer = frame, axes, outer
+        self.top: Scope = outer.top if outer else self
+        self.steps: list[Step | Way] = []
+        self.places: dict[Instruction, Place] = {}
+        self.ready: dict[Instruction, int] = {}  # the step that computes each
+        self.readers: dict[Instruction, set[float]] = defaultdict(set)  # plus a half, unless member by member
+        self.lines: dict[
+            int, dict[Instruction, int]
+        ] = {}  # for each Fused step, the line of each instruction
+        self.latest: dict[int, int] = {}  # the last Fused step of each length
+        self.products: dict[Instruction, list[Instruction]] = {}  # those that might stay in registers
+        self.reading: list[Instruction] = []
+        self.last = -1
+        self.joined: dict[int, Way] = {}  # a Fused step, and the product that runs it
+        self.constants: list[tuple[int, np.ndarray]] = []  # in the top scope: offsets, and what goes there
+
+    def has(self, x: Instruction) -> bool:
+        """Whether x is computed here or further out."""
+        return x in self.ready or (self.outer is not None and self.outer.has(x))
+
+    def append(self, *steps: Step | Way) -> None:
+        """Add some steps, which use all that has been `read` since the last."""
+        self.steps += steps
+        for x in self.reading:
+            self.note(x, len(self.steps) - 0.5)
+        self.reading, self.last = [], len(self.steps) - 1
+
+    def settle(self, x: Instruction, place: Place) -> None:
+        """Say that the steps last appended leave x at a place."""
+        self.places[x], self.ready[x] = place, self.last
+
+    def alias(self, x: Instruction, other: Instruction) -> None:
+        """Say that x is another instruction, which is known."""
+        self.add(twin := Map(ops.identity, x.count, other))
+        self.ready[x] = self.ready[twin]
+        self.lines[self.ready[x]][x] = self.lines[self.ready[x]][twin]
+
+    def add(self, x: Instruction) -> None:
+        """Compute an instruction whose operands are known."""
+        if type(x) is Map:
+            self._map(x)
+        elif type(x) is Gather:
+            self.ready[x] = max([self.ready.get(source, -1) for source in x.operands])
+        elif type(x) in (Data, Literal, Given):
+            self.top.ready[x] = -1
+        else:
+            out = self.frame.place(x.count)
+            if type(x) is Fold:
+                self.append(Reduce(x.op, self.own(x.operands[0]), x.bounds, out))
+            elif type(x) is Product:
+                self.multiply(x, out)
+            elif type(x) is Take:
+                self.append(Index(self.contiguous(x.operands[0]), self.read(x.operands[1]), out, False))
+            elif type(x) is Put:
+                self.append(Zero(out.local, out.start, x.count * self.frame.rows))
+                self.scatter(x, out)
+            else:
+                assert isinstance(x, Call)
+                (operand,) = x.operands
+                scratch = self.frame.place(2 * (operand.count + x.count), packed=True)
+                self.append(Callback(x.op, self.contiguous(operand), out, scratch))
+            self.settle(x, out)
+
+    # Places
+
+    def place(self, x: Instruction) -> Place:
+        """Where x is, storing it if that has not been needed before."""
+        if x in self.places:
+            return self.places[x]
+        if self.outer and x not in self.ready and (type(x) is not Gather or self.outer.has(x)):
+            return self.outer.place(x)
+        if type(x) is Gather:
+            found = self._view(x)
+        elif x in self.lines.get(self.ready.get(x, -1), ()):
+            self.store(x, found := self.frame.place(x.count))
+        else:
+            found = self.frame.place(x.count)
+            if isinstance(x, (Data, Literal)):
+                self.constants.append((found.start, x.numbers if type(x) is Data else np.array([x.number])))  # type: ignore[union-attr]
+        self.places[x] = found
+        return found
+
+    def _view(self, x: Gather) -> Place:
+        places = list(map(self.place, x.operands))
+        if len(places) == 1:
+            at = places[0].at
+            return Place(
+                places[0].local, at.start + at.step * x.member if type(at) is range else at[x.member]
+            )
+        local, offsets = any(place.local for place in places), np.empty(x.count, np.int64)
+        for k, positions in by_source(x.which):
+            members, place = x.member[positions], places[k]
+            if place.local != local:  # a view lies all in one memory
+                distinct, members = np.unique(members, return_inverse=True)
+                self.add(copy := Map(ops.identity, len(distinct), gather(x.operands[k], distinct)))
+                place, self.ready[x] = self.place(copy), max(self.ready.get(x, -1), self.ready[copy])
+            at = place.at
+            offsets[positions] = at.start + at.step * members if type(at) is range else at[members]
+        return Place(local, offsets)
+
+    def note(self, x: Instruction, step: float) -> None:
+        """Record that a step reads x."""
+        for source in x.operands if type(x) is Gather else (x,):
+            if source in self.ready:
+                self.readers[source].add(step if source is x else int(step) + 0.5)
+            elif self.outer:
+                self.outer.reading.append(source)
+
+    def read(self, x: Instruction) -> Place:
+        """Where x is, for the step that comes next."""
+        self.reading.append(x)
+        return self.place(x)
+
+    def own(self, x: Instruction) -> Place:
+        """Likewise, in this scope's frame."""
+        return self.read(x) if self.place(x).local == self.frame.local else self.copy(x)
+
+    def contiguous(self, x: Instruction) -> Place:
+        """Likewise, with its members end to end."""
+        place = self.place(x)
+        rows = self.frame.rows if place.local else 1
+        if type(place.at) is range or (np.diff(place.at) == rows).all():
+            return Place(self.read(x).local, range(place.start, place.start + x.count * rows, rows))
+        return self.copy(x)
+
+    def copy(self, x: Instruction, target: Place | None = None) -> Place:
+        """Copy x to a place in this frame, by default a new one."""
+        target = target or self.frame.place(x.count)
+        pieces = (
+            [(x, target)]
+            if x.count >= SHORT
+            else [(pick(x, k), Place(target.local, target.at[k : k + 1])) for k in range(x.count)]
+        )
+        for piece, place in pieces:
+            self.add(twin := Map(ops.identity, piece.count, piece))
+            self.store(twin, place)
+        return target
+
+    def store(self, x: Instruction, place: Place) -> None:
+        """Have the step that computes a Map write it to a place."""
+        self._fused(self.ready[x]).stores.append((self.lines[self.ready[x]][x], place))
+
+    # Operations on each member
+
+    def _fused(self, index: int) -> Fused:
+        step = self.steps[index]
+        assert isinstance(step, Fused)
+        return step
+
+    def _map(self, x: Map) -> None:
+        index = self.latest.get(x.count, -1)
+        lines = self.lines.get(index, {})
+        fits = index >= 0 and len(lines) < LONGEST_BODY
+        for operand in x.operands:
+            if operand not in lines and type(operand) is not Literal:
+                self.place(operand)  # a view may need steps of its own
+                fits = fits and self._ready(operand) < index
+        if not fits:
+            index = self.latest[x.count] = len(self.steps)
+            lines = self.lines[index] = {}
+            self.steps.append(Fused(range(x.count)))
+        body = self._fused(index).lines
+        for operand in x.operands:
+            if operand not in lines:
+                lines[operand] = len(body)
+                if type(operand) is Literal:
+                    body.append(operand.number)
+                else:
+                    body.append(self.place(operand))
+                    self.note(operand, index if operand.count == x.count else index + 0.5)
+        lines[x], self.ready[x] = len(body), index
+        body.append(Operate(x.op, x.exact, tuple([lines[operand] for operand in x.operands])))
+
+    def _ready(self, x: Instruction) -> int:
+        sources = x.operands if type(x) is Gather else ()
+        return max([self.ready.get(x, -1), *[self.ready.get(source, -1) for source in sources]])
+
+    # Products and lookups
+
+    def matrix(self, x: Instruction, depth: int) -> Matrix:
+        """An operand of a product, copied if its members lie irregularly."""
+        place = self.read(x)
+        found = separated(place.local, place.offsets.reshape(-1, depth))
+        if found is None:
+            place = self.copy(x)
+            found = separated(place.local, place.offsets.reshape(-1, depth))
+        assert found
+        return found
+
+    def multiply(self, x: Product, out: Place, adding: bool = False) -> None:
+        """Form a product for each row of the tile."""
+        a, b = (self.matrix(side, x.depth) for side in x.operands)
+        rows, lanes = self.frame.rows, self.frame.hardware.lanes
+        c = separated(out.local, out.offsets.reshape(len(a.down), -1))
+        assert c
+        if rows > 1 and a.local and b.local:
+            self.append(Multiply(c, a, b.T, "abreast", min(rows, lanes), adding))
+            return
+        if a.local and not b.local:
+            c, a, b = c.T, b, a
+        c, b = c._replace(across=with_rows(c.across, rows)), b._replace(down=with_rows(b.down, rows, b.local))
+        self.append(cheapest(c, a, b.T, lanes, adding))
+        if rows == 1 and not adding:
+            self.products[x] = list(x.operands)
+
+    def scatter(self, x: Put, out: Place) -> None:
+        """Add rows to a table."""
+        self.append(Index(out, self.read(x.operands[1]), self.read(x.operands[0]), True))
+
+    def keep_products_in_registers(self) -> None:
+        """Join a product to the one step that reads it. A large net's gradient then never reaches memory."""
+        taken = set()
+        for x, operands in self.products.items():
+            index, way = max(self.readers[x], default=0.5), self.steps[self.ready[x]]
+            if len(self.readers[x]) != 1 or index % 1 or index in taken or not isinstance(way, Way):
+                continue
+            fused = self._fused(int(index))
+            if (
+                all(
+                    type(line) is not Place or type(line.at) is range or len(line.at) == 1
+                    for line in fused.lines
+                )
+                and x.count > 1
+            ):
+                taken.add(index)
+                self.steps[self.ready[x]] = Fused(range(0))
+                self.joined[int(index)] = way._replace(
+                    product=way.product._replace(then=fused, line=self.lines[int(index)][x])
+                )
+                for operand in operands:
+                    self.note(operand, index + 0.5)
+
+    def finish(self) -> list[Step]:
+        """The steps, with the large ones shared among threads."""
+        found: list[Step] = []
+        hardware = self.frame.hardware
+        parts, line = (
+            1 if self.frame.local else hardware.threads,
+            max(2 * hardware.lanes, 64 // hardware.size),
+        )
+        for index, step in enumerate(self.steps):
+            step = self.joined.get(index, step)
+            if isinstance(step, Way):
+                c, a = step.product.c, step.product.a
+                if (
+                    step.product.then and len(c.down) * len(c.across) > _CACHED
+                ):  # start with what is in the cache
+                    step = step._replace(
+                        product=step.product._replace(
+                            c=c._replace(down=c.down[::-1]), a=a._replace(down=a.down[::-1])
+                        )
+                    )
+                count = min(parts, int(cost([step.product]) // SHARED_COST) + 1)
+                pieces = [
+                    steps_for(way, self.frame.local, self.frame.reserve) for way in shares(step, count, line)
+                ]
+            elif isinstance(step, Fused) and not step.stores:
+                continue
+            elif isinstance(step, Fused) and len(step.members) > 16 * line and cost([step]) > SHARED_COST:
+                size = -(-len(step.members) // (parts * line)) * line
+                pieces = [
+                    [Fused(step.members[start : start + size], step.lines, step.stores)]
+                    for start in step.members[::size]
+                ]
+            else:
+                pieces = [[step]]
+            found += pieces[0] if len(pieces) == 1 else [Fork(pieces)]
+        return found

@@ -1,0 +1,239 @@
+"""A plan: the steps that compute a program, and where their numbers lie.
+
+There is one block of memory. A loop whose turns are independent works on a *tile* of rows at a time, one
+in each lane of a vector, and each *part* of its work has a *frame* in that block. In a frame, a member
+holds a number for every row of the tile.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...engine.ops import Op
+from ..ir.instructions import UNKNOWN_TURNS, Array, Body
+
+
+class Place(NamedTuple):
+    """The offset of each member of a vector, in the frame if `local` and else in the whole block."""
+
+    local: bool
+    at: range | np.ndarray
+
+    @property
+    def start(self) -> int:
+        """The first member's offset."""
+        return int(self.at[0])
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """The offsets as an array."""
+        return (
+            np.arange(self.at.start, self.at.stop, self.at.step)
+            if type(self.at) is range
+            else np.asarray(self.at)
+        )
+
+
+class Operate(NamedTuple):
+    """An operation on earlier lines."""
+
+    op: Op
+    exact: bool
+    lines: tuple[int, ...]
+
+
+@dataclass(eq=False)
+class Fused:
+    """Runs its lines for each of some members. A line is an operation, a constant, or a place to load."""
+
+    members: range
+    lines: list[Operate | float | Place] = field(default_factory=list)
+    stores: list[tuple[int, Place]] = field(default_factory=list)
+
+
+class Reduce(NamedTuple):
+    """The total or argmax of each stretch of terms."""
+
+    op: Op
+    terms: Place
+    bounds: np.ndarray
+    out: Place
+
+
+class Matrix(NamedTuple):
+    """Numbers in memory: the one at (i, j) has the offset `down[i] + across[j]`."""
+
+    local: bool
+    down: np.ndarray
+    across: np.ndarray
+
+    @property
+    def T(self) -> Matrix:
+        """The transpose, in the same memory."""
+        return Matrix(self.local, self.across, self.down)
+
+
+class Multiply(NamedTuple):
+    """c = a @ b, or c += a @ b.
+
+    Vectors run along the rows of b and c if `way` is "broadcast", along those of a and the columns of b if
+    "inner", and over the rows of the tile if "abreast". With `then`, c stays in registers: its numbers
+    are that step's line `line`.
+    """
+
+    c: Matrix
+    a: Matrix
+    b: Matrix
+    way: str
+    lanes: int
+    adding: bool
+    then: Fused | None = None
+    line: int = 0
+
+
+class Pack(NamedTuple):
+    """Copies a matrix to one whose rows are contiguous. Its columns are so in stretches of `lanes`."""
+
+    source: Matrix
+    target: Matrix
+    lanes: int
+
+
+class SumRows(NamedTuple):
+    """Adds each member, over the rows in use, to one number in the frame."""
+
+    terms: Place
+    out: Place
+
+
+class Clear(NamedTuple):
+    """Zeroes the rows of a tile that are not in use."""
+
+    place: Place
+
+
+class Zero(NamedTuple):
+    """Zeroes a stretch of memory."""
+
+    local: bool
+    start: int
+    size: int
+
+
+class Index(NamedTuple):
+    """Copies the rows of a table that some indices pick to `values` or, if `adding`, adds the other way."""
+
+    table: Place
+    indices: Place
+    values: Place
+    adding: bool
+
+
+class Callback(NamedTuple):
+    """Calls an operation on arrays for each row."""
+
+    op: Any
+    operands: Place
+    results: Place
+    scratch: Place
+
+
+@dataclass(eq=False)
+class Tape:
+    """Memory that grows by a record of `stride` numbers on each turn of a while loop."""
+
+    stride: int
+
+
+class Table(NamedTuple):
+    """A record for each turn of a loop. If `wide` its members are as in a frame, and a turn is a tile."""
+
+    memory: bool | Array | Tape  # a bool says whether it is local
+    start: int
+    stride: int
+    wide: bool
+
+
+class Transfer(NamedTuple):
+    """Copies the present turn's record to a place or, if `outward`, the other way."""
+
+    body: Body
+    table: Table
+    place: Place
+    outward: bool
+
+
+class Repeat(NamedTuple):
+    """Runs some steps for each turn of a loop, in order."""
+
+    body: Body
+    backward: bool
+    steps: list[Step]
+    carried: list[Place]  # all that one turn leaves for the next
+    going: Place | None  # given if this pass decides the number of turns
+    tape: Tape | None  # which this pass fills
+    spent: list[Tape]  # which no later pass reads
+
+
+class Tiles(NamedTuple):
+    """Runs some steps for each tile of a loop's turns. The parts may run on different threads."""
+
+    body: Body
+    rows: int
+    frames: range  # the offset of each part's
+    first: list[Step]  # once for each part
+    steps: list[Step]
+    once: bool  # whether each part has exactly one tile, even if it is empty
+
+
+class Fork(NamedTuple):
+    """Parts that may run on different threads."""
+
+    parts: list[list[Step]]
+
+
+Step = (
+    Fused
+    | Reduce
+    | Multiply
+    | Pack
+    | SumRows
+    | Clear
+    | Zero
+    | Index
+    | Callback
+    | Transfer
+    | Repeat
+    | Tiles
+    | Fork
+)
+
+
+def cost(steps: list[Step], rows: int = 1) -> float:
+    """About how many multiply-adds some steps take, on a tile of this many rows."""
+    found = 0.0
+    for step in steps:
+        if isinstance(step, Fused):
+            calls = sum(type(line) is Operate and line.op.value is None for line in step.lines)
+            found += (4 * len(step.lines) + 60 * calls) * len(step.members) * rows
+        elif isinstance(step, Multiply):
+            found += (
+                len(step.c.down)
+                * len(step.c.across)
+                * len(step.a.across)
+                * (rows if step.way == "abreast" else 1)
+            )
+        elif isinstance(step, Repeat):
+            found += (step.body.turns or UNKNOWN_TURNS) * cost(step.steps, rows)
+        elif isinstance(step, Tiles):
+            found += (step.body.turns or UNKNOWN_TURNS) * cost(step.steps, step.rows) / step.rows
+        elif isinstance(step, Fork):
+            found += sum(map(cost, step.parts))
+        elif isinstance(step, Callback):
+            found += 1e6 * rows
+        else:
+            found += 8 * rows * max((len(x.at) for x in step if type(x) is Place), default=1)
+    return found

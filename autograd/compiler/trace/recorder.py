@@ -1,0 +1,116 @@
+"""A trace that leaves loops, lookups and derivatives to the compiler."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ...engine import ops
+from ...engine.custom import CustomOp
+from ...engine.graph import now, number
+from ...engine.methods import operand
+from ...engine.tracing import Trace
+from ...engine.value import Scalar, Value, apply
+from .deferred import Across, Derivative, Enter, Leave, Lookup, Loop, Opaque, RowOf, Table, hub, items
+
+
+class Recorder(Trace):
+    """Records a run for the compiler. Loops, lookups and derivatives give placeholders."""
+
+    def __init__(self, may_branch: bool) -> None:
+        super().__init__(may_branch)
+        self.checks: list[Value] = []  # conditions that only eager code can explain the failure of
+        self.loops: list[Value] = []  # the hub that ends each
+        self.open: tuple[Loop, ...] = ()
+        self.placeholders_since = math.inf
+        # A while loop ends once this fails, since the run has then left the path on which it was known to end.
+        self.sound: Scalar = 1.0
+        self.tables: dict[Any, tuple[Value, Lookup]] = {}
+
+    def _hub(self, op: ops.Op, operands: Sequence[Scalar]) -> Value:
+        self.placeholders_since = min(self.placeholders_since, now())
+        self.spend(len(operands))
+        return hub(op, operands)
+
+    def _rely_on(self, condition: Value) -> None:
+        self.sound = apply(ops.both, self.sound, condition)
+
+    def branch(self, condition: Value) -> None:
+        super().branch(condition)
+        self._rely_on(self.guards[-1])
+
+    def check(self, condition: Value) -> bool:
+        self._rely_on(condition)
+        self.checks.append(condition)
+        return self.placeholders_since < math.inf or bool(number(condition))
+
+    @contextmanager
+    def _inside(self, loop: Loop) -> Iterator[None]:
+        before = self.open, self.sound, len(self.checks), len(self.loops)
+        self.open = (*self.open, loop)
+        try:
+            yield
+        except BaseException:  # the loop will not be in the program, though the function may go on
+            del self.checks[before[2] :], self.loops[before[3] :]
+            raise
+        finally:
+            self.open, self.sound = before[:2]
+
+    def loop(
+        self,
+        turn: Callable[[list[Any], list[Any]], tuple[list[Any], list[Any]]],
+        state: list[Value],
+        rows: Sequence[np.ndarray] = (),
+        count: int = 0,
+        condition: Callable[[list[Any]], Any] | None = None,
+        summed: bool = False,
+    ) -> tuple[list[Any], list[Any]]:
+        def going(state: list[Any]) -> list[Scalar]:
+            return [apply(ops.both, operand(condition(state)), self.sound)] if condition else []
+
+        initial = [*state, *going(state)]
+        loop = Loop(None if condition else count, self.open, len(initial), summed)
+        tables = [(self._table(array.ravel()), array.size // count) for array in rows if array.size]
+        with self._inside(loop):
+            entry = [self._hub(Enter(loop=loop), initial)] if initial else []
+            before = items(entry[0], len(initial)) if initial else []
+            if condition:
+                self._rely_on(before.pop())
+            row = [x for table, width in tables for x in items(self._hub(RowOf(loop=loop), [table]), width)]
+            after, outputs = turn(before, row)
+            end = self._hub(Leave(loop=loop), [*entry, *after, *going(after), *outputs])
+        self.loops.append(end)
+        results = items(end, len(initial) + len(outputs) * (1 if summed else count))
+        return results[: len(state)], results[len(initial) :]
+
+    def _table(self, flat: Any) -> Value:
+        if isinstance(flat, np.ndarray) and flat.dtype != object:
+            return self._hub(Table(data=flat.astype(float)), [])
+        return self._hub(Table(), [x if isinstance(x, Value) else operand(x) for x in flat])
+
+    def lookup(self, table: np.ndarray, index: Value) -> list[Any]:
+        length, width = table.shape
+        key = table.shape, table.dtype, table.tobytes()  # of objects, these are their addresses
+        if key not in self.tables:
+            self.tables[key] = self._table(table.ravel()), Lookup(width=width), table  # type: ignore[assignment]
+        whole, op, *_ = self.tables[key]
+        found = self._hub(op, [whole, index])
+        inside = (index >= -length) & (index < length)
+        self.check(apply(ops.both, operand(inside), apply(ops.equal, apply(ops.trunc, index), index)))
+        return items(found, width)
+
+    def several(self, op: ops.Op, operands: list[Scalar], count: int) -> list[Value]:
+        if isinstance(op, CustomOp):
+            return [self._hub(op, operands)]
+        return items(self._hub(Opaque(op=op, count=count), operands), count)
+
+    def derivatives(self, results: list[Scalar], variables: list[Value], start: float) -> list[Value]:
+        self.spend(len(results) * len(variables))
+        op = Derivative(results=len(results), start=start)
+        return items(self._hub(op, [*results, *variables]), len(results) * len(variables))
+
+    def across(self, xs: list[Scalar]) -> list[Value]:
+        """The sum of each scalar over all the rows that are run together."""
+        return items(self._hub(Across(), xs), len(xs))

@@ -1,0 +1,74 @@
+"""Finds the true number of a node that has a placeholder behind it, for when Python must look at it."""
+
+from collections.abc import Callable
+from operator import mul
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...engine import ops
+from ...engine.array_op import unwatched
+from ...engine.custom import CustomOp
+from ...engine.floats import real, value_of
+from ...engine.graph import birth_of, is_older, number, op_of, operands_of, set_numbers, sides_of, walk
+from ...engine.value import Value
+from .deferred import Derivative, Enter, Hub, Leave, RowOf, item
+from .recorder import Recorder
+
+# Computes some hubs, given which nodes have their true numbers. One that varies by turn gives None.
+Evaluate = Callable[[list[Value], Callable[[Value], bool]], list[np.ndarray | None]]
+
+
+class Settling(Recorder):
+    """A recorder that can compute what it has put off."""
+
+    evaluate: ClassVar[Evaluate]  # it takes all the later stages, so `build` supplies it
+
+    def __init__(self, may_branch: bool) -> None:
+        super().__init__(may_branch)
+        self.settled: dict[int, tuple[Value, Any]] = {}  # by id: a node, and a hub's numbers
+
+    def _pending(self, node: Value) -> list[Value]:
+        return walk([node], lambda x: not is_older(x, self.placeholders_since) and id(x) not in self.settled)
+
+    def settle(self, node: Value) -> None:
+        graph = self._pending(node)
+        if hubs := [x for x in graph if isinstance(op_of(x), Hub)]:
+            kinds: list[Any] = list(map(op_of, hubs))
+            ended = {op.loop for op in kinds if type(op) is Leave}
+            if any(type(op) in (Enter, RowOf) and op.loop not in ended for op in kinds):
+                self.refuse(
+                    "branches or indexes on a Value that changes from turn to turn of a loop",
+                    "Use where(condition, a, b), maximum, minimum or take",
+                )
+            # A derivative needs the whole graph of its function, and a hub that was settled may be used again.
+            since = min([op.start for op in kinds if type(op) is Derivative], default=np.inf)
+
+            def is_true(x: Value) -> bool:
+                exact = id(x) in self.settled or birth_of(x) < self.placeholders_since
+                return is_older(x, self.start) or (
+                    exact and birth_of(x) < since and not isinstance(op_of(x), Hub)
+                )
+
+            for each, found in zip(hubs, Settling.evaluate(hubs, is_true), strict=True):
+                if found is not None:
+                    self.settled[id(each)] = each, found
+            graph = self._pending(node)
+        for x in graph:
+            set_numbers([x], [self._replayed(x)])
+            self.settled[id(x)] = x, None
+
+    def _replayed(self, node: Value) -> float:
+        op: Any = op_of(node)
+        if op is item:
+            whole, position = sides_of(node)
+            return float(self.settled[id(whole)][1][int(position)])
+        xs = list(map(number, operands_of(node)))
+        if isinstance(op, CustomOp):
+            with unwatched():
+                return real(op.forward(*xs))
+        if op is ops.argmax:
+            return float(max(range(len(xs)), key=xs.__getitem__))
+        if op is ops.dot or op is ops.total:
+            return sum(map(mul, xs[: len(xs) // 2], xs[len(xs) // 2 :]) if op is ops.dot else xs, 0.0)  # type: ignore[no-any-return]
+        return value_of(op, xs)

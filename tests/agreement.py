@@ -1,9 +1,12 @@
 """Checks that a function written in NumPy does on Values what it does on floats."""
 
+from unittest import mock
+
 import numpy as np
 
 import autograd
 from autograd import Value, jacobian, jit, vmap
+from autograd.compiler.codegen import llvm
 from autograd.compiler.trace.settling import Settling
 
 
@@ -34,6 +37,7 @@ def assert_no_branch(f, point):
         f(x)
 
 
+@mock.patch.object(llvm, "OPTIMISED_LINES", 0)  # these programs are long, and run three times
 def assert_compiles(functions, points):
     """All the functions at once, with the gradient of a weighted sum: compiling each would take long."""
 

@@ -9,6 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import sklearn.datasets
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 import nn
 
@@ -114,3 +115,13 @@ def test_fitting_through_the_integrator_agrees_with_fitting_the_closed_form(run)
 
 def test_the_network_solves_the_differential_equation(run):
     assert run("ode_network", pictures=1).error < 0.01
+
+
+def test_the_gaussian_process_finds_scikit_learns_optimum(run):
+    example = run("gaussian_process", pictures=1)
+    kernel = kernels.ConstantKernel() * kernels.RBF() + kernels.WhiteKernel()
+    reference = GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(example.x[:, None], example.y)
+    likelihood, slopes = reference.log_marginal_likelihood(example.result.x * [2, 1, 2], eval_gradient=True)
+    assert example.result.fun == pytest.approx(-likelihood, abs=1e-9)
+    assert abs(slopes).max() < 1e-2
+    assert example.noise == pytest.approx(example.NOISE, rel=0.1)

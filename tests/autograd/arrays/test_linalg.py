@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from agreement import assert_same_slopes, assert_same_values, numbers
+from agreement import assert_compiles, assert_same_slopes, assert_same_values, numbers
 
 import autograd
-from autograd import Value, custom_op, grad, gradcheck, hessian, jacobian
+from autograd import Value, custom_op, grad, gradcheck, hessian, jacobian, jit, vmap
 from autograd.arrays import products
 
 MATRIX = np.array([[2.0, 0.3, -0.5], [0.4, 1.5, 0.2], [-0.1, 0.6, 1.8]])
@@ -128,3 +128,32 @@ def test_the_users_functions_may_write_to_their_arguments():
 def test_a_gradient_of_the_wrong_form_is_refused(vjp, message):
     with pytest.raises(ValueError, match=message):
         grad(custom_op(np.sum, vjp=vjp))(np.ones(2))
+
+
+SHIFTED = [MATRIX, MATRIX.T + 0.1, 1.5 * MATRIX]
+
+
+def test_linear_algebra_compiles():
+    assert_compiles(list(CASES.values()), SHIFTED)
+
+
+def test_second_derivatives_of_linear_algebra_compile():
+    assert_compiles([grad(lambda a: sum(np.sum(np.sin(f(a))) for f in CASES.values()))], SHIFTED)
+
+
+def test_custom_operations_and_large_products_compile(monkeypatch):
+    monkeypatch.setattr(products, "LARGE", 0)
+    functions = [
+        lambda a: moments(a, a[0, 1])[1],
+        lambda a: exponential(np.linalg.inv(a)),
+        lambda a: a @ a @ B,
+    ]
+    assert_compiles(functions, SHIFTED)
+
+
+def test_compiled_solve_at_the_identity_and_at_a_singular_matrix():
+    slopes = grad(lambda m: np.linalg.solve(m, [1.0, 1]).sum())
+    for compiled in jit(slopes), lambda m: vmap(slopes)(np.stack([np.eye(2), m]))[1]:
+        assert compiled(np.eye(2)).tolist() == [[-1, -1], [-1, -1]]
+        with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+            compiled(np.ones((2, 2)))

@@ -199,7 +199,7 @@ def _split(items: list[Any], widths: Sequence[int]) -> list[list[Any]]:
 
 
 def evaluate(hubs: list[Value], is_true: Callable[[Value], bool]) -> list[np.ndarray | None]:
-    """The numbers of some hubs in a trace, from those of the nodes that are true. None if they vary by turn."""
+    """The numbers of some hubs, from those of the nodes that are true. None if they vary by turn."""
     lowering = Lowering()
     lowering.lower(hubs, is_true, hubs)
     found = list(map(lowering.whole, hubs))

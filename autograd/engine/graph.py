@@ -100,7 +100,7 @@ def nodes(roots: Iterable[Scalar], since: float = -math.inf, leaves: bool = True
 
 
 def walk(roots: Iterable[Scalar], include: Callable[[Value], bool]) -> list[Value]:
-    """The inner nodes that `include` accepts and that the roots reach through such nodes, in the order made."""
+    """The inner nodes that the roots reach through those that `include` accepts, in the order made."""
     found, seen = [], set()
     pending: list[Any] = [list(roots)]
     for operands in pending:

@@ -20,6 +20,8 @@ def take(table: Any, index: Any) -> Any:
     >>> take([10.0, 20.0, 30.0], 1)
     20.0
     """
+    if isinstance(index, np.ndarray) and not index.ndim:
+        index = index[()]
     if np.iterable(index):
         return _like(table, [take(table, each) for each in index])
     position = operand(index)

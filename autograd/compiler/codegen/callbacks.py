@@ -55,9 +55,7 @@ def call_on_arrays(op: Any, numbers: Pointer, operands: int, results: int) -> No
     """Emit a call of an operation on arrays. Its results follow its operands."""
 
     def run(numbers: Any) -> None:
-        array = np.frombuffer(
-            (ctypes.c_double * (operands + results)).from_address(ctypes.addressof(numbers.contents))
-        )
+        array = np.ctypeslib.as_array(numbers, (operands + results,))
         array[operands:] = math.nan
         array[operands:] = op.evaluate(array[:operands])
 

@@ -47,7 +47,7 @@ def _has_parts(left: Register) -> Register:
 
 
 def write_crew(module: Module) -> None:
-    """Write `share`, which the calling thread runs, and `serve`, which the others do until work stops coming."""
+    """Write `share`, which the calling thread runs, and `serve`, which the others do while work comes."""
     code = Function(module, "*i64", "*i64", "*i64", "i64")
     board, work, memory, parts = code.arguments
     zero, one, address = parts.like(0), parts.like(1), work.as_integer()

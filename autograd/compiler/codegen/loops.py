@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..ir.instructions import Array, Body
@@ -25,7 +26,7 @@ class Tile(NamedTuple):
 
     number: Index
     order: Pointer | None  # the row numbers of a batch
-    count: Index  # rows in all
+    total: Index  # of rows
 
 
 class Writer:
@@ -85,16 +86,13 @@ class Writer:
         found = (self.registers or {}).get((local, offset))
         return (self._base(local) + offset).load() if found is None else found
 
+    def _member(self, k: int, _: int, place: Place) -> Register:
+        return self._get(place.local, int(place.at[k if len(place.at) > 1 else 0]))
+
     def _in_registers(self, step: Fused) -> None:
         assert self.registers is not None
         for k in step.members:
-            stores = evaluate(
-                step,
-                self.code,
-                self.kind,
-                1,
-                lambda _, place: self._get(place.local, int(place.at[k if len(place.at) > 1 else 0])),
-            )
+            stores = evaluate(step, self.code, self.kind, 1, partial(self._member, k))
             self.registers.update(((place.local, int(place.at[k])), result) for place, result in stores)
 
     def _is_tight(self, step: Repeat) -> bool:
@@ -110,25 +108,22 @@ class Writer:
 
     # Loops
 
-    def _listening(self, turn: Index, turns: int | None, each: float) -> Callable[[], Register] | None:
-        """Listen now and then, if the loop may take long. Gives the condition for going on."""
-        if isinstance(turn, int) or (turns is not None and turns * each < 2 * _UNHEARD):
-            return None
-        self.code.module.listens = True
-        mask = (1 << int(_UNHEARD / max(each, 10)).bit_length()) - 1
-        with self.code.when((turn & mask) == mask):
-            listen(self.memory, self.caller)
-        return self._undisturbed
+    def _listening(self, turn: Index, turns: int | None, each: float) -> None:
+        """Listen now and then, if the loop may take long."""
+        if not isinstance(turn, int) and (turns is None or turns * each >= 2 * _UNHEARD):
+            self.code.module.listens = True
+            mask = (1 << int(_UNHEARD / max(each, 10)).bit_length()) - 1
+            with self.code.when((turn & mask) == mask):
+                listen(self.memory, self.caller)
 
     def _undisturbed(self) -> Register:
         return word(self.memory, Word.STOP).acquire() == 0
 
     def _loop(self, start: Index, stop: Index, turns: int | None, each: float, carry: list[Register]) -> Any:
-        go_on: list[Callable[[], Register] | None] = [None]
         long = turns is None or turns * each >= 2 * _UNHEARD
         for turn in self.code.loop(start, stop, carry=carry, go_on=self._undisturbed if long else None):
             yield turn
-            go_on[0] = self._listening(turn, turns, each)
+            self._listening(turn, turns, each)
 
     def _repeat(self, step: Repeat) -> None:
         body, tight = step.body, self._is_tight(step)
@@ -196,7 +191,7 @@ class Writer:
         carry[-2:] = state
 
     def _resized(self, tape: Tape, old: Register, records: Register) -> Register:
-        """The address of a tape with room for some records. If there is none it is 0, and the kernel stops."""
+        """The address of a tape with room for some records, or else 0, and the kernel stops."""
         code, size, new = self.code, records * (tape.stride * BITS[self.kind] // 8), [old.like(0)]
         with code.when(size <= MOST_BYTES, new):
             new[0] = code.call("realloc", old.address("i64"), size, kind="i64")
@@ -297,7 +292,7 @@ class Writer:
         """Move a tile between a table, which goes row by row, and the frame, which goes member by member."""
         code, rows, width, start = self.code, self.rows, len(step.place.at), self._start(step.table)
         order = tile.order if isinstance(step.table.memory, Array) else None
-        first, last = self.caller.like(tile.number * rows), tile.count - 1
+        first, last = self.caller.like(tile.number * rows), tile.total - 1
 
         def row(k: Index) -> Pointer:
             """A short tile repeats the last row."""

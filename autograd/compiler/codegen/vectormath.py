@@ -133,7 +133,7 @@ def expm1(x: Register) -> Register:
 
 def tanh(x: Register) -> Register:
     """The hyperbolic tangent."""
-    p, a, b = _exp_parts(_clamp(-2 * abs(x), -40, 0))
+    p, a, b = _exp_parts(-abs(x * 2))  # as the slope writes it, so that LLVM computes it once
     scale = a * b
     t = p.fma(scale, scale - 1)
     return (t / (t + 2)).intrinsic("copysign", x)

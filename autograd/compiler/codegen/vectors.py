@@ -99,49 +99,34 @@ class TileFunction:
         )
 
     def fused(self, step: Fused) -> None:
-        code, kind, rows, (start, stop) = (
-            self.code,
-            self.kind,
-            self.rows,
-            (step.members.start, step.members.stop),
-        )
-        operations = [line for line in step.lines if type(line) is Operate]
-        count, interleave = len(step.members), _INTERLEAVE if len(operations) > 3 else 1
-        if (
-            count > 1
-            and rows < code.module.lanes(kind)
-            and rows & rows - 1 == 0
-            and not any(isinstance(line.op, CustomOp) for line in operations)
-        ):
-            lanes = code.module.lanes(kind, count * rows)
-            lanes *= interleave if count * rows >= 4 * lanes else 1
-            for first in code.loop(start, stop, lanes // rows):
-                for place, result in evaluate(
-                    step, code, kind, lanes, lambda _, place: self.load_members(place, first, lanes // rows)
-                ):
-                    self.at(place, first).store(result)
-            return
-        lanes = self.lanes * (interleave if rows % (interleave * self.lanes) == 0 else 1)
-        for member in code.loop(start, stop):
-            starts = {
-                id(line): self.at(line, member if len(line.at) > 1 else 0)
-                for line in step.lines
-                if type(line) is Place and rows > lanes
-            }
-            for row in code.loop(0, rows, lanes):
+        operations, rows = [line for line in step.lines if type(line) is Operate], self.rows
+        interleave = _INTERLEAVE if len(operations) > 3 else 1
+        calls = any(isinstance(line.op, CustomOp) for line in operations)  # those must not see the padding
+        if len(step.members) > 1 and rows < self.code.module.lanes(self.kind) and not calls:
+            lanes = self.code.module.lanes(self.kind, len(step.members) * rows)
+            self._over_members(step, lanes * (interleave if len(step.members) * rows >= 4 * lanes else 1))
+        else:
+            self._over_rows(step, self.lanes * (interleave if rows % (interleave * self.lanes) == 0 else 1))
 
-                def load(
-                    _: int, place: Place, member: Any = member, row: Any = row, starts: Any = starts
-                ) -> Register:
-                    if not starts:
-                        return self.load(place, member, row, lanes)
-                    return (
-                        (starts[id(place)] + row).load(lanes)
-                        if place.local
-                        else starts[id(place)].load().splat(lanes)
-                    )  # type: ignore[no-any-return]
+    def _over_members(self, step: Fused, lanes: int) -> None:
+        def load(_: int, place: Place) -> Register:
+            return self.load_members(place, first, lanes // self.rows)
 
-                for place, result in evaluate(step, code, kind, lanes, load):
+        for first in self.code.loop(step.members.start, step.members.stop, lanes // self.rows):
+            for place, result in evaluate(step, self.code, self.kind, lanes, load):
+                self.at(place, first).store(result)
+
+    def _over_rows(self, step: Fused, lanes: int) -> None:
+        def load(line: int, place: Place) -> Register:
+            start = starts.get(line) or self.at(place, member if len(place.at) > 1 else 0)
+            return (start + row).load(lanes) if place.local else start.load().splat(lanes)
+
+        looked_up = {k: x for k, x in enumerate(step.lines) if type(x) is Place and len(x.at) > 1}
+        starts: dict[int, Pointer]
+        for member in self.code.loop(step.members.start, step.members.stop):
+            starts = {k: self.at(place, member) for k, place in looked_up.items()}
+            for row in self.code.loop(0, self.rows, lanes):
+                for place, result in evaluate(step, self.code, self.kind, lanes, load):
                     self.at(place, member, row).store(result)
 
     def reduce(self, step: Reduce) -> None:
@@ -236,7 +221,7 @@ class TileFunction:
             c, a, b = (
                 Grid(start + row, x.down - x.down[0], x.across - x.across[0])
                 for start, x in zip(code.arguments[3:], step[:3], strict=True)
-            )  # type: ignore[attr-defined]
+            )
 
             def put(corner: llvm.Index, offset: llvm.Index, result: Register, used: int, c: Grid = c) -> None:
                 if not then:
@@ -270,7 +255,7 @@ class TileFunction:
     def index(self, step: Index) -> None:
         code, table, values, rows = self.code, step.table, step.values, self.rows
         width = len(values.at) // len(step.indices.at)
-        length, pitch = len(table.at) // width, table.at.step  # type: ignore[union-attr]
+        length, pitch = len(table.at) // width, table.pitch
         for k in code.loop(0, len(step.indices.at)):
 
             def entry(row: llvm.Index, k: llvm.Index = k) -> Pointer:

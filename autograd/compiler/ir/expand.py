@@ -1,7 +1,7 @@
 """The last pass on a program: writes out each operation's formula, and computes nothing twice."""
 
 import copy
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Container, Iterable
 from functools import partial
 
 from ...engine import ops
@@ -31,7 +31,7 @@ class _Expansion:
     """Builds the new program. Only operations that a processor or the C library has are left in it."""
 
     def __init__(self) -> None:
-        self.known: dict[Hashable, Instruction] = {}
+        self.known: dict[object, Instruction] = {}
         self.formulas = {
             exact: Functions(
                 lambda name, exact=exact: partial(self._library, name, exact),  # type: ignore[misc]

@@ -67,6 +67,7 @@ class Instruction:
     """A vector of `count` numbers. Its operands have lower serial numbers."""
 
     __slots__ = ("axes", "count", "operands", "serial")
+    axes: Axes
 
     def __init__(self, count: int, *operands: Instruction) -> None:
         self.count, self.operands, self.serial = count, operands, next(_serials)

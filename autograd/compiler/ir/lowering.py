@@ -128,15 +128,15 @@ class Lowering(Members):
         else:
             self.singles[id(node)] = self._scalar(op, operands_of(node))
 
-    def _scalar(self, op: ops.Op, operands: list[Scalar]) -> Instruction:
+    def _scalar(self, op: Any, operands: list[Scalar]) -> Instruction:
         if op is ops.argmax:
             return Fold(op, self.vector(operands), np.array([0, len(operands)]))
         xs = list(map(self.single, operands))
         if op is ops.dot:
-            xs = list(map(partial(Map, ops.mul, 1), xs[: len(xs) // 2], xs[len(xs) // 2 :]))
+            xs = list(map(partial(mapped, ops.mul), xs[: len(xs) // 2], xs[len(xs) // 2 :]))
         if op is ops.dot or op is ops.total:
-            return reduce(partial(Map, ops.add, 1), xs)
-        return Map(op, 1, *self._folded(op, operands, xs))
+            return reduce(partial(mapped, ops.add), xs)
+        return mapped(op, *self._folded(op, operands, xs))
 
     def _folded(self, op: ops.Op, operands: list[Scalar], xs: list[Instruction]) -> list[Instruction]:
         if op is ops.power and type(exponent := operands[1]) is float and exponent in _BUILT_IN_POWERS:
@@ -285,14 +285,7 @@ class Lowering(Members):
         given = set(map(id, inputs))
         for node in walk(results, lambda x: not (id(x) in given or is_older(x, since))):
             self.kept.append(node)
-            own = operands_of(node)
-            parts = self._folded(op_of(node), own, list(map(self.single, own)))  # type: ignore[arg-type]
-            if op_of(node) is ops.dot:
-                parts = list(map(partial(mapped, ops.mul), parts[: len(own) // 2], parts[len(own) // 2 :]))
-            summing = op_of(node) in (ops.dot, ops.total)
-            self.singles[id(node)] = (
-                reduce(partial(mapped, ops.add), parts) if summing else mapped(op_of(node), *parts)
-            )  # type: ignore[arg-type]
+            self.singles[id(node)] = self._scalar(op_of(node), operands_of(node))
         return list(map(self.single, results))
 
     def pulled_back(self, x: Call, cotangents: Instruction) -> Instruction:

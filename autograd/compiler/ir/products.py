@@ -86,7 +86,7 @@ def blocks(dots: list[Value]) -> tuple[list[Block], list[Value]]:
             found[k].append((dot, row, right))
     result = []
     for k, members in found.items():
-        own, rows, rights = zip(*members, strict=True)
+        own, rows, others = zip(*members, strict=True)
         lefts, order = sorted(merged[k][0]), sorted(merged[k][1])
         result.append(
             Block(
@@ -94,7 +94,7 @@ def blocks(dots: list[Value]) -> tuple[list[Block], list[Value]]:
                 [sides[x] for x in order],
                 list(own),
                 np.array(rows),
-                np.searchsorted(order, rights),
+                np.searchsorted(order, others),
             )
         )
     return result, loose

@@ -7,6 +7,7 @@ states and the costly values of an earlier one from a tape, and computes the res
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from ...engine.tracing import TraceError
 from ..ir.instructions import Axes, Body, Call, Exit, Instruction, Map, Product, Run, State, needs, reach
@@ -57,9 +58,7 @@ def schedule(
 def _levels(program: list[Instruction], axes: Axes, direct: dict[Body, list[Run]]) -> dict[object, int]:
     """For each instruction and run, how many passes must have begun before it can be computed."""
     level: dict[object, int] = defaultdict(int)
-    before = {
-        later: earlier for runs in direct.values() for earlier, later in zip(runs, runs[1:], strict=False)
-    }
+    before = {later: earlier for runs in direct.values() for earlier, later in pairwise(runs)}
 
     def inward(x: Instruction) -> int:
         return level[x] + (x.axes <= axes)
@@ -86,7 +85,8 @@ def _passes(program: list[Instruction], exits: list[Exit], axes: Axes) -> list[P
     for run in sorted({x.run for x in states}, key=lambda run: run.serial):
         direct[run.body].append(run)
     level, passes = _levels(program, axes, direct), dict[tuple[int, int], Pass]()
-    for x in [*states, *exits]:
+    members: list[State | Exit] = [*states, *exits]
+    for x in members:
         each = passes.setdefault(
             (level[x], x.body.serial), Pass(x.body, ordered=x.body in direct or x.body.in_order)
         )

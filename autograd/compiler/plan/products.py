@@ -5,26 +5,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .steps import Matrix, Multiply, Pack, Step
+from .steps import Matrix, Multiply, Pack, Place, Step
 
 
 class Way(NamedTuple):
-    """A product, its cost in vector instructions, and the lanes with which b must first be packed, if it must."""
+    """A product, its cost in vector instructions, and the lanes with which to pack b first, if any."""
 
     cost: float
     product: Multiply
     packing: int = 0
 
 
-def separated(local: bool, offsets: np.ndarray) -> Matrix | None:
-    """The matrix at these offsets, if each is the sum of one for its row and one for its column."""
-    down, across = offsets[:, 0], offsets[0] - offsets[0, 0]
-    return Matrix(local, down, across) if np.array_equal(offsets, down[:, None] + across) else None
+def grid(place: Place, columns: int) -> Matrix:
+    """The matrix that has the first row and the first column of a place's members."""
+    offsets = place.offsets.reshape(-1, columns)
+    return Matrix(place.local, offsets[:, 0], offsets[0] - offsets[0, 0])
+
+
+def separated(place: Place, columns: int) -> Matrix | None:
+    """Likewise, if all the others lie as those do."""
+    found = grid(place, columns)
+    regular = type(place.at) is range or np.array_equal(
+        place.at, np.add.outer(found.down, found.across).ravel()
+    )
+    return found if regular else None
 
 
 def with_rows(offsets: np.ndarray, rows: int, step: int = 1) -> np.ndarray:
     """Offsets of members, as those of each member's rows."""
-    return (offsets[:, None] + step * np.arange(rows)).ravel()
+    return np.ravel(np.add.outer(offsets, step * np.arange(rows)))
 
 
 def lanes_along(widest: int, *tables: np.ndarray) -> int:

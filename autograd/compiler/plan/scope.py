@@ -28,12 +28,10 @@ from ..ir.instructions import (
     Take,
 )
 from ..ir.views import by_source, gather, pick
-from .products import Way, cheapest, separated, shares, steps_for, with_rows
-from .steps import Callback, Fork, Fused, Index, Matrix, Multiply, Operate, Place, Reduce, Step, Zero, cost
+from .products import Way, cheapest, grid, separated, with_rows
+from .steps import Callback, Fused, Index, Matrix, Multiply, Operate, Place, Reduce, Step, Zero
 
 LONGEST_BODY = 400  # LLVM's time grows faster than the length of a function
-SHARED_COST = 60_000  # multiply-adds that repay handing a step to other threads
-_CACHED = 2048  # numbers that surely stay in the nearest cache
 
 
 class Hardware(NamedTuple):
@@ -249,20 +247,13 @@ class Scope:
 
     def matrix(self, x: Instruction, depth: int) -> Matrix:
         """An operand of a product, copied if its members lie irregularly."""
-        place = self.read(x)
-        found = separated(place.local, place.offsets.reshape(-1, depth))
-        if found is None:
-            place = self.copy(x)
-            found = separated(place.local, place.offsets.reshape(-1, depth))
-        assert found
-        return found
+        return separated(self.read(x), depth) or grid(self.copy(x), depth)
 
     def multiply(self, x: Product, out: Place, adding: bool = False) -> None:
         """Form a product for each row of the tile."""
         a, b = (self.matrix(side, x.depth) for side in x.operands)
         rows, lanes = self.frame.rows, self.frame.hardware.lanes
-        c = separated(out.local, out.offsets.reshape(len(a.down), -1))
-        assert c
+        c = grid(out, len(b.down))
         if rows > 1 and a.local and b.local:
             self.append(Multiply(c, a, b.T, "abreast", min(rows, lanes), adding))
             return
@@ -299,40 +290,3 @@ class Scope:
                 )
                 for operand in operands:
                     self.note(operand, index + 0.5)
-
-    def finish(self) -> list[Step]:
-        """The steps, with the large ones shared among threads."""
-        found: list[Step] = []
-        hardware = self.frame.hardware
-        parts, line = (
-            1 if self.frame.local else hardware.threads,
-            max(2 * hardware.lanes, 64 // hardware.size),
-        )
-        for index, step in enumerate(self.steps):
-            step = self.joined.get(index, step)
-            if isinstance(step, Way):
-                c, a = step.product.c, step.product.a
-                if (
-                    step.product.then and len(c.down) * len(c.across) > _CACHED
-                ):  # start with what is in the cache
-                    step = step._replace(
-                        product=step.product._replace(
-                            c=c._replace(down=c.down[::-1]), a=a._replace(down=a.down[::-1])
-                        )
-                    )
-                count = min(parts, int(cost([step.product]) // SHARED_COST) + 1)
-                pieces = [
-                    steps_for(way, self.frame.local, self.frame.reserve) for way in shares(step, count, line)
-                ]
-            elif isinstance(step, Fused) and not step.stores:
-                continue
-            elif isinstance(step, Fused) and len(step.members) > 16 * line and cost([step]) > SHARED_COST:
-                size = -(-len(step.members) // (parts * line)) * line
-                pieces = [
-                    [Fused(step.members[start : start + size], step.lines, step.stores)]
-                    for start in step.members[::size]
-                ]
-            else:
-                pieces = [[step]]
-            found += pieces[0] if len(pieces) == 1 else [Fork(pieces)]
-        return found

@@ -25,7 +25,13 @@ class Place(NamedTuple):
     @property
     def start(self) -> int:
         """The first member's offset."""
-        return int(self.at[0])
+        return self.at.start if type(self.at) is range else int(self.at[0])
+
+    @property
+    def pitch(self) -> int:
+        """From one member to the next, where they lie end to end."""
+        assert isinstance(self.at, range)
+        return self.at.step
 
     @property
     def offsets(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..codegen.header import Reason, Word
 from ..codegen.llvm import Function, Module
 from ..codegen.loops import Writer
 from ..ir.expand import expanded
-from ..ir.instructions import Array, Given, Instruction, reach
+from ..ir.instructions import Array, Given, Instruction
 from ..plan.planner import MOST_BYTES, plan
 from ..plan.scope import Hardware
 from ..plan.steps import Fork, Repeat, Step, Tiles, cost
@@ -59,7 +59,7 @@ class Kernel:
         )
         self.helpers = min(hardware.threads, _most_parts(self.plan.steps)) - 1
         self.crew = threads.crew() if _most_parts(self.plan.steps) > 1 else None
-        self.size = len(reach(outputs))  # in instructions
+        self.size = self.plan.instructions
         self.cost = cost(self.plan.steps)
 
         code = Function(module, f"*{kind}")
@@ -104,7 +104,7 @@ class Kernel:
     def run(
         self, memory: Memory, count: int = 0, arrays: Sequence[np.ndarray] = (), work: float = 1
     ) -> float:
-        """Run it, and give the first output. The arrays are contiguous, with `count` rows if they are a loop's.
+        """Run it on contiguous arrays, and give the first output. `count` is the outer loop's length.
 
         `work` is the share of the plan's estimated cost that this call has.
         """

@@ -67,11 +67,11 @@ def assemble(module: Module) -> list[bytes]:
     for optimised in (kind for kind, functions in module.functions.items() if functions):
         assembly = module.assembly(optimised)
         key = hashlib.sha256(assembly.encode()).digest(), module.target, optimised
-        objects.append(_recent.pop(key, None) or generate(assembly, module.target, optimised))
+        objects.append(_recent.pop(key, b"") or generate(assembly, module.target, optimised))
         if len(objects[-1]) < _KEPT_BYTES:
             _recent[key] = objects[-1]
         for stale in list(_recent)[:-_KEPT]:
-            _recent.pop(stale, None)
+            _recent.pop(stale, b"")
     return objects
 
 

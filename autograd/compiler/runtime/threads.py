@@ -1,4 +1,4 @@
-"""The threads that help a kernel. They wait in machine code for parts of its work, and end when none comes."""
+"""The threads that help a kernel. They wait in machine code for work, and end when none comes."""
 
 import functools
 import os

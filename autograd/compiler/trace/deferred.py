@@ -56,7 +56,7 @@ class RowOf(Hub):
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
 class Leave(Hub):
-    """A loop's last state, then its outputs. The operands are the state, the next one and a turn's outputs."""
+    """A loop's last state, then its outputs. The operands are `Enter`, the next state and the outputs."""
 
     loop: Loop
 

@@ -25,7 +25,7 @@ class Recorder(Trace):
         self.loops: list[Value] = []  # the hub that ends each
         self.open: tuple[Loop, ...] = ()
         self.placeholders_since = math.inf
-        # A while loop ends once this fails, since the run has then left the path on which it was known to end.
+        # A while loop ends once this fails: the run has left the path on which it was known to end.
         self.sound: Scalar = 1.0
         self.tables: dict[Any, tuple[Value, Lookup]] = {}
 

@@ -41,7 +41,7 @@ class Settling(Recorder):
                     "branches or indexes on a Value that changes from turn to turn of a loop",
                     "Use where(condition, a, b), maximum, minimum or take",
                 )
-            # A derivative needs the whole graph of its function, and a hub that was settled may be used again.
+            # A derivative needs the whole graph of its function, even what has been settled.
             since = min([op.start for op in kinds if type(op) is Derivative], default=np.inf)
 
             def is_true(x: Value) -> bool:
@@ -70,5 +70,5 @@ class Settling(Recorder):
         if op is ops.argmax:
             return float(max(range(len(xs)), key=xs.__getitem__))
         if op is ops.dot or op is ops.total:
-            return sum(map(mul, xs[: len(xs) // 2], xs[len(xs) // 2 :]) if op is ops.dot else xs, 0.0)  # type: ignore[no-any-return]
+            return sum(map(mul, xs[: len(xs) // 2], xs[len(xs) // 2 :]) if op is ops.dot else xs, 0.0)
         return value_of(op, xs)

@@ -1,4 +1,4 @@
-"""Loops and lookups give one answer, eagerly and compiled. GRADLET_STRESS=25 runs 25 times as many programs."""
+"""Loops and lookups give one answer, eagerly and compiled. GRADLET_STRESS=25 runs 25 times as many."""
 
 import os
 

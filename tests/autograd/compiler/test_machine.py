@@ -16,7 +16,7 @@ import nn
 from autograd import grad, hessian, jit, value_and_grad, vmap
 from autograd.compiler import build
 from autograd.compiler.codegen.llvm import Target
-from autograd.compiler.plan import planner, scope
+from autograd.compiler.plan import sharing, tiling
 from autograd.compiler.runtime import kernel, machine, memory, threads
 
 STRESS = int(os.environ.get("GRADLET_STRESS", 1))
@@ -159,7 +159,7 @@ def test_threads_train_to_the_same_weights_and_repeat_their_bits(cores, batch, m
         history = nn.fit(model, X, y, epochs=8, batch_size=batch, validation=0.1, seed=0)
         return [p.data for p in model.parameters()] + history.loss + history.val_loss
 
-    for module, name in (planner, "_THREAD_COST"), (scope, "SHARED_COST"), (kernel, "_WAKING_COST"):
+    for module, name in (tiling, "_THREAD_COST"), (sharing, "SHARED_COST"), (kernel, "_WAKING_COST"):
         monkeypatch.setattr(module, name, 1)
     monkeypatch.setattr(threads.Crew, "wake", lambda crew, count: used.add(count) or wake(crew, count))
     monkeypatch.setattr(threads, "allowed", lambda: 1)

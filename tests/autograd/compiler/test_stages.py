@@ -1,6 +1,7 @@
 """Each stage of the compiler, alone."""
 
 from collections import Counter
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ def everything_in(steps):
     for step in steps:
         yield step
         if isinstance(step, (Repeat, Tiles, Fork)):
-            yield from everything_in(sum(step.parts, []) if isinstance(step, Fork) else step.steps)
+            yield from everything_in(chain(*step.parts) if isinstance(step, Fork) else step.steps)
 
 
 @pytest.fixture

@@ -1,0 +1,46 @@
+"""Shares the large steps of a scope among threads."""
+
+import math
+
+from .products import Way, shares, steps_for
+from .scope import Scope
+from .steps import Fork, Fused, Step, cost
+
+SHARED_COST = 60_000  # multiply-adds that repay handing a step to other threads
+_CACHED = 2048  # numbers that surely stay in the nearest cache
+
+
+def finished(scope: Scope) -> list[Step]:
+    """The scope's steps as they will run."""
+    frame, hardware = scope.frame, scope.frame.hardware
+    threads = 1 if frame.local else hardware.threads
+    line = max(2 * hardware.lanes, 64 // hardware.size)  # no two threads write to one cache line
+    found: list[Step] = []
+    for index, planned in enumerate(scope.steps):
+        step = scope.joined.get(index, planned)
+        if isinstance(step, Way):
+            parts = min(threads, int(cost([step.product]) // SHARED_COST) + 1)
+            pieces = [
+                steps_for(way, frame.local, frame.reserve) for way in shares(_last_first(step), parts, line)
+            ]
+        elif isinstance(step, Fused) and not step.stores:
+            continue
+        elif isinstance(step, Fused) and len(step.members) > 16 * line and cost([step]) > SHARED_COST:
+            size = math.ceil(len(step.members) / (threads * line)) * line
+            pieces = [
+                [Fused(step.members[k : k + size], step.lines, step.stores)] for k in step.members[::size]
+            ]
+        else:
+            pieces = [[step]]
+        found += pieces[0] if len(pieces) == 1 else [Fork(pieces)]
+    return found
+
+
+def _last_first(way: Way) -> Way:
+    """An update of many weights starts with those that the forward pass left in the cache."""
+    c, a, _ = way.product[:3]
+    if not way.product.then or len(c.down) * len(c.across) <= _CACHED:
+        return way
+    return way._replace(
+        product=way.product._replace(c=c._replace(down=c.down[::-1]), a=a._replace(down=a.down[::-1]))
+    )

@@ -34,6 +34,8 @@ class CustomOp(Op):
         if (trace := tracer.get()) and any(isinstance(x, Value) for x in operands):
             return trace.several(self, operands, 1)[0]
         xs = [number(x) for x in operands]
+        if (trace := tracer.get()) and not any(isinstance(x, Value) for x in operands):
+            trace.folded.append(self.forward)
         with unwatched():
             result = real(self.forward(*xs))
             if not any(isinstance(x, Value) for x in operands):

@@ -98,6 +98,7 @@ class Trace:
         self.may_branch = may_branch
         self.guards: list[Value] = []  # conditions that held, and must hold again for the same path
         self.error: TraceError | None = None
+        self.folded: list[Callable[..., Any]] = []  # custom operations whose results became constants
         self.size = 0.0  # in operations, so far
         self.branch_lines: Counter[tuple[str, int] | None] = Counter()
         self.comparisons: list[tuple[Condition, str]] | None = None  # a list, if those of users are wanted

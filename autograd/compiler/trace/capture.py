@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...engine.graph import birth_of, constant, is_older, nodes, now, number, op_of, operands_of
-from ...engine.tracing import Trace, TraceError, quoted, refusal
+from ...engine.tracing import Trace, TraceError, needs_graph, quoted, refusal, setting
 from ...engine.value import Scalar, Value
 from ...transforms.structure import Tree, flatten_results
 from .instruments import DRAWS, counting_nodes, refusing_entropy, refusing_keys
@@ -21,6 +21,7 @@ from .snapshot import Snapshot, alike
 from .watches import Draws, Route, Watch
 
 _AS_DATA = "Pass whatever changes from call to call in as data"
+_SAMPLERS = {"sample", "resample", "shuffle", "rvs"}  # what libraries call the functions that draw
 _OBSTACLES = {
     "iterator": ("draws on an iterator", "Take its items outside, and pass them in as data"),
     "thread": ("hands work to another thread or process", "Do the work in this one: vmap uses several cores"),
@@ -58,16 +59,25 @@ def capture(
     _refuse_obstacles(snapshot)
     # A library may draw from these without the function naming them. But so may another thread.
     common = [x for source in (random.random, np.random.random) for x in _watches_on(source)]
-    undo = snapshot.undo()
+    undo, is_alone = snapshot.undo(), threading.active_count() == 1
     try:
         captured = run()
         drew = not all(watch.holds() for watch in common)
+        states = [watch.look() for watch in common] if drew else []
         if drew or snapshot.reach.blind or snapshot.reach.doubtful or snapshot.changed():
             captured = _repeated(captured, run, snapshot, drew)
+        is_suspect = is_alone or not _SAMPLERS.isdisjoint(snapshot.reach.read_by_user)
+        if drew and is_suspect and states != [watch.look() for watch in common]:
+            raise refusal(quoted(snapshot.reach.start.line), *DRAWS)
         _refuse_leftovers(captured, [], snapshot)
+        if snapshot.reach.asks_for_floats:
+            _refuse_telling_floats(functools.partial(function, list(row), list(shared)), captured, snapshot)
+        if unseen := [f for f in captured.trace.folded if id(f) not in snapshot.reach.seen]:
+            snapshot.roots = [*snapshot.roots, *unseen]
+            snapshot.take()
     except BaseException:
         undo()
-        for watch in common if threading.active_count() == 1 else ():
+        for watch in common if is_alone else ():
             watch.put(watch.seen)
         if snapshot.changed():  # it was taken again on the way
             snapshot.take()
@@ -185,12 +195,35 @@ def _refuse_leftovers(
             )
 
 
+def _refuse_telling_floats(on_floats: Callable[[], Any], captured: Capture, snapshot: Snapshot) -> None:
+    """Refuse a function that asks whether a number is a float, if that changes its answer."""
+    undo = snapshot.undo()
+    try:
+        with setting(needs_graph, True), np.errstate(all="ignore"):
+            want = list(map(number, flatten_results(on_floats())[0]))
+    except Exception:  # it is written for Values alone
+        return
+    finally:
+        undo()
+    got = _settled(captured, captured.results)
+    if len(got) == len(want) and not np.allclose(got, want, rtol=1e-6, atol=1e-12, equal_nan=True):
+        raise refusal(
+            quoted(snapshot.reach.asks_for_floats),
+            "tests a number's type, and gives another answer for the Value that stands for a float",
+            "Test with np.isscalar or np.ndim",
+        )
+
+
+def _settled(captured: Capture, scalars: list[Scalar]) -> list[float]:
+    for x in scalars:
+        if isinstance(x, Value):
+            captured.trace.settle(x)
+    return list(map(number, scalars))
+
+
 def _outline(captured: Capture) -> list[Any]:
     """A capture as plain data, which is equal for two runs that computed the same."""
     ends, start = [*captured.results, *captured.guards], captured.trace.start
-    for end in ends:
-        if isinstance(end, Value):
-            captured.trace.settle(end)
     given = [*captured.inputs, *captured.shared]
     places: dict[Any, int] = {node: place for place, node in enumerate(given)}
     outline: list[Any] = [captured.shape]
@@ -204,7 +237,7 @@ def _outline(captured: Capture) -> list[Any]:
         if node not in places and not is_older(node, start):
             outline.append((node.op, *map(name, operands_of(node))))
             places[node] = len(places)
-    return [*outline, [(name(end), repr(number(end))) for end in ends]]
+    return [*outline, list(map(name, ends)), repr(_settled(captured, ends))]
 
 
 def _with_unchanging_body(trace: Trace, around: Snapshot) -> Callable[..., Any]:

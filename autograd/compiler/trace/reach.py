@@ -121,6 +121,7 @@ class Reach:
         self.peeks = False  # whether it might depend on a random generator without drawing from it
         self.hashes = False  # whether it may look a number up in a set or a dict
         self.identity: Line | None = None  # where it might test a comparison by `is`
+        self.asks_for_floats: Line | None = None  # where it might test whether a number is a float
         self.start = Route()  # the first of the user's functions
         self.named: Names = {}  # the attributes and builtins that the user's own code reads
         self.read_by_user: Names = {}  # the attributes alone
@@ -294,7 +295,7 @@ class Reach:
         else:
             self.doubtful, self._installed = True, self._installed + 1
             if self._installed > _MOST_INSTALLED:
-                self.blind = self.blind or route
+                self.blind = self.blind or Route(package, route.line)
                 return
         self.attributes.update(reading.attributes, () if is_users else reading.logs)
         self._exported.update(reading.attributes, reading.logs)
@@ -353,8 +354,11 @@ class Reach:
         self._all_data |= not _ANY_DATA.isdisjoint(self.named)
         if "type" in reading.globals or "__class__" in reading.attributes:
             self.attributes |= _CONSTRUCTORS
-        if "bool" in reading.globals and not {"isinstance", "type"}.isdisjoint(reading.globals):
-            self.identity = self.identity or reading.globals["bool"]
+        if line := reading.globals.get("isinstance") or reading.globals.get("type"):
+            if "bool" in reading.globals:
+                self.identity = self.identity or line
+            if not {"float", "floating", "float64", "Real"}.isdisjoint(reading.globals | reading.attributes):
+                self.asks_for_floats = self.asks_for_floats or line
 
     @staticmethod
     def _bases(kind: type) -> list[type]:

@@ -442,6 +442,12 @@ def test_a_number_is_a_scalar_and_a_flag_may_be_tested_by_identity():
     assert [f(1.5, True), f(1.5, False)] == [3, 1.5]
 
 
+def test_asking_for_a_float_is_refused_only_if_it_changes_the_answer():
+    assert jit(lambda x: math.exp(x) if isinstance(x, float) else x.exp())(1.0) == math.e
+    with pytest.raises(TraceError, match=r"isinstance.*np.isscalar"):
+        jit(lambda x: 2 * x if isinstance(x, float) else x)(1.5)
+
+
 def halve(w):
     w *= 0.5
     return w.sum()

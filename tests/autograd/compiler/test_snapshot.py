@@ -235,6 +235,15 @@ def test_a_custom_operations_derivative_is_watched():
     assert f(1.0) == 3
 
 
+def test_a_custom_operation_on_constants_is_watched():
+    scale = [2.0]
+    op = custom_op(lambda x: scale[0] * x, lambda x: 1.0)
+    f = jit(lambda x: x * op(1.0))
+    assert f(1.0) == f(1.0) == 2
+    scale[0] = 3.0
+    assert f(1.0) == 3
+
+
 def test_what_the_function_does_not_read_may_change_freely():
     class Solver:
         def __init__(self):
@@ -312,6 +321,7 @@ def test_a_run_that_changes_what_it_reads_is_refused_and_undone():
         (lambda x: x * rng.spawn(1)[0].normal(), "rng.spawn.*random"),
         (lambda x: x * next(stream), "next.stream.*iterator"),
         (lambda x: x * next(numbers), "next.numbers.*iterator"),
+        (lambda x: x * pd.Series([1.0, 1.0]).sample().iloc[0], "sample.*random"),
         (lambda x: x * time.perf_counter(), "perf_counter"),
         (lambda x: x * random.Random().random(), "random.Random"),
         (lambda x: x * (np.random.default_rng().random() < 0.999), "default_rng.*random"),

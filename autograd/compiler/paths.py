@@ -8,6 +8,7 @@ import sys
 import threading
 import traceback
 import warnings
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ MAX_PATHS = 32  # for one function, over all shapes of arguments
 _PRICE = 25  # a build takes at least as long as this many eager runs
 _RISKED = 0.1  # the share of the time spent running eagerly that may go on builds
 _FEW_BRANCHES = 8  # a path with no more is likely to be taken again, and is built at once
+_MANY_BRANCHES = 32  # even a first path with more is built only once it has been taken twice
 _FREE_RETRACES = 16
 _GRACE = 8  # fewer eager runs than this cost less than the build that they saved, so need no warning
 _MOST_SINGLE_PATHS = 4
@@ -46,6 +48,8 @@ class Version:
         self.snapshot = snapshot
         self.first: dict[Hashable, Path] = {}  # by the structure of the arguments
         self.paths: list[Path] = []
+        self.unbuilt: dict[Hashable, list[int]] = {}  # likewise, which ways the traces not built went
+        self.branch_lines: Counter[Any] = Counter()  # of the last of those
         self.change = ""  # the line that reads whatever made the version before this one stale
 
 
@@ -112,7 +116,7 @@ class Paths(Unwatched):
             if key in siblings:  # another thread has built it
                 return siblings[key]
             self._spare += _RISKED * waiting
-            price = self._price(version, parent, waiting)
+            price = self._price(version, parent, key, waiting)
             if price is None or (price and price > self._credit()):
                 self._warn(version, parent, _GRACE if price is None else waiting)
                 return None
@@ -120,11 +124,13 @@ class Paths(Unwatched):
             self._retraces += bool(version.change and not version.paths)
             with collector_paused():
                 moves, captured = version.snapshot.moves, trace()
+                if has_moved := version.snapshot.moves != moves:  # it changed what the other paths read
+                    self._drop(version)
+                if not (parent or price or waiting >= _PRICE or _may_recur(version, key, captured)):
+                    return None
                 path = Path(captured, build(captured), was_paid_for=bool(price))
-            if version.snapshot.moves != moves and version.paths:  # it changed what the others read
-                self._drop(version)
-                if parent:
-                    return path
+            if has_moved and parent:
+                return path
             version.paths.append(path)
             return siblings.setdefault(key, path)
 
@@ -140,7 +146,7 @@ class Paths(Unwatched):
     def _credit(self) -> float:
         return self._spare + sum([path.runs for path in self._all()])
 
-    def _price(self, version: Version, parent: Path | None, waiting: int) -> float | None:
+    def _price(self, version: Version, parent: Path | None, key: Any, waiting: int) -> float | None:
         """The credit that one more path takes, or None if there is no room for it."""
         paths = self._all()
         if len(paths) >= MAX_PATHS or sum([path.code.size for path in paths]) >= MAX_OPERATIONS:
@@ -151,7 +157,7 @@ class Paths(Unwatched):
             if version.change and version.snapshot.reach.blind and waiting < _PRICE:
                 return None  # it would be stale by the next call
             is_restless = version.change and not version.paths and self._retraces >= _FREE_RETRACES
-            return _PRICE if is_restless else 0
+            return _PRICE if is_restless or len(version.unbuilt.get(key, ())) > 1 else 0
         if parent.branch_lines.total() <= _FEW_BRANCHES:
             return 0
         # Each path that has not paid for itself doubles the price of the next.
@@ -161,8 +167,8 @@ class Paths(Unwatched):
         was_quiet, self._warned = self._warned < _GRACE, self._warned + runs
         if not (was_quiet and self._warned >= _GRACE):
             return
-        if parent and parent.branch_lines:
-            ((line, _),) = parent.branch_lines.most_common(1)
+        if branch_lines := (parent or version).branch_lines:
+            ((line, _),) = branch_lines.most_common(1)
             warn_eager(f"{quoted(line)} branches into too many paths. Use where, or {LOOP_ADVICE}")
         elif version.change and not version.paths:
             warn_eager(
@@ -173,6 +179,18 @@ class Paths(Unwatched):
                 f"{quoted(version.snapshot.reach.start.line)} has been traced for too many different shapes, "
                 "integers, strings or functions. Pass a number that varies as a float, and keep shapes fixed"
             )
+
+
+def _may_recur(version: Version, key: Hashable, captured: Capture) -> bool:
+    """Whether a first path is likely to be taken again. An adaptive solver's, say, is not."""
+    if captured.trace.branch_lines.total() <= _MANY_BRANCHES:
+        return True
+    way, earlier = hash(tuple(guard.op for guard in captured.guards)), version.unbuilt.setdefault(key, [])
+    if way in earlier:
+        return True
+    earlier.append(way)
+    version.branch_lines = captured.trace.branch_lines
+    return False
 
 
 def warn_eager(reason: object) -> None:

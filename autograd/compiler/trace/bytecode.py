@@ -48,7 +48,7 @@ def _read_into(found: Reading, code: CodeType, file: str) -> None:
             and (known := _literal(steps[k + 1 : k + 4]))
         ):
             found.attributes.setdefault(known, line)
-        elif kind in _ATTRIBUTE or kind in _VARIABLE:
+        elif kind in _ATTRIBUTE or (kind in _VARIABLE and name.isidentifier()):  # pytest adds other names
             variables = found.cells if kind.endswith("DEREF") else found.globals
             is_log = after.opname in _ATTRIBUTE and after.argval in ("append", "extend")
             (found.logs if is_log else found.attributes if kind in _ATTRIBUTE else variables).setdefault(

@@ -71,7 +71,9 @@ def capture(
             raise refusal(quoted(snapshot.reach.start.line), *DRAWS)
         _refuse_leftovers(captured, [], snapshot)
         if snapshot.reach.asks_for_floats:
-            _refuse_telling_floats(functools.partial(function, list(row), list(shared)), captured, snapshot)
+            _refuse_telling_floats(
+                functools.partial(function, *map(list[Any], (row, shared))), captured, snapshot
+            )
         if unseen := [f for f in captured.trace.folded if id(f) not in snapshot.reach.seen]:
             snapshot.roots = [*snapshot.roots, *unseen]
             snapshot.take()

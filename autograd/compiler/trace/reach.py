@@ -198,7 +198,7 @@ class Reach:
 
     def _route(self, name: str, before: Route) -> Route:
         line = self.named.get(name) or self._appended.get(name)
-        return Route(name, line) if line else before
+        return Route(name, line) if line and before.is_direct else before
 
     def _follow(self, things: Iterable[Any], route: Route) -> None:
         things = list(things)
@@ -301,7 +301,11 @@ class Reach:
         self._exported.update(reading.attributes, reading.logs)
 
         def via(name: str, line: Line) -> Route:
-            return Route(name, line) if is_users else Route(name, route.line, is_direct=False)
+            return (
+                Route(name, line)
+                if is_users and route.is_direct
+                else Route(name, route.line, is_direct=False)
+            )
 
         here = via(route.name or code.co_name, (code.co_filename, code.co_firstlineno))
         self.start = self.start if self.start.line or not is_users else here

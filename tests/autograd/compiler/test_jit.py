@@ -448,6 +448,14 @@ def test_asking_for_a_float_is_refused_only_if_it_changes_the_answer():
         jit(lambda x: 2 * x if isinstance(x, float) else x)(1.5)
 
 
+def test_an_assert_that_pytest_has_rewritten_compiles():
+    def f(x, row=None):
+        assert row is None and x > 0
+        return 2 * x
+
+    assert jit(f)(1.0) == 2
+
+
 def halve(w):
     w *= 0.5
     return w.sum()
@@ -490,7 +498,7 @@ def test_paths_that_never_repeat_stop_being_built(monkeypatch):
     def adaptive(rate):
         t, y, h = 0.0, 1.0, 0.5
         while t < 1:
-            if abs(h * rate * y) > 0.05:
+            if abs(h * rate * y) > 0.02:
                 h /= 2
             else:
                 t, y, h = t + h, y - h * rate * y, h * 1.3
@@ -499,10 +507,13 @@ def test_paths_that_never_repeat_stop_being_built(monkeypatch):
     f, calls = counted(adaptive)
     built, build = [], jit_module.for_call
     monkeypatch.setattr(jit_module, "for_call", lambda *arguments: built.append(1) or build(*arguments))
-    compiled, rates = jit(f), np.linspace(1, 9, 24)
+    compiled, rates = jit(f), np.linspace(9, 5, 24)
     with pytest.warns(RuntimeWarning, match=r"abs\(h \* rate.*while_loop") as caught:
         assert list(map(compiled, rates)) == list(map(adaptive, rates))
-    assert (len(built), len(calls), len(caught)) == (1, 24, 1)
+    assert (len(built), len(calls), len(caught)) == (0, 24 + 2, 1)
+    steady = jit(adaptive)
+    assert [steady(5.0) for _ in range(20)] == 20 * [adaptive(5.0)]
+    assert len(built) == 1
 
 
 @jit

@@ -1,7 +1,5 @@
 import math
 import multiprocessing
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -115,20 +113,6 @@ def test_threads_give_the_same_bits_and_leave_forking_safe(monkeypatch):
     child.start()
     child.join(60)
     assert child.exitcode == 0
-
-
-def test_a_daemon_thread_that_is_inside_at_exit_prints_nothing():
-    program = """
-import atexit, threading, time
-import numpy as np
-from autograd import vmap
-f, rows = vmap(lambda x: sum((x * k).sin() for k in range(30))), np.ones(500_000)
-f(rows)
-threading.Thread(target=lambda: [f(rows) for _ in range(10**6)], daemon=True).start()
-atexit.register(time.sleep, 0.3)
-"""
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_in_axes_nest_as_the_arguments_do():

@@ -14,6 +14,7 @@ from ...engine.graph import birth_of, constant, is_older, nodes, now, number, op
 from ...engine.tracing import Trace, TraceError, needs_graph, quoted, refusal, setting
 from ...engine.value import Scalar, Value
 from ...transforms.structure import Tree, flatten_results
+from .deferred import Leave, Table
 from .instruments import DRAWS, counting_nodes, refusing_entropy, refusing_keys
 from .libraries import generator_watches
 from .settling import Settling
@@ -39,6 +40,10 @@ class Capture:
     results: list[Scalar]
     shape: Tree  # of the results
 
+    def ends(self) -> list[Scalar]:
+        """All that the compiled program will compute."""
+        return [*self.results, *self.guards, *self.trace.checks, *self.trace.loops]
+
 
 def capture(
     function: Callable[[list[Value], list[Value]], Any],
@@ -59,7 +64,8 @@ def capture(
     _refuse_obstacles(snapshot)
     # A library may draw from these without the function naming them. But so may another thread.
     common = [x for source in (random.random, np.random.random) for x in _watches_on(source)]
-    undo, is_alone = snapshot.undo(), threading.active_count() == 1
+    undo = snapshot.undo()
+    is_alone = sum(thread.name != "gradlet" for thread in threading.enumerate()) == 1  # kernels draw nothing
     try:
         captured = run()
         drew = not all(watch.holds() for watch in common)
@@ -188,7 +194,7 @@ def _refuse_leftovers(
     if not snapshot.traces:
         return
     start = captured.trace.start
-    for node in nodes([*captured.results, *captured.guards, *kept], since=start, leaves=False):
+    for node in nodes([*captured.ends(), *kept], since=start, leaves=False):
         if is_older(node, start) and any(began < birth_of(node) < ended for began, ended in snapshot.traces):
             raise refusal(
                 quoted((route or snapshot.reach.start).line),
@@ -207,7 +213,10 @@ def _refuse_telling_floats(on_floats: Callable[[], Any], captured: Capture, snap
         return
     finally:
         undo()
-    got = _settled(captured, captured.results)
+    for result in captured.results:
+        if isinstance(result, Value):
+            captured.trace.settle(result)
+    got = list(map(number, captured.results))
     if len(got) == len(want) and not np.allclose(got, want, rtol=1e-6, atol=1e-12, equal_nan=True):
         raise refusal(
             quoted(snapshot.reach.asks_for_floats),
@@ -216,16 +225,16 @@ def _refuse_telling_floats(on_floats: Callable[[], Any], captured: Capture, snap
         )
 
 
-def _settled(captured: Capture, scalars: list[Scalar]) -> list[float]:
-    for x in scalars:
-        if isinstance(x, Value):
-            captured.trace.settle(x)
-    return list(map(number, scalars))
+def _operation(node: Value) -> Any:
+    op = op_of(node)
+    if isinstance(op, Table) and op.data is not None:
+        return op.data.tobytes()
+    return op.loop.turns if isinstance(op, Leave) else (type(op), node.op)
 
 
 def _outline(captured: Capture) -> list[Any]:
     """A capture as plain data, which is equal for two runs that computed the same."""
-    ends, start = [*captured.results, *captured.guards], captured.trace.start
+    ends, start = captured.ends(), captured.trace.start
     given = [*captured.inputs, *captured.shared]
     places: dict[Any, int] = {node: place for place, node in enumerate(given)}
     outline: list[Any] = [captured.shape]
@@ -237,9 +246,9 @@ def _outline(captured: Capture) -> list[Any]:
 
     for node in nodes(ends, since=start, leaves=False):
         if node not in places and not is_older(node, start):
-            outline.append((node.op, *map(name, operands_of(node))))
+            outline.append((_operation(node), *map(name, operands_of(node))))
             places[node] = len(places)
-    return [*outline, list(map(name, ends)), repr(_settled(captured, ends))]
+    return [*outline, list(map(name, ends))]
 
 
 def _with_unchanging_body(trace: Trace, around: Snapshot) -> Callable[..., Any]:

@@ -322,6 +322,7 @@ def test_a_run_that_changes_what_it_reads_is_refused_and_undone():
         (lambda x: x * next(stream), "next.stream.*iterator"),
         (lambda x: x * next(numbers), "next.numbers.*iterator"),
         (lambda x: x * pd.Series([1.0, 1.0]).sample().iloc[0], "sample.*random"),
+        (lambda x: sum_over(lambda t: t * x, np.full(2, time.perf_counter())), "perf_counter"),
         (lambda x: x * time.perf_counter(), "perf_counter"),
         (lambda x: x * random.Random().random(), "random.Random"),
         (lambda x: x * (np.random.default_rng().random() < 0.999), "default_rng.*random"),

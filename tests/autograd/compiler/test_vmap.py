@@ -1,5 +1,7 @@
 import math
 import multiprocessing
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -155,3 +157,17 @@ def test_inside_a_trace_it_is_one_loop(monkeypatch):
     X = np.arange(6.0).reshape(3, 2)
     f = jit(grad(lambda w: vmap(lambda x, w: dot(x, w) ** 2, in_axes=(0, None))(X, w).sum()))
     assert (f(np.ones(2)).tolist(), counts) == ((2 * X.T @ X.sum(axis=1)).tolist(), [3])
+
+
+def test_a_daemon_thread_that_is_inside_at_exit_prints_nothing():
+    program = """
+import atexit, threading, time
+import numpy as np
+from autograd import vmap
+f, rows = vmap(lambda x: sum((x * k).sin() for k in range(30))), np.ones(500_000)
+f(rows)
+threading.Thread(target=lambda: [f(rows) for _ in range(10**6)], daemon=True).start()
+atexit.register(time.sleep, 0.3)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -135,12 +135,12 @@ def scaled(
     """Time the call that `prepare(n)` returns, which does n times `per` units of work.
 
     n grows until a run lasts `seconds`. With `fixed_cost`, a run also lasts twenty times as long as
-    one with n = 1, up to 0.5 s. The answer is `read` from the first call, which may compile.
+    one with n = 1, up to 1.5 s. The answer is `read` from the first call, which may compile.
     """
     answer, count = read(prepare(1)()), 1
     took = clock(prepare(1))[0]
     if fixed_cost:
-        seconds = max(seconds, min(20 * took, 0.5))
+        seconds = max(seconds, min(20 * took, 1.5))
     while took < seconds:
         count = math.ceil(count * min(20, 1.3 * seconds / took))
         took = clock(prepare(count))[0]

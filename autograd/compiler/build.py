@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Container, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ from .trace.settling import Settling
 
 Reader = Callable[[np.ndarray], Any]
 
+_LARGE = 4096  # numbers in an argument that is worth not copying
 _CHUNK = 2**18  # numbers converted at a time, so that input of any type needs little memory
 
 
@@ -86,13 +88,12 @@ class _Path:
 
     def _compile(
         self,
-        given: Given,
+        given: list[Given],
         outputs: list[Instruction],
         exact: Container[Instruction],
         arrays: Sequence[Array] = (),
     ) -> None:
-        self.kernel = Kernel(Program([given, *(x for x, _ in self.captured)], outputs, arrays, exact))
-        self.given = given
+        self.kernel = Kernel(Program([*given, *(x for x, _ in self.captured)], outputs, arrays, exact))
         self.size, self.values = self.kernel.size, [x for _, own in self.captured for x in own]
         self.write_captured = self.kernel.writer([x for x, _ in self.captured])
         del self.results, self.held, self.deciding, self.captured
@@ -112,13 +113,28 @@ class ForCall(_Path):
     """A path that runs one call at a time. `run(blocks)` gives the results, or `Failed`."""
 
     def __init__(self, captured: Capture, blocks: list[Any]) -> None:
-        lowering, given = Lowering(), Given(len(captured.inputs))
-        lowering.start_from(captured.inputs, given)
+        lowering, sizes = Lowering(), [np.size(block) for block in blocks]
+        large = {k: Given(size) for k, size in enumerate(sizes) if size >= _LARGE}
+        parts = _split(captured.inputs, sizes)
+        small = [x for k, part in enumerate(parts) if k not in large for x in part]
+        lowering.start_from(small, given := Given(len(small)))
+        for k, x in large.items():
+            lowering.start_from(parts[k], x)
         super().__init__(captured, lowering, [captured.results])
-        self._compile(given, [self.held, *self.results], _OutsideLoops(self.deciding))
+        outputs = [self.held, *self.results]
+        in_place = _read_in_place(large, outputs)
+        copied = {k: x for k, x in large.items() if k not in in_place}
+        self._compile(
+            [given, *copied.values()], outputs, _OutsideLoops(self.deciding), list(in_place.values())
+        )
+
         kernel, guards, values, write_captured = self.kernel, self.guards, self.values, self.write_captured
-        read, write = _reader(self.shape, kernel.outputs[-1]), _writer(blocks)
-        spare, plain = kernel.spare, kernel.plain
+        spare, plain, read = kernel.spare, kernel.plain, _reader(self.shape, kernel.outputs[-1])
+        starts, start = {k: kernel.starts[x] for k, x in copied.items()}, kernel.starts[given]
+        for k, count in enumerate(sizes):
+            if k not in large:
+                starts[k], start = start, start + count
+        write, offset = _writer(blocks, starts), 8 * kernel.starts[given]
 
         def run(blocks: Any) -> Any:
             try:
@@ -126,15 +142,33 @@ class ForCall(_Path):
             except IndexError:
                 memory = kernel.memory()
             array = memory[0]
-            write(array, start, *blocks)
+            write(array, offset, *blocks)
             if values:
                 write_captured(array, numbers(values))
-            held = plain(memory[2]) if plain else kernel.run(memory)
+            if plain and not in_place:
+                held = plain(memory[2])
+            else:
+                held = kernel.run(memory, 0, [np.require(blocks[k], np.float64, "CA") for k in in_place])
             result = read(array) if held == guards else Failed(held)
             spare.append(memory)
             return result
 
-        self.run, start = run, 8 * kernel.starts[given]
+        self.run = run
+
+
+def _read_in_place(large: dict[int, Given], outputs: list[Instruction]) -> dict[int, Array]:
+    """Have loops read the caller's own array, for each argument that nothing else reads."""
+    users: dict[Instruction, list[Any]] = {x: [] for x in large.values()}
+    for x in reach(outputs) if large else ():
+        for operand in users.keys() & x.operands:
+            users[operand].append(x)
+    found = {}
+    for k, given in large.items():
+        if given not in outputs and all(type(x) is Row for x in users[given]):
+            found[k] = Array(1)
+            for row in users[given]:
+                row.array, row.operands = found[k], ()
+    return found
 
 
 class ForRows(_Path):
@@ -143,6 +177,7 @@ class ForRows(_Path):
     def __init__(self, captured: Capture, widths: Sequence[int]) -> None:
         self.widths, self.result_widths = list(widths), list(map(size, leaves(captured.shape)))
         lowering, given = Lowering(body := Body(None)), Given(len(captured.shared))
+        self.given = given
         lowering.start_from(captured.shared, given)
         sources = [Array(width) for width in widths if width]
         for array, nodes in zip(sources, filter(None, _split(captured.inputs, widths)), strict=True):
@@ -151,7 +186,7 @@ class ForRows(_Path):
         rows = [self.held] * bool(self.guards) + self.results
         targets = [Array(x.count) for x in rows]
         stacks = [Stack(body, x, array) for x, array in zip(rows, targets, strict=True)]
-        self._compile(given, [Literal(0), *stacks], self.deciding, [*sources, *targets])
+        self._compile([given], [Literal(0), *stacks], self.deciding, [*sources, *targets])
 
     def run(
         self, arrays: Sequence[np.ndarray], count: int, shared: Sequence[float]
@@ -194,7 +229,7 @@ def _empty(count: int, width: int) -> np.ndarray:
 
 
 def _split(items: list[Any], widths: Sequence[int]) -> list[list[Any]]:
-    stops = np.cumsum(widths).tolist()
+    stops = accumulate(widths)
     return [items[stop - width : stop] for stop, width in zip(stops, widths, strict=True)]
 
 
@@ -217,19 +252,21 @@ def evaluate(hubs: list[Value], is_true: Callable[[Value], bool]) -> list[np.nda
 Settling.evaluate = evaluate
 
 
-def _writer(arguments: list[Any]) -> Callable[..., None]:
-    """A function that puts arguments like these in memory, called as `Struct.pack_into` is."""
+def _writer(arguments: list[Any], starts: dict[int, int]) -> Callable[..., None]:
+    """A function that puts arguments like these at some offsets, called as `Struct.pack_into` is."""
     if not any(isinstance(block, np.ndarray) for block in arguments):
         return struct.Struct(f"{len(arguments)}d").pack_into
+    numbers = [(k, start) for k, start in starts.items() if not isinstance(arguments[k], np.ndarray)]
+    arrays = [
+        (k, slice(start, start + arguments[k].size))
+        for k, start in starts.items()
+        if isinstance(arguments[k], np.ndarray)
+    ]
 
-    def write(memory: np.ndarray, start: int, *blocks: Any) -> None:
-        start //= 8
-        for block in blocks:
-            if type(block) is not np.ndarray:
-                memory[start] = block
-                start += 1
-            else:
-                memory[start : start + block.size] = block.ravel()
-                start += block.size
+    def write(memory: np.ndarray, _: int, *blocks: Any) -> None:
+        for k, start in numbers:
+            memory[start] = blocks[k]
+        for k, where in arrays:
+            memory[where] = blocks[k].ravel()
 
     return write

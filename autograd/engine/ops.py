@@ -161,7 +161,7 @@ absolute = declare(
 relu = declare(
     "relu",
     lambda m, x: m.where(x <= 0, 0.0, x),
-    lambda m, y, x: m.where(y > 0, 1.0, m.where(y == 0, 0.0, y)),
+    lambda m, y, x: m.where(y > 0, 1.0, y),
     flat=True,
 )
 leaky_relu = declare(

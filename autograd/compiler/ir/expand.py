@@ -61,7 +61,7 @@ class _Expansion:
 
     def _unsigned(self, op: ops.Op, operands: tuple[Instruction, ...]) -> Instruction | None:
         """Move a negation outwards until something absorbs it. Gradients are full of them; no bit changes."""
-        for k in reversed(range(len(operands))):
+        for k in (1, 0) if len(operands) == 2 else (0,):
             if type(x := operands[k]) is Map and x.op is ops.neg:
                 result = self.emit(
                     ops.sub if op is ops.add else op, *operands[:k], *operands[k + 1 :], *x.operands
@@ -73,9 +73,7 @@ class _Expansion:
         return symbol(self.emit, self.emit(library(name), *map(instruction, xs), exact=exact))
 
     def formula(self, op: ops.Op, operands: list[Instruction], exact: bool) -> Instruction:
-        if op in _PRIMITIVES or isinstance(op, CustomOp):
-            return self.emit(op, *operands)
-        if all(type(x) is Literal for x in operands):
+        if isinstance(op, CustomOp) or all(type(x) is Literal for x in operands):
             return self.emit(op, *operands)
         return instruction(self.formulas[exact].evaluate(op, [symbol(self.emit, x) for x in operands]))
 
@@ -89,8 +87,10 @@ def expanded(roots: list[Instruction], exact: Container[Instruction]) -> list[In
     expansion, new = _Expansion(), dict[Instruction, Instruction]()
     program = reach(roots, _with_finals)
     for x in program:
-        operands = [new[operand] for operand in x.operands]
-        if type(x) is Map:
+        operands = list(map(new.__getitem__, x.operands))
+        if type(x) is Map and x.op in _PRIMITIVES:
+            new[x] = spread(expansion.emit(x.op, *operands), x.count)
+        elif type(x) is Map:
             new[x] = spread(expansion.formula(x.op, operands, x in exact), x.count)
         elif type(x) is Gather:
             new[x] = view(operands, x.which, x.member)

@@ -27,11 +27,13 @@ class Group:
         self.depth = depth  # the most dots on a way here
         self.members: list[Value] = []
 
-    def is_wide(self) -> bool:
+    def is_wide(self, summed_over_rows: bool) -> bool:
         """Whether a loop over the members is better than code for each."""
         members = self.members
         if self.op is ops.dot:
-            return sum(len(sides_of(node)[0]) for node in members) >= _FEW_PRODUCTS
+            return sum(len(sides_of(node)[0]) for node in members) >= (
+                4 if summed_over_rows else _FEW_PRODUCTS
+            )
         if self.op is ops.total:
             return len(members) >= SHORT or sum(len(sides_of(node)[0]) for node in members) >= 2 * SHORT
         if len(members) < SHORT:

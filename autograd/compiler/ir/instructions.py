@@ -134,7 +134,7 @@ class Map(Instruction):
     __slots__ = ("exact", "op")
 
     def __init__(self, op: Op, count: int, *operands: Instruction) -> None:
-        super().__init__(count, *operands)
+        Instruction.__init__(self, count, *operands)
         self.op = op
         self.exact = False  # whether to call the C library, as eager code does, rather than a vector form
 
@@ -282,7 +282,7 @@ class Stack(Exit):
 
 def needs(x: Instruction) -> Iterable[Instruction]:
     """The operands, and for a part of a loop whatever else keeps that loop going."""
-    if not isinstance(x, (State, Exit)):
+    if type(x) is Map or not isinstance(x, (State, Exit)):
         return x.operands
     following = [x.next] if isinstance(x, State) and x.next else []
     return [*x.operands, *following, *([x.body.going] if x.body.going else [])]

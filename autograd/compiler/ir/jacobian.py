@@ -10,7 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine import ops
-from .instructions import Body, Data, Fold, Gather, Instruction, Literal, Map, Product, Row, Stack, State, Sum
+from .instructions import (
+    Body,
+    Call,
+    Data,
+    Fold,
+    Gather,
+    Instruction,
+    Literal,
+    Map,
+    Product,
+    Row,
+    Stack,
+    State,
+    Sum,
+)
 from .reverse import Gradient, Rules, Sweep, differentiable
 from .views import by_source, gather, joined, mapped
 
@@ -28,12 +42,15 @@ class Entries(NamedTuple):
 def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules, may_loop: bool) -> Entries:
     """The derivative of each member of `result` with respect to each member of the variables, end to end."""
     sweep, width = Sweep(result, variables, rules), sum(x.count for x in variables)
-    if result.count == 1:
+    kinds = set(map(type, sweep.steps))
+    # Going forward through a loop stores no states, and so is quicker for a variable or two.
+    forward = Call not in kinds and (width <= 2 if State in kinds else 4 * width <= result.count)
+    if result.count == 1 and not forward:
         return Entries(np.zeros(width, np.int64), np.arange(width), joined(sweep(Gradient(Literal(1)))))
     bits = _dependence(sweep)
     widest = max(row.bit_count() for row in bits)  # forward sweeps are at least this many
-    colours = None if 4 * width <= result.count else _colours(bits)
-    if colours is not None and colours.max() < 2 * widest + 2:
+    colours = None if forward else _colours(bits)
+    if colours is not None and (Call in kinds or colours.max() < 2 * widest + 2):
         return _swept(sweep, bits, colours, may_loop)
     seed = Map(ops.identity, result.count, Literal(1))
     sweep = Sweep(joined(sweep(Gradient(seed))), [seed], rules)

@@ -83,7 +83,7 @@ class Lowering(Members):
         self.derivatives += hubs
         variables = {id(x): id(node) for node in hubs for x in sides_of(node)[0][op_of(node).results :]}  # type: ignore[union-attr]
         groups = grouped(summed, self.groups, replaced, lambda node: variables.get(id(node)))
-        wide = {group for group in groups if group.is_wide()}
+        wide = {group for group in groups if group.is_wide(bool(self.rows and self.rows.batches))}
         if all(isinstance(group.op, Hub) or group.op is ops.identity for group in wide):
             # With nothing to loop over, keep eager's order, and so the very bits of its gradients.
             for node in graph:
@@ -197,7 +197,7 @@ class Lowering(Members):
     def _hub(self, op: Hub, node: Value) -> Instruction:
         operands = sides_of(node)[0]
         if type(op) is Table:
-            return self.vector(operands) if op.data is None else Data(op.data)
+            return Data(op.data) if op.data is not None else self.vector(op.inputs or operands)
         if type(op) is Opaque:
             return Call(op.op, op.count, self.vector(operands))
         if type(op) is Derivative:

@@ -260,13 +260,13 @@ class Sweep:
     def _through_map(self, x: Map, gradient: Gradient) -> None:
         op, operands, (upstream, live, clean) = x.op, x.operands, gradient
         own = self.rules.slopes(op, operands) if isinstance(op, CustomOp) else None
+        symbols = [symbol(mapped, each) for each in (x, *operands)]
         for index, operand in enumerate(operands):
             if operand not in self.active or (op is ops.select and index == 0):
                 continue
             if op is ops.select:
                 share = Gradient(upstream, self._narrow(live, operands[0], index == 1))
             else:
-                symbols = [symbol(mapped, each) for each in (x, *operands)]
                 slope = own[index] if own else instruction(op.partials[index](_M, *symbols))
                 amount = _times(upstream, slope)
                 if op.flat:

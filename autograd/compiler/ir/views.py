@@ -88,11 +88,11 @@ def narrowed(x: Instruction) -> Instruction:
 
 def mapped(op: ops.Op, *operands: Instruction) -> Map:
     """An operation on each member, or on one if no operand has more."""
-    count = max([x.count for x in operands])
-    if count > 1:
-        operands = tuple(map(narrowed, operands))
-        count = max([x.count for x in operands])
-    return Map(op, count, *operands)
+    for x in operands:
+        if x.count > 1:
+            operands = tuple(map(narrowed, operands))
+            return Map(op, max([x.count for x in operands]), *operands)
+    return Map(op, 1, *operands)
 
 
 def total(x: Instruction) -> Instruction:

@@ -39,7 +39,12 @@ def schedule(
     def unknown(x: Instruction) -> list[Instruction]:
         return [y for y in needs(x) if not is_known(y)]
 
-    program = reach([x for x in wanted if not is_known(x)], unknown)
+    # Outside all loops only the inputs are known, and those have no operands.
+    program = [
+        x
+        for x in reach(wanted, (lambda x: () if is_known(x) else needs(x)) if axes else needs)
+        if not is_known(x)
+    ]
     exits = [x for x in program if isinstance(x, Exit) and x.axes <= axes]
     if any(x.body in axes for x in exits):
         raise TraceError("a mean over the batch cannot be compiled inside a loop")
@@ -68,7 +73,8 @@ def _levels(program: list[Instruction], axes: Axes, direct: dict[Body, list[Run]
         changed = False
         for x in program:
             if type(x) is State:
-                least = max(*map(inward, needs(x)), level[before[x.run]] + 1 if x.run in before else 1)
+                earlier = before.get(x.run, x.run)  # runs that go the same way can share a pass
+                least = max(1, *map(inward, needs(x)), level[earlier] + (earlier.backward != x.run.backward))
                 changed |= least > level[x.run] or level[x.run] > level[x]
                 level[x] = level[x.run] = max(least, level[x.run])
             elif x.axes <= axes and not isinstance(x, Exit):

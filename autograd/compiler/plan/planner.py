@@ -7,7 +7,23 @@ import numpy as np
 
 from ...engine import ops
 from ...engine.tracing import TraceError
-from ..ir.instructions import NOWHERE, Body, Final, Given, Instruction, Map, Row, Stack, State, Sum, reach
+from ..ir.groups import SHORT
+from ..ir.instructions import (
+    NOWHERE,
+    Body,
+    Final,
+    Given,
+    Instruction,
+    Map,
+    Product,
+    Put,
+    Row,
+    Stack,
+    State,
+    Sum,
+    reach,
+)
+from ..ir.views import joined
 from .passes import Pass, schedule
 from .scope import Frame, Hardware, Scope
 from .sharing import finished
@@ -50,6 +66,7 @@ class _Planner:
         self.may_clear = may_clear
         self.tapes: dict[Pass, dict[Instruction, Table]] = {}
         self.tilings: dict[Body, Tiling] = {}
+        self.bundles: dict[Instruction, list[Sum]] = {}  # a sum that stands for several short ones
         self.outer_totals: dict[Instruction, Place] = {}  # for sums that go straight into another
 
     def compute(self, scope: Scope, wanted: list[Instruction]) -> None:
@@ -81,6 +98,11 @@ class _Planner:
             outer.settle(x, place)
         for total in sorted(totals, key=lambda total: total.waits):
             total.combine(outer, frames)
+            start = 0
+            for x in self.bundles.get(total.x, ()):
+                place, start = outer.place(total.x), start + x.count
+                outer.places[x] = Place(place.local, place.at[start - x.count : start])
+                outer.ready[x] = outer.ready[total.x]
 
     def _one_by_one(self, outer: Scope, each: Pass) -> None:
         body = each.body
@@ -124,6 +146,17 @@ class _Planner:
             _fetch(scope, x, each.body, self.tapes[source][x])
         keep([x for x in each.keeps if x in each.states])  # now, so that they can change in place
         sums, stacks = [x for x in each.exits if type(x) is Sum], [x for x in each.exits if type(x) is Stack]
+        if (
+            tiles is not None
+            and len(
+                short := [
+                    x for x in sums if x.count < SHORT and type(x.operands[0]) not in (Product, Put, Sum)
+                ]
+            )
+            > 1
+        ):
+            self.bundles[together := Sum(each.body, joined([x.operands[0] for x in short]))] = short
+            sums = [*(x for x in sums if x not in short), together]  # adding up lanes is quicker for several
         totals = [Total(x, scope, tiles, self.may_clear, self.outer_totals.get(x)) for x in sums]
         self.outer_totals |= {total.inner: total.place for total in totals if total.inner}
         wanted = [*(x.next for x in each.states if x.next), *each.keeps, *(x.operands[0] for x in stacks)]

@@ -223,8 +223,10 @@ def cost(steps: list[Step], rows: int = 1) -> float:
     found = 0.0
     for step in steps:
         if isinstance(step, Fused):
-            calls = sum(type(line) is Operate and line.op.value is None for line in step.lines)
-            found += (4 * len(step.lines) + 60 * calls) * len(step.members) * rows
+            calls = [line for line in step.lines if type(line) is Operate and line.op.value is None]
+            found += (
+                (4 * len(step.lines) + sum(250 if x.exact else 60 for x in calls)) * len(step.members) * rows
+            )
         elif isinstance(step, Multiply):
             found += (
                 len(step.c.down)

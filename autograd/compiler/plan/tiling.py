@@ -4,13 +4,14 @@ import math
 from typing import NamedTuple
 
 from ...engine.custom import CustomOp
-from ..ir.instructions import Call, Gather, Instruction, Map, Product, Put, Sum
+from ..ir.instructions import Call, Gather, Instruction, Map, Product, Put, State, Sum
 from .passes import Pass
 from .scope import Hardware
 
 MOST_PARTS = 8
 
-_BATCH_ROWS, _OTHER_ROWS = 64, 32  # the most in a tile
+_BATCH_ROWS, _OTHER_ROWS = 64, 32  # the most in a tile,
+_SMALL_ROWS, _SMALL_BYTES = 128, 2**15  # unless this many fit in the nearest cache
 _TILE_BYTES = 2**19  # what a tile's frame should fit in
 _THREAD_ROWS = 8  # a thread needs this many rows of a batch to fill its vectors,
 _THREAD_COST = 300_000  # and this many multiply-adds to repay waiting for the others
@@ -42,8 +43,14 @@ def tiling(first: Pass, hardware: Hardware) -> Tiling:
         for x in [*inside, *(x for each in [first, *first.later] for x in each.exits)]
         if type(x) is Sum
     }
-    fitting = int(_TILE_BYTES / hardware.size / (1 + sum(map(stored, inside))))
+    fitting = 1 + int(_TILE_BYTES / hardware.size / (1 + sum(map(stored, inside))))
     most = 1 << max(2 * lanes, min(fitting, _BATCH_ROWS if body.batches else _OTHER_ROWS)).bit_length() - 1
+    if (
+        _TILE_BYTES / fitting * _SMALL_ROWS <= _SMALL_BYTES
+        and not body.batches
+        and State not in map(type, inside)
+    ):
+        most = _SMALL_ROWS
     parts = min(hardware.threads, MOST_PARTS) if body.batches else MOST_PARTS
     if any(type(x) is Call or (type(x) is Map and isinstance(x.op, CustomOp)) for x in inside):
         parts = 1  # Python runs one callback at a time

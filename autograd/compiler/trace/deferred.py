@@ -35,9 +35,10 @@ class Hub(Op):
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
 class Table(Hub):
-    """Its operands, or some plain numbers, as one vector."""
+    """Its operands, some plain numbers, or some inputs of the trace, as one vector."""
 
     data: np.ndarray | None = None
+    inputs: Sequence[Value] = ()  # apart from the operands, so that no walk of the graph visits each
 
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from ...engine import ops
 from ...engine.custom import CustomOp
-from ...engine.graph import now, number
+from ...engine.graph import birth_of, now, number
 from ...engine.methods import operand
 from ...engine.tracing import Trace
 from ...engine.value import Scalar, Value, apply
@@ -24,10 +24,11 @@ class Recorder(Trace):
         self.checks: list[Value] = []  # conditions that only eager code can explain the failure of
         self.loops: list[Value] = []  # the hub that ends each
         self.open: tuple[Loop, ...] = ()
+        self.inputs_until = self.start  # a moment
         self.placeholders_since = math.inf
         # A while loop ends once this fails: the run has left the path on which it was known to end.
         self.sound: Scalar = 1.0
-        self.tables: dict[Any, tuple[Value, Lookup]] = {}
+        self.tables: dict[Any, tuple[Value, Lookup, np.ndarray]] = {}
 
     def _hub(self, op: ops.Op, operands: Sequence[Scalar]) -> Value:
         self.placeholders_since = min(self.placeholders_since, now())
@@ -86,15 +87,19 @@ class Recorder(Trace):
         return results[: len(state)], results[len(initial) :]
 
     def _table(self, flat: Any) -> Value:
-        if isinstance(flat, np.ndarray) and flat.dtype != object:
+        if flat.dtype != object:
             return self._hub(Table(data=flat.astype(float)), [])
+        flat = flat.tolist()
+        with suppress(AttributeError):  # a plain number has no birth
+            if self.start < min(births := list(map(birth_of, flat))) and max(births) < self.inputs_until:
+                return self._hub(Table(inputs=flat), [flat[0], flat[-1]])
         return self._hub(Table(), [x if isinstance(x, Value) else operand(x) for x in flat])
 
     def lookup(self, table: np.ndarray, index: Value) -> list[Any]:
         length, width = table.shape
         key = table.shape, table.dtype, table.tobytes()  # of objects, these are their addresses
         if key not in self.tables:
-            self.tables[key] = self._table(table.ravel()), Lookup(width=width), table  # type: ignore[assignment]
+            self.tables[key] = self._table(table.ravel()), Lookup(width=width), table
         whole, op, *_ = self.tables[key]
         found = self._hub(op, [whole, index])
         inside = (index >= -length) & (index < length)

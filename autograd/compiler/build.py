@@ -11,6 +11,7 @@ from ..engine import ops
 from ..engine.graph import is_older, numbers
 from ..engine.value import Value
 from ..transforms.structure import NUMBER, Tree, dimensions, leaves, rebuild, size
+from .codegen.header import Word
 from .ir.checks import faults, leading
 from .ir.instructions import (
     UNKNOWN_TURNS,
@@ -34,7 +35,7 @@ from .trace.settling import Settling
 
 Reader = Callable[[np.ndarray], Any]
 
-_LARGE = 4096  # numbers in an argument that is worth not copying
+_LARGE = 4096  # numbers
 _CHUNK = 2**18  # numbers converted at a time, so that input of any type needs little memory
 
 
@@ -114,8 +115,12 @@ class ForCall(_Path):
 
     def __init__(self, captured: Capture, blocks: list[Any]) -> None:
         lowering, sizes = Lowering(), [np.size(block) for block in blocks]
-        large = {k: Given(size) for k, size in enumerate(sizes) if size >= _LARGE}
-        parts = _split(captured.inputs, sizes)
+        large = {k: Given(block.size) for k, block in large_arrays(blocks).items()}
+        lowering.arguments.update(large)
+        stood_in = len(captured.inputs) < sum(sizes)
+        parts = _split(
+            captured.inputs, [0 if stood_in and k in large else size for k, size in enumerate(sizes)]
+        )
         small = [x for k, part in enumerate(parts) if k not in large for x in part]
         lowering.start_from(small, given := Given(len(small)))
         for k, x in large.items():
@@ -156,6 +161,11 @@ class ForCall(_Path):
         self.run = run
 
 
+def large_arrays(blocks: Sequence[Any]) -> dict[int, np.ndarray]:
+    """The arrays of numbers among a call's arguments that are worth not copying, by position."""
+    return {k: x for k, x in enumerate(blocks) if np.size(x) >= _LARGE and x.dtype != bool}
+
+
 def _read_in_place(large: dict[int, Given], outputs: list[Instruction]) -> dict[int, Array]:
     """Have loops read the caller's own array, for each argument that nothing else reads."""
     users: dict[Instruction, list[Any]] = {x: [] for x in large.values()}
@@ -183,8 +193,8 @@ class ForRows(_Path):
         for array, nodes in zip(sources, filter(None, _split(captured.inputs, widths)), strict=True):
             lowering.start_from(nodes, Row(body, array))
         super().__init__(captured, lowering, _split(captured.results, self.result_widths))
-        rows = [self.held] * bool(self.guards) + self.results
-        targets = [Array(x.count) for x in rows]
+        rows = [mapped(ops.sub, Literal(self.guards), self.held)] * bool(self.guards) + self.results
+        targets = [Array(x.count, rare=k < bool(self.guards)) for k, x in enumerate(rows)]
         stacks = [Stack(body, x, array) for x, array in zip(rows, targets, strict=True)]
         self._compile([given], [Literal(0), *stacks], self.deciding, [*sources, *targets])
 
@@ -198,9 +208,9 @@ class ForRows(_Path):
         memory = kernel.memory()
         memory.numbers[kernel.starts[self.given] : kernel.starts[self.given] + len(shared)] = shared
         self.write_captured(memory.numbers, numbers(self.values))
-        held, *results = outputs = [
-            _empty(count, width) for width in (min(1, self.guards), *self.result_widths)
-        ]
+        results = [_empty(count, width) for width in self.result_widths]
+        unmet = np.zeros(count if self.guards else 0)  # for each row, the guards from the first that failed
+        outputs, memory.header[Word.WRITTEN] = [unmet, *results], 0
         ready = all(x.dtype == np.float64 and x.flags.c_contiguous and x.flags.aligned for x in arrays)
         chunk = max(1, count if ready else _CHUNK // sum(self.widths))
         for start in range(0, count, chunk):
@@ -210,9 +220,9 @@ class ForRows(_Path):
             kernel.run(
                 memory, turns, [*sources, *(y[rows] for y in outputs if y.size)], turns / UNKNOWN_TURNS
             )
+        failed = np.flatnonzero(unmet) if memory.header[Word.WRITTEN] else _NONE
         kernel.spare.append(memory)
-        failed = np.flatnonzero(held != self.guards) if self.guards else _NONE
-        return results, failed, held.ravel()[failed].astype(int) if len(failed) else _NONE
+        return results, failed, self.guards - unmet[failed].astype(int) if len(failed) else _NONE
 
 
 for_call, for_rows = ForCall, ForRows

@@ -118,6 +118,6 @@ def _contents(arguments: Any) -> list[Any]:
             found += x
         elif isinstance(x, dict):
             found += [*x, *x.values()]
-        elif isinstance(x, np.ndarray):
+        elif isinstance(x, np.ndarray) and x.flags.writeable:
             found += np.asarray(x).ravel().tolist()
     return found

@@ -1,19 +1,31 @@
 """`jit`: a function as machine code, one call at a time."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..engine.cuts import cut_listener
-from ..engine.graph import ageless, number
+from ..engine.graph import ageless, nodes, number, op_of
+from ..engine.numeric import tracer
 from ..engine.tracing import is_library, needs_graph
 from ..engine.value import Value
-from ..transforms.structure import Tree, flatten_results, holds_values, others, rebuild, scalars, split
-from .build import Failed, for_call
+from ..transforms.structure import (
+    Tree,
+    flatten_results,
+    holds_values,
+    others,
+    rebuild,
+    scalars,
+    split,
+    with_arrays,
+)
+from .build import Failed, for_call, large_arrays
 from .compiled import Compiled, Function
 from .paths import Path, Version
-from .trace.capture import capture, plain_numbers
+from .trace.capture import Capture, capture, plain_numbers
+from .trace.deferred import stand_in
 from .trace.reach import Unwatched
 from .vmap import Vmap
 
@@ -88,13 +100,7 @@ class Jit(Compiled):
                 version,
                 path,
                 key,
-                lambda: capture(
-                    lambda row, _: self._call(shape, row),
-                    list(map(float, scalars(blocks))),
-                    may_branch=True,
-                    snapshot=version.snapshot,
-                    keeps_ints=keeps_ints,
-                ),
+                lambda: self._trace(version, shape, blocks, keeps_ints),
                 lambda captured: for_call(captured, list(blocks)),
             )
             if path is None:
@@ -108,6 +114,28 @@ class Jit(Compiled):
                 return self._on_floats(blocks)
             results, tree = self._eagerly(shape, scalars(blocks), False, keeps_ints)
         return rebuild(tree, iter(results))
+
+    def _trace(self, version: Version, shape: Tree, blocks: Any, keeps_ints: bool) -> Capture:
+        """Trace with stand-ins for the large arrays if that will do, and else with a Value for each number."""
+
+        def traced(large: dict[int, np.ndarray]) -> Capture:
+            def call(row: list[Value], _: object) -> Any:
+                trace: Any = tracer.get()
+                arrays = {k: trace.stand_in(k, block) for k, block in large.items()}
+                return self._call(with_arrays(shape, arrays) if arrays else shape, row)
+
+            row = scalars([block for k, block in enumerate(blocks) if k not in large])
+            return capture(
+                call, list(map(float, row)), may_branch=True, snapshot=version.snapshot, keeps_ints=keeps_ints
+            )
+
+        if large := large_arrays(blocks):
+            with suppress(Exception):  # whatever it was, the second trace meets it again if it is real
+                captured = traced(large)
+                ends = [*captured.results, *captured.guards, *captured.trace.checks, *captured.trace.loops]
+                if stand_in not in map(op_of, nodes(ends, captured.trace.start, leaves=False)):
+                    return captured
+        return traced({})
 
     def _on_floats(self, args: Sequence[float]) -> Any:
         """Run f in Python. This skips taking things apart, which adds half to a small function's time."""

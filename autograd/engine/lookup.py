@@ -26,7 +26,11 @@ def take(table: Any, index: Any) -> Any:
         return _like(table, [take(table, each) for each in index])
     position = operand(index)
     if isinstance(position, Value) and (trace := tracer.get()):
-        array = np.asarray(table)
+        array = (
+            np.asanyarray(table)
+            if isinstance(table, np.ndarray) and table.dtype == object
+            else np.asarray(table)
+        )
         if not len(array):
             raise IndexError("take needs a table with at least one item")
         found = trace.lookup(array.reshape(len(array), -1), position)
@@ -52,4 +56,8 @@ def _like(table: Any, items: list[Any]) -> Any:
     if isinstance(table, (list, tuple)):
         return items
     array = np.array(items)
-    return array.view(type(table)) if isinstance(table, np.ndarray) and table.dtype == object else array
+    return (
+        array.view(getattr(table, "stands_for", type(table)))
+        if isinstance(table, np.ndarray) and table.dtype == object
+        else array
+    )

@@ -1,6 +1,7 @@
 """Takes arguments and results apart into scalars, and puts scalars back into the same shapes."""
 
 import enum
+import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator
 from types import MethodType
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays.array import value_array
+from ..arrays.stand_in import StandIn
 from ..engine.floats import REAL_TYPES, unmasked
 from ..engine.methods import operand
 from ..engine.tracing import Condition
@@ -92,6 +94,8 @@ def array_shape(dtype: np.dtype, extent: tuple[int, ...]) -> Tree:
 
 def as_array(x: Any) -> np.ndarray:
     """An array of real numbers, which has dtype object only if it holds a Value."""
+    if isinstance(x, StandIn):
+        return x
     array = np.asarray(unmasked(x))
     if array.dtype == object:
         return pack([x.node if isinstance(x, Condition) else operand(x) for x in array.flat], array.shape)
@@ -206,3 +210,16 @@ def leaves(shape: Tree) -> list[Tree]:
 def holds_values(blocks: list[Any]) -> bool:
     """Whether any of the blocks that `split` found is or holds a Value."""
     return any(type(x) is not float and (isinstance(x, Value) or x.dtype == object) for x in blocks)
+
+
+def with_arrays(shape: Tree, arrays: dict[int, np.ndarray]) -> Tree:
+    """The tree in which the numbers and arrays at some positions are these very arrays."""
+    positions = itertools.count()
+
+    def replaced(part: Tree) -> Tree:
+        if dimensions(part) is None:
+            return part._replace(parts=tuple(map(replaced, part.parts)))
+        array = arrays.get(next(positions))
+        return part if array is None else Tree(None, (np.ndarray, array))
+
+    return replaced(shape)

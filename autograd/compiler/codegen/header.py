@@ -12,6 +12,7 @@ class Word(IntEnum):
     LISTENER = 1  # the address of a function that hears Ctrl-C, or 0
     CREW = 2  # the address of the board from which other threads take work
     COUNT = 3  # the turns of the loop whose length is known only when run
+    WRITTEN = 4  # 1 once anything is in a rare array
     BATCH_SIZE = 8  # on another cache line, as these change while other threads read the above
     BATCH_ORDER = 9  # the address of its row numbers
     ARRAYS = 16  # the address of each array

@@ -273,6 +273,11 @@ class Writer:
     def _transfer(self, step: Transfer) -> None:
         code, table, place, turn, rows = self.code, step.table, step.place, self.turns[step.body], self.rows
         own, width = self._base(place.local) + place.start, len(place.at)
+        if isinstance(turn, Tile) and isinstance(table.memory, Array) and table.memory.rare:
+            with code.when((own.load(rows) != 0).any()):
+                word(self.memory, Word.WRITTEN).release(self.caller.like(1))
+                self._transfer_rows(step, turn, own)
+            return
         if isinstance(turn, Tile) and not table.wide:
             return self._transfer_rows(step, turn, own)
         record = self._start(table) + (turn.number if isinstance(turn, Tile) else turn) * table.stride

@@ -26,6 +26,7 @@ class Array:
     """An array that the caller passes by address, with a row for each turn of a loop."""
 
     width: int
+    rare: bool = False  # it starts as zeros and mostly stays so: only other numbers need writing
 
 
 class Batches(NamedTuple):

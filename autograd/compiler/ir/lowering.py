@@ -54,6 +54,7 @@ class Lowering(Members):
         self.doubtful, self.size = False, 0  # in nodes
         self.checks: list[Scalar] = []  # conditions that the derivatives of users' operations require
         self.patterns: dict[Derivative, tuple[np.ndarray, np.ndarray]] = {}  # where each may not be 0
+        self.arguments: dict[int, Instruction] = {}  # the large ones of a call, by position
         self.groups: dict[int, Group] = {}
         self.bodies: dict[Loop, Body] = {}
         self.states: dict[Loop, list[State]] = {}
@@ -196,8 +197,10 @@ class Lowering(Members):
 
     def _hub(self, op: Hub, node: Value) -> Instruction:
         operands = sides_of(node)[0]
+        if type(op) is Table and op.argument and op.argument[0] in self.arguments:
+            return gather(self.arguments[op.argument[0]], op.argument[1])
         if type(op) is Table:
-            return Data(op.data) if op.data is not None else self.vector(op.inputs or operands)
+            return Data(op.data) if op.data is not None else self.vector(operands)
         if type(op) is Opaque:
             return Call(op.op, op.count, self.vector(operands))
         if type(op) is Derivative:

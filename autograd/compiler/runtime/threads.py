@@ -52,7 +52,10 @@ class Crew:
         """Have this many threads look for work. A kernel does whatever they do not."""
         self.helpers = helpers = [helper for helper in self.helpers if helper.is_alive()]
         while len(helpers) < count:
-            (helper := _Helper(self.serve)).start()
+            try:
+                (helper := _Helper(self.serve)).start()
+            except RuntimeError:  # Python is shutting down, or the system has no more threads
+                break
             helpers.append(helper)
         for helper in helpers[:count]:
             if not helper.rung:

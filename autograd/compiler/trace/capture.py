@@ -118,7 +118,6 @@ def _run(
     trace.comparisons = [] if snapshot.reach.identity else None
     with plain_numbers(snapshot):
         inputs, leaves = list(map(constant, row)), list(map(Value, shared))
-        trace.inputs_until = now()
         try:
             with counting_nodes, refusing_entropy, trace.watching():
                 results, shape = flatten_results(function(list(inputs), list(leaves)), keeps_ints)

@@ -14,6 +14,7 @@ from ...engine.ops import Op
 from ...engine.value import Scalar, Value, record
 
 item = Op("item")  # its operands are a hub and a position
+stand_in = Op("stand-in")  # any number of a large argument
 
 
 @dataclass(eq=False)
@@ -35,10 +36,10 @@ class Hub(Op):
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
 class Table(Hub):
-    """Its operands, some plain numbers, or some inputs of the trace, as one vector."""
+    """Its operands, or some plain numbers, as one vector."""
 
     data: np.ndarray | None = None
-    inputs: Sequence[Value] = ()  # apart from the operands, so that no walk of the graph visits each
+    argument: tuple[int, np.ndarray] | None = None  # if the numbers are these members of one of a call's
 
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)

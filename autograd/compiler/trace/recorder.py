@@ -2,18 +2,32 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from ...arrays.stand_in import StandIn
 from ...engine import ops
 from ...engine.custom import CustomOp
-from ...engine.graph import birth_of, now, number
+from ...engine.graph import now, number
 from ...engine.methods import operand
 from ...engine.tracing import Trace
 from ...engine.value import Scalar, Value, apply
-from .deferred import Across, Derivative, Enter, Leave, Lookup, Loop, Opaque, RowOf, Table, hub, items
+from .deferred import (
+    Across,
+    Derivative,
+    Enter,
+    Leave,
+    Lookup,
+    Loop,
+    Opaque,
+    RowOf,
+    Table,
+    hub,
+    items,
+    stand_in,
+)
 
 
 class Recorder(Trace):
@@ -24,7 +38,6 @@ class Recorder(Trace):
         self.checks: list[Value] = []  # conditions that only eager code can explain the failure of
         self.loops: list[Value] = []  # the hub that ends each
         self.open: tuple[Loop, ...] = ()
-        self.inputs_until = self.start  # a moment
         self.placeholders_since = math.inf
         # A while loop ends once this fails: the run has left the path on which it was known to end.
         self.sound: Scalar = 1.0
@@ -73,7 +86,7 @@ class Recorder(Trace):
 
         initial = [*state, *going(state)]
         loop = Loop(None if condition else count, self.open, len(initial), summed)
-        tables = [(self._table(array.ravel()), array.size // count) for array in rows if array.size]
+        tables = [(self._table(array), array.size // count) for array in rows if array.size]
         with self._inside(loop):
             entry = [self._hub(Enter(loop=loop), initial)] if initial else []
             before = items(entry[0], len(initial)) if initial else []
@@ -86,20 +99,26 @@ class Recorder(Trace):
         results = items(end, len(initial) + len(outputs) * (1 if summed else count))
         return results[: len(state)], results[len(initial) :]
 
-    def _table(self, flat: Any) -> Value:
-        if flat.dtype != object:
-            return self._hub(Table(data=flat.astype(float)), [])
-        flat = flat.tolist()
-        with suppress(AttributeError):  # a plain number has no birth
-            if self.start < min(births := list(map(birth_of, flat))) and max(births) < self.inputs_until:
-                return self._hub(Table(inputs=flat), [flat[0], flat[-1]])
+    def _table(self, array: np.ndarray) -> Value:
+        if isinstance(array, StandIn):
+            members = array.members()
+            return self._hub(Table(data=array.numbers[members], argument=(array.position, members)), [])
+        if array.dtype != object:
+            return self._hub(Table(data=array.astype(float).ravel()), [])
+        flat = array.ravel().tolist()
         return self._hub(Table(), [x if isinstance(x, Value) else operand(x) for x in flat])
 
     def lookup(self, table: np.ndarray, index: Value) -> list[Any]:
         length, width = table.shape
-        key = table.shape, table.dtype, table.tobytes()  # of objects, these are their addresses
+        items_of = table.members() if isinstance(table, StandIn) else table
+        key = (
+            table.shape,
+            table.dtype,
+            getattr(table, "position", None),
+            items_of.tobytes(),
+        )  # or their addresses
         if key not in self.tables:
-            self.tables[key] = self._table(table.ravel()), Lookup(width=width), table
+            self.tables[key] = self._table(table), Lookup(width=width), table
         whole, op, *_ = self.tables[key]
         found = self._hub(op, [whole, index])
         inside = (index >= -length) & (index < length)
@@ -115,6 +134,10 @@ class Recorder(Trace):
         self.spend(len(results) * len(variables))
         op = Derivative(results=len(results), start=start)
         return items(self._hub(op, [*results, *variables]), len(results) * len(variables))
+
+    def stand_in(self, position: int, numbers: np.ndarray) -> StandIn:
+        """An array that stands for a large argument."""
+        return StandIn.of(position, numbers, self._hub(stand_in, []))
 
     def across(self, xs: list[Scalar]) -> list[Value]:
         """The sum of each scalar over all the rows that are run together."""

@@ -12,7 +12,7 @@ from ...engine.custom import CustomOp
 from ...engine.floats import real, value_of
 from ...engine.graph import birth_of, is_older, number, op_of, operands_of, set_numbers, sides_of, walk
 from ...engine.value import Value
-from .deferred import Derivative, Enter, Hub, Leave, RowOf, item
+from .deferred import Derivative, Enter, Hub, Leave, RowOf, item, stand_in
 from .recorder import Recorder
 
 # Computes some hubs, given which nodes have their true numbers. One that varies by turn gives None.
@@ -33,6 +33,8 @@ class Settling(Recorder):
 
     def settle(self, node: Value) -> None:
         graph = self._pending(node)
+        if stand_in in map(op_of, graph):
+            self.refuse("uses a number of a large argument", "")
         if hubs := [x for x in graph if isinstance(op_of(x), Hub)]:
             kinds: list[Any] = list(map(op_of, hubs))
             ended = {op.loop for op in kinds if type(op) is Leave}

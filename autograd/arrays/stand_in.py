@@ -16,7 +16,7 @@ from .array import ValueArray
 
 
 class StandIn(ValueArray):
-    """Every item is one and the same node. Views of it know which of the argument's numbers they stand for."""
+    """Every item is one and the same node. A view knows which of the argument's numbers it stands for."""
 
     stands_for = ValueArray
     position: int  # of the argument
@@ -39,7 +39,7 @@ class StandIn(ValueArray):
     def members(self) -> np.ndarray:
         """For each item, its position among the argument's numbers."""
         axes = np.ix_(*(np.arange(n) * stride for n, stride in zip(self.shape, self.strides, strict=True)))
-        found = np.ravel(sum(axes, self.ctypes.data - self.address)) // self.itemsize
+        found: np.ndarray = np.ravel(sum(axes, self.ctypes.data - self.address)) // self.itemsize
         return found if 0 <= found.min() <= found.max() < len(self.numbers) else self._needed()  # a copy
 
     def _needed(self, *_: Any, **__: Any) -> NoReturn:
@@ -56,4 +56,4 @@ class StandIn(ValueArray):
         yield self._needed()
 
     tolist = item = __array_ufunc__ = _needed
-    flat = property(_needed)  # type: ignore[assignment]
+    flat = property(_needed)

@@ -5,9 +5,10 @@ These names are all that the rest of the project uses.
 
 from . import ir
 from .build import for_rows
+from .ir.program import Program
 from .jit import jit
 from .paths import Paths, warn_eager
-from .runtime.kernel import Kernel, Program
+from .runtime.kernel import Kernel
 from .trace.capture import Capture, capture, plain_numbers
 from .trace.reach import BOOKKEEPING
 from .trace.snapshot import Snapshot

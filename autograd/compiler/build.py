@@ -27,8 +27,9 @@ from .ir.instructions import (
     reach,
 )
 from .ir.lowering import Lowering
+from .ir.program import Program
 from .ir.views import mapped
-from .runtime.kernel import Kernel, Program
+from .runtime.kernel import Kernel
 from .runtime.memory import aligned
 from .trace.capture import Capture
 from .trace.settling import Settling
@@ -153,7 +154,9 @@ class ForCall(_Path):
             if plain and not in_place:
                 held = plain(memory[2])
             else:
-                held = kernel.run(memory, 0, [np.require(blocks[k], np.float64, "CA") for k in in_place])
+                held = kernel.run(
+                    memory, 0, [np.require(blocks[k], np.float64, ["C", "A"]) for k in in_place]
+                )
             result = read(array) if held == guards else Failed(held)
             spare.append(memory)
             return result

@@ -116,7 +116,7 @@ class Jit(Compiled):
         return rebuild(tree, iter(results))
 
     def _trace(self, version: Version, shape: Tree, blocks: Any, keeps_ints: bool) -> Capture:
-        """Trace with stand-ins for the large arrays if that will do, and else with a Value for each number."""
+        """Trace with stand-ins for large arrays if that will do, and else with a Value for each number."""
 
         def traced(large: dict[int, np.ndarray]) -> Capture:
             def call(row: list[Value], _: object) -> Any:

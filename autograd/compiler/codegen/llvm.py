@@ -420,6 +420,7 @@ class Module:
         self.tables: dict[bytes, str] = {}  # their names, by their contents
         self.used: dict[bool, set[bytes]] = {True: set(), False: set()}
         self.lines = 0
+        self.objects: list[bytes] = []  # its machine code, once there is some
         self.listens = False  # whether the code may be stopped part of the way
         self.callbacks: dict[Any, Any] = {}  # Python functions that the code calls, and so must outlive it
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Container, Iterable
 from functools import partial
+from typing import Any
 
 from ...engine import ops
 from ...engine.custom import CustomOp
@@ -69,7 +70,9 @@ class _Expansion:
                 return self.emit(ops.neg, result) if op is ops.mul else result
         return None
 
-    def _library(self, name: str, exact: bool, *xs: object) -> object:
+    def _library(self, name: str, exact: bool, *xs: Any) -> Any:
+        if name == "fmod" and type(xs[1]) is float and xs[1] == 1:  # every test for a whole number asks this
+            return self._library("copysign", exact, xs[0] - self._library("trunc", exact, xs[0]), xs[0])
         return symbol(self.emit, self.emit(library(name), *map(instruction, xs), exact=exact))
 
     def formula(self, op: ops.Op, operands: list[Instruction], exact: bool) -> Instruction:

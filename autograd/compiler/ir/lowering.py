@@ -140,6 +140,8 @@ class Lowering(Members):
         return mapped(op, *self._folded(op, operands, xs))
 
     def _folded(self, op: ops.Op, operands: list[Scalar], xs: list[Instruction]) -> list[Instruction]:
+        if op is ops.mod and type(operands[1]) is float and operands[1] == 1:
+            return [xs[0], Literal(1)]
         if op is ops.power and type(exponent := operands[1]) is float and exponent in _BUILT_IN_POWERS:
             return [xs[0], Literal(exponent)]
         return xs

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,11 @@ class Members:
             numbers[missing[plain]] = self._constants([x for x in others if type(x) is float])
             missing, others = missing[~plain], [x for x in others if type(x) is not float]
         if others:
+            first, owners = self.starts[-1], len(self.owners)
             self._place(dict(zip(map(id, others), others, strict=True)))
+            if len(self.owners) == owners + 1 and self.starts[-1] == first + len(others):  # the usual case
+                numbers[missing] = np.arange(first, self.starts[-1])
+                return numbers
             numbers[missing] = np.fromiter(
                 map(self.numbers.__getitem__, map(id, others)), np.int64, len(others)
             )
@@ -83,21 +87,12 @@ class Members:
         return self.add(Data(numbers)) + np.arange(len(xs))
 
     def _place(self, nodes: dict[int, Value]) -> None:
-        for key in (
-            nodes.keys() & self.singles.keys()
-            if len(nodes) > len(self.singles)
-            else [k for k in nodes if k in self.singles]
-        ):
+        for key in list(filter(self.singles.__contains__, nodes)):
             self.numbers[key] = self.add(self.singles[key])
             del nodes[key]
-        values = list(nodes.values())
-        kinds = list(map(self.kinds.get, nodes))
-        for kind in dict.fromkeys(kinds):
-            own = (
-                values
-                if len(set(kinds)) == 1
-                else [x for x, its in zip(values, kinds, strict=True) if its == kind]
-            )
+        values, kinds = list(nodes.values()), list(map(self.kinds.get, nodes))
+        for kind in (distinct := dict.fromkeys(kinds)):
+            own = values if len(distinct) == 1 else list(compress(values, [its == kind for its in kinds]))
             self.captured.append((given := Given(len(own)), own))
             self.bind(own, self.wrap(given, own))
 

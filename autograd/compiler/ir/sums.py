@@ -19,11 +19,20 @@ def regrouped(
 
     Nodes whose id is in `keep` stay as they are.
     """
-    uses = Counter(map(id, roots))
-    for node in graph:
-        a, b = sides_of(node)
-        uses.update(map(id, a + b if type(a) is list else (a, b)))
-    private = {id(x): op_of(x) for x in graph if uses[id(x)] == 1 and id(x) not in keep}
+    candidates = {id(x): op for x in graph if (op := op_of(x)) is ops.add or op is ops.mul}
+    uses, listed = Counter(map(id, roots)), dict[int, set[int]]()
+    for a, b in map(sides_of, graph):
+        if type(a) is not list:
+            uses[id(a)] += 1
+            uses[id(b)] += 1
+        for side in (a, b) if type(a) is list else ():
+            if id(side) in listed:  # the neurons of a layer share one list of inputs
+                uses.update(listed[id(side)])
+                listed[id(side)] = set()
+            else:
+                uses.update(found := list(filter(candidates.__contains__, map(id, side))))
+                listed[id(side)] = set(found)
+    private = {key: op for key, op in candidates.items() if uses[key] == 1 and key not in keep}
     chains: dict[int, list[Any]] = {}  # the terms, in the order in which they are added
     partial_sums = set()
     for node in graph:

@@ -3,17 +3,17 @@
 from itertools import accumulate
 from typing import NamedTuple
 
-import numpy as np
-
 from ...engine import ops
 from ...engine.tracing import TraceError
 from ..ir.groups import SHORT
 from ..ir.instructions import (
     NOWHERE,
     Body,
+    Data,
     Final,
     Given,
     Instruction,
+    Literal,
     Map,
     Product,
     Put,
@@ -39,7 +39,7 @@ class Plan(NamedTuple):
 
     steps: list[Step]
     size: int  # in numbers
-    constants: list[tuple[int, np.ndarray]]  # offsets, and what goes there
+    constants: list[tuple[int, Data | Literal]]  # offsets, and what goes there
     inputs: list[int]  # the offset of each
     outputs: list[int]
     instructions: int

@@ -80,7 +80,9 @@ class Scope:
         self.reading: list[Instruction] = []
         self.last = -1
         self.joined: dict[int, Way] = {}  # a Fused step, and the product that runs it
-        self.constants: list[tuple[int, np.ndarray]] = []  # in the top scope: offsets, and what goes there
+        self.constants: list[
+            tuple[int, Data | Literal]
+        ] = []  # in the top scope: offsets, and what goes there
 
     def has(self, x: Instruction) -> bool:
         """Whether x is computed here or further out."""
@@ -144,7 +146,7 @@ class Scope:
         else:
             found = self.frame.place(x.count)
             if isinstance(x, (Data, Literal)):
-                self.constants.append((found.start, x.numbers if type(x) is Data else np.array([x.number])))  # type: ignore[union-attr]
+                self.constants.append((found.start, x))
         self.places[x] = found
         return found
 

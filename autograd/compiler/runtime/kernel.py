@@ -2,7 +2,7 @@
 
 import ctypes
 import struct
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,26 +11,19 @@ from ...engine.tracing import TraceError
 from ..codegen.callbacks import listener, raise_if_interrupted
 from ..codegen.crew import Board, board_of
 from ..codegen.header import Reason, Word
-from ..codegen.llvm import Function, Module
+from ..codegen.llvm import Function, Module, Target
 from ..codegen.loops import Writer
 from ..ir.expand import expanded
-from ..ir.instructions import Array, Given, Instruction
-from ..plan.planner import MOST_BYTES, plan
+from ..ir.instructions import Data, Given
+from ..ir.program import Program, outline
+from ..plan.planner import MOST_BYTES, Plan, plan
 from ..plan.scope import Hardware
 from ..plan.steps import Fork, Repeat, Step, Tiles, cost
 from . import machine, threads
 from .memory import aligned
 
+_KEPT, _KEPT_SIZE = 32, 200_000  # programs whose code is kept for an equal one, and their most instructions
 _WAKING_COST = 1_000_000  # multiply-adds in a call, below which other threads would come too late
-
-
-class Program(NamedTuple):
-    """What to compute."""
-
-    inputs: list[Given]
-    outputs: list[Instruction]
-    arrays: Sequence[Array] = ()
-    exact: Container[Instruction] = ()  # these must call the C library, as eager code does
 
 
 class Memory(NamedTuple):
@@ -41,36 +34,64 @@ class Memory(NamedTuple):
     address: Any
 
 
+class _Code(NamedTuple):
+    """What all the kernels of equal programs share."""
+
+    module: Module
+    plan: Plan  # without its steps and its constants
+    constants: list[tuple[int, int | float]]  # offsets, each with a literal or the position of some data
+    parts: int  # the most in any step
+    cost: float
+
+
+recent: dict[Hashable, _Code] = {}  # the oldest first
+
+
+def _written(program: Program, data: list[Data], hardware: Hardware, target: Target) -> _Code:
+    reserved = 8 * (Word.ARRAYS + len(program.arrays)) // hardware.size
+    planned = plan(program.inputs, expanded(program.outputs, program.exact), hardware, reserved)
+    code, parts = (
+        Function(Module(target), "*float" if hardware.size == 4 else "*double"),
+        _most_parts(planned.steps),
+    )
+    (memory,) = code.arguments
+    if parts > 1:
+        (board_of(memory) + Board.CALLS).increase(1)
+    Writer(code, memory, code.constant(1, "i64"), program.arrays).write(planned.steps)
+    if parts > 1:
+        (board_of(memory) + Board.CALLS).increase(-1)
+    code.finish("run", (memory + planned.outputs[0]).load().to("double"))
+    positions = dict(zip(data, range(len(data)), strict=True))
+    constants = [(start, positions[x] if isinstance(x, Data) else x.number) for start, x in planned.constants]
+    return _Code(code.module, planned._replace(steps=[], constants=[]), constants, parts, cost(planned.steps))
+
+
 class Kernel:
     """Computes a program. `starts` and `outputs` say where each input and output lies in its memory."""
 
     def __init__(self, program: Program, dtype: Any = np.float64) -> None:
-        self.dtype, module = np.dtype(dtype), Module(machine.host())
-        kind, self.words = (
-            "float" if self.dtype == np.float32 else "double",
-            Word.ARRAYS + len(program.arrays),
+        self.dtype, self.words, target = np.dtype(dtype), Word.ARRAYS + len(program.arrays), machine.host()
+        hardware = Hardware(
+            target.vector_bits // 8 // self.dtype.itemsize, self.dtype.itemsize, threads.allowed()
         )
-        hardware = Hardware(module.lanes(kind), self.dtype.itemsize, threads.allowed())
-        outputs = expanded(program.outputs, program.exact)
-        self.plan = plan(program.inputs, outputs, hardware, self.words * 8 // hardware.size)
+        key, data = outline(program)
+        key = key, hardware, target
+        code = recent.pop(key, None) or _written(program, data, hardware, target)
+        module, self.plan, self.cost, self.size = code.module, code.plan, code.cost, code.plan.instructions
+        self.machine = machine.Machine(module)
+        if not module.callbacks and self.size < _KEPT_SIZE:
+            recent[key] = code
+            for stale in list(recent)[:-_KEPT]:
+                recent.pop(stale, None)
+        self.constants = [
+            (start, data[x].numbers if type(x) is int else np.array([x])) for start, x in code.constants
+        ]
         self.starts, self.outputs = (
             dict(zip(program.inputs, self.plan.inputs, strict=True)),
             self.plan.outputs,
         )
-        self.helpers = min(hardware.threads, _most_parts(self.plan.steps)) - 1
-        self.crew = threads.crew() if _most_parts(self.plan.steps) > 1 else None
-        self.size = self.plan.instructions
-        self.cost = cost(self.plan.steps)
-
-        code = Function(module, f"*{kind}")
-        (memory,) = code.arguments
-        if self.crew:
-            (board_of(memory) + Board.CALLS).increase(1)
-        Writer(code, memory, code.constant(1, "i64"), program.arrays).write(self.plan.steps)
-        if self.crew:
-            (board_of(memory) + Board.CALLS).increase(-1)
-        code.finish("run", (memory + self.outputs[0]).load().to("double"))
-        self.machine = machine.Machine(module)
+        self.helpers = min(hardware.threads, code.parts) - 1
+        self.crew = threads.crew() if code.parts > 1 else None
         self._run = self.machine.function("run", result=ctypes.c_double)
         self.spare: list[Memory] = []  # each call in progress has memory of its own
         # The quickest way to run it, given a memory's address. It returns the first output.
@@ -85,7 +106,7 @@ class Kernel:
         except IndexError:
             numbers = aligned(self.plan.size, self.dtype)
         with np.errstate(over="ignore"):
-            for start, constants in self.plan.constants:
+            for start, constants in self.constants:
                 numbers[start : start + len(constants)] = constants
         header = numbers.view(np.uint8)[: 8 * self.words].data.cast("q")
         header[Word.CREW] = self.crew.address if self.crew else 0

@@ -2,16 +2,12 @@
 
 import ctypes
 import functools
-import hashlib
 import sys
 import weakref
 from typing import Any
 
 from ...engine.tracing import TraceError
 from ..codegen.llvm import Module, Target
-
-_KEPT, _KEPT_BYTES = 32, 2**23
-_recent: dict[Any, bytes] = {}  # the oldest first
 
 
 @functools.cache
@@ -62,17 +58,14 @@ def generate(assembly: str, target: Target, optimised: bool) -> bytes:
 
 
 def assemble(module: Module) -> list[bytes]:
-    """The object files for a module. A function traced again with other numbers finds its code here."""
-    objects = []
-    for optimised in (kind for kind, functions in module.functions.items() if functions):
-        assembly = module.assembly(optimised)
-        key = hashlib.sha256(assembly.encode()).digest(), module.target, optimised
-        objects.append(_recent.pop(key, b"") or generate(assembly, module.target, optimised))
-        if len(objects[-1]) < _KEPT_BYTES:
-            _recent[key] = objects[-1]
-        for stale in list(_recent)[:-_KEPT]:
-            _recent.pop(stale, b"")
-    return objects
+    """The object files for a module, which then lets go of its text."""
+    if not module.objects:
+        levels = [optimised for optimised, functions in module.functions.items() if functions]
+        module.objects = [
+            generate(module.assembly(optimised), module.target, optimised) for optimised in levels
+        ]
+        module.functions, module.names, module.tables, module.used = {}, {}, {}, {}
+    return module.objects
 
 
 def _use_pythons_library(module: Module) -> None:

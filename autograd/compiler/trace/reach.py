@@ -426,7 +426,7 @@ class Reach:
         """Watch the Values on which the user keeps something that the function reads."""
         values, self._values = self._values, []
         wanted = {"_label" if name == "label" else name for name in self.read_by_user}
-        if names := wanted.intersection(set().union(*map(vars, values))):
+        if names := wanted and wanted.intersection(set().union(*map(vars, values))):
             self.attributes |= names
             for value in dict.fromkeys(values):
                 self._attributes(value, self._route(min(names), Route()))

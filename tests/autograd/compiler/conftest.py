@@ -1,9 +1,14 @@
 import pytest
 
 from autograd.compiler.codegen.llvm import Target
-from autograd.compiler.runtime import machine
+from autograd.compiler.runtime import kernel, machine
 
 OLDER_PROCESSORS = {"sse2": ("x86-64", "", 128), "avx2": ("haswell", "", 256)}
+
+
+@pytest.fixture(autouse=True)
+def no_code_from_other_tests(monkeypatch):
+    monkeypatch.setattr(kernel, "recent", {})
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from autograd.compiler import Kernel, Program, capture, ir
 from autograd.compiler.ir.expand import expanded
 from autograd.compiler.ir.views import gather
 from autograd.compiler.plan.steps import Fork, Fused, Multiply, Repeat, Tiles
-from autograd.compiler.runtime import kernel
+from autograd.compiler.runtime import kernel, machine
 from autograd.engine.graph import is_older
 
 
@@ -147,3 +147,13 @@ def test_products_of_any_shape_and_layout(seed, processor):
     )
     compiled.run(memory := compiled.memory())
     np.testing.assert_array_equal(memory.numbers[compiled.outputs[0] :][: m * n], (a @ b.T).ravel())
+
+
+def test_other_numbers_need_no_new_machine_code(monkeypatch):
+    made, generate = [], machine.generate
+    monkeypatch.setattr(machine, "generate", lambda *args: made.append(1) or generate(*args))
+    for k, table in (1.0, np.arange(4.0, 13)), (10.0, -np.arange(9.0)), (0.25, np.arange(9.0) ** 2):
+        f = jit(lambda x, k=k, table=table: (k * x + 3) * total(x * table))
+        assert f(2.0) == (2 * k + 3) * 2 * table.sum()
+    assert len(made) == 1
+    assert jit(lambda x: (x * 3 + 10.0) * total(x * table))(2.0) == 16 * 2 * table.sum()

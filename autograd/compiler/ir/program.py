@@ -1,0 +1,55 @@
+"""A whole program, and the outline by which equal programs find each other's machine code."""
+
+import hashlib
+from collections.abc import Container, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from .instructions import Array, Data, Exit, Fold, Gather, Given, Instruction, Map, Row, Stack, State, reach
+
+
+class Program(NamedTuple):
+    """What to compute."""
+
+    inputs: list[Given]
+    outputs: list[Instruction]
+    arrays: Sequence[Array] = ()
+    exact: Container[Instruction] = ()  # these must call the C library, as eager code does
+
+
+class _Numbering(dict[Any, int]):
+    """Numbers each thing as it first appears."""
+
+    def __missing__(self, thing: Any) -> int:
+        return self.setdefault(thing, len(self))
+
+
+def outline(program: Program) -> tuple[Hashable, list[Data]]:
+    """All that a program's code depends on, and the constants that it does not depend on, in order."""
+    instructions = reach(program.outputs)
+    number = _Numbering()
+    parts: list[Any] = [
+        [(number[x], x.count) for x in program.inputs],
+        [(number[x], x.width, x.rare) for x in program.arrays],
+    ]
+    for x in instructions:
+        own: Any = None
+        if type(x) is Map:
+            own = x.op.name, x in program.exact
+        elif isinstance(x, (Row, State, Exit)):
+            body = x.body
+            own = [body.turns, body.in_order, sorted(number[axis] for axis in x.axes)]
+            own += [number[y] for y in (body, body.going, *(body.batches or ()))]
+            own += (number[x.run], x.run.backward, number[x.next]) if type(x) is State else ()
+            own += [number[x.array]] if isinstance(x, (Row, Stack)) else []
+        elif type(x) is Gather:
+            own = hashlib.sha256(x.which.tobytes() + x.member.tobytes()).digest()
+        elif type(x) is Fold:
+            own = x.op.name, hashlib.sha256(x.bounds.tobytes()).digest()
+        elif type(x) not in (Data, Given):
+            own = x.detail()
+        parts.append((number[x], type(x).__name__, x.count, own, *map(number.__getitem__, x.operands)))
+    parts.append([number[x] for x in program.outputs])
+    operations = frozenset(x.op for x in instructions if type(x) is Map)  # two may have one name
+    return (hashlib.sha256(repr(parts).encode()).digest(), operations), [
+        x for x in instructions if type(x) is Data
+    ]

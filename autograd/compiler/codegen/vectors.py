@@ -3,7 +3,7 @@
 Rows go in the lanes of the vectors. If a tile has too few to fill one, a vector's members go there too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -34,15 +34,23 @@ _INTERLEAVE = 2  # vectors worked on side by side, so that one's long chain of r
 
 def evaluate(
     step: Fused, code: Function, kind: str, lanes: int, load: Callable[[int, Place], Register]
-) -> list[tuple[Place, Register]]:
-    """Run a step's lines on what `load` gives for each place. Returns what is to be stored."""
+) -> Iterator[tuple[Place, Register]]:
+    """Run a step's lines on what `load` gives for each place, and yield what is to be stored.
+
+    A result is stored at once, which frees its register, unless its place is yet to be loaded.
+    """
+    loads = {(line.local, line.start): k for k, line in enumerate(step.lines) if type(line) is Place}
+    due: dict[int, list[tuple[int, Place]]] = {}
+    for source, place in step.stores:
+        due.setdefault(max(source, loads.get((place.local, place.start), 0)), []).append((source, place))
     lines: list[Register] = []
-    for line in step.lines:
-        if type(line) is Operate:
-            lines.append(operate(line.op, line.exact, [lines[k] for k in line.lines], kind))
+    for k, line in enumerate(step.lines):
+        if isinstance(line, Operate):
+            lines.append(operate(line.op, line.exact, [lines[x] for x in line.lines], kind))
         else:
-            lines.append(load(len(lines), line) if type(line) is Place else code.constant(line, kind, lanes))  # type: ignore[arg-type]
-    return [(place, as_number(lines[line], kind)) for line, place in step.stores]
+            lines.append(load(k, line) if isinstance(line, Place) else code.constant(line, kind, lanes))
+        if k in due:
+            yield from ((place, as_number(lines[source], kind)) for source, place in due[k])
 
 
 def _concatenated(parts: list[Register]) -> Register:

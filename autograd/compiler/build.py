@@ -10,6 +10,7 @@ import numpy as np
 from ..engine import ops
 from ..engine.graph import is_older, numbers
 from ..engine.value import Value
+from ..transforms.sparse import Pattern
 from ..transforms.structure import NUMBER, Tree, dimensions, leaves, rebuild, size
 from .codegen.header import Word
 from .ir.checks import faults, leading
@@ -57,6 +58,9 @@ def _reader(shape: Tree, start: int) -> Reader:
         return lambda memory: memory[start:stop].copy()
     if extent is not None:
         return lambda memory: memory[start:stop].reshape(extent).copy()
+    if shape.kind is Pattern:
+        make = shape.detail.maker()
+        return lambda memory: make(memory[start:stop].copy())
     readers = []
     for part in shape.parts:
         readers.append(_reader(part, start))
@@ -262,7 +266,12 @@ def evaluate(hubs: list[Value], is_true: Callable[[Value], bool]) -> list[np.nda
     return [memory.numbers[starts[x] : starts[x] + x.count] if x in starts else None for x in found]
 
 
-Settling.evaluate = evaluate
+def pattern(hub: Value, is_given: Callable[[Value], bool]) -> np.ndarray:
+    """The sorted places of the numbers of a `Derivative` hub that may not be 0."""
+    return Lowering().pattern(hub, is_given)
+
+
+Settling.evaluate, Settling.pattern = evaluate, pattern
 
 
 def _writer(arguments: list[Any], starts: dict[int, int]) -> Callable[..., None]:

@@ -56,15 +56,12 @@ class CustomOp(Op):
         return slopes
 
     def slope_nodes(self, operands: Sequence[Scalar]) -> list[Scalar]:
-        """The partials at the operands as more graph, so that they can be compiled and differentiated."""
-        trace = tracer.get()
+        """The partials at the operands as more graph, so that they can be differentiated."""
         try:
             return [operand(slope) for slope in self.slopes(operands)]
         except Exception:  # it takes only floats, like math.cos: still good for a first derivative
             if self.derivative is None:
                 raise
-            if trace:
-                trace.error = None
         return [_Partial.of(self, index)._on_scalars(*operands) for index in range(len(operands))]
 
 

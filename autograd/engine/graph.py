@@ -13,6 +13,8 @@ op_of: Callable[[Value], Op | None] = attrgetter("_op")  # None for a leaf
 birth_of: Callable[[Value], float] = attrgetter("_birth")
 # An inner node's two operands. Those of `dot` are lists, which the neurons of a layer share.
 sides_of: Callable[[Value], tuple[Any, Any]] = attrgetter("_a", "_b")
+# The same, each followed by its slope. An absent second operand is 0.0, with the slope None.
+links_of: Callable[[Value], tuple[Any, Any, Any, Any]] = attrgetter("_a", "_da", "_b", "_db")
 
 
 def number(x: Scalar) -> float:

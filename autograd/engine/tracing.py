@@ -171,6 +171,12 @@ class Trace:
         """Record the derivative of each result, of a call that began at `start`, by each variable."""
         raise NotImplementedError
 
+    def sparse_derivatives(
+        self, results: list[Scalar], variables: list[Value], start: float
+    ) -> tuple[np.ndarray, list[Value]]:
+        """Likewise only those that may not be 0. Gives their sorted places in the full list, and them."""
+        raise NotImplementedError
+
     @staticmethod
     def operand(x: object) -> Scalar:
         """A number as a float, or a condition as the node that holds its 1 or 0."""

@@ -3,84 +3,130 @@
 import functools
 import math
 import types
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..engine import ops
-from ..engine.graph import as_value, birth_of, is_older, nodes, now, number
+from ..engine.graph import as_value, birth_of, nodes, now, number, op_of
 from ..engine.numeric import tracer
 from ..engine.tracing import needs_graph, setting
-from ..engine.value import Scalar, Value, apply, record
-from .pullback import Pullback
-from .structure import Tree, assemble, dimensions, flatten, pack, rebuild, size, stacked
+from ..engine.value import Scalar, Value, apply
+from . import sweeps
+from .pullback import derivative_nodes
+from .sparse import Pattern
+from .structure import Tree, assemble, dimensions, flatten, pack, size, stacked
+from .variables import Argnums, Variables, all_numbers
 
-Argnums = int | tuple[int, ...]
 Function = Callable[..., Any]
 
 
-class _Derivatives:
-    """One call of a function, with the derivative of each result with respect to each variable."""
+class _Call:
+    """One call of a function, with the graph from its variables to its results."""
 
     def __init__(
         self, f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any], scalar: bool
     ) -> None:
-        start = now()
-        arguments, variables, self.wrt = _with_variables(args, argnums)
+        self.start, self.trace = now(), tracer.get()
+        variables = Variables(args, argnums, self.trace.start if self.trace else self.start)
         with setting(needs_graph, True):
-            returned = f(*arguments, **kwargs)
-        results, shape = flatten(returned, bools=True)
-        self.shape = stacked(shape)
+            returned = f(*variables.arguments, **kwargs)
+        self.results, shape = flatten(returned, bools=True)
+        self.variables, self.wrt, self.shape = variables.nodes, variables.shape, stacked(shape)
         if scalar and dimensions(self.shape) != ():
             raise TypeError(
                 f"grad needs a function that returns one number, got {_describe(returned)}. "
                 "Use jacobian for several"
             )
-        if not _all_numbers(shape):
+        if not all_numbers(shape):
             raise TypeError(f"the function must return numbers, got {_describe(returned)}")
-        graph = nodes(results, since=start)
-        young = [node for node in graph if not is_older(node, start)]
-        trace = tracer.get()
-        if trace and results and variables:
-            found = trace.derivatives(results, variables, start)
-            rows = [found[k : k + len(variables)] for k in range(0, len(found), len(variables))]
-            for x in [*results, *found] if len(young) == len(graph) else ():
-                if isinstance(x, Value):
-                    trace.settle(x)
-        elif len(young) < len(graph):
-            pull_back = Pullback(young, variables)
-            rows = [[found.get(x, 0.0) for x in variables] for found in map(pull_back, results)]
-        else:
-            rows = _by_backward(results, variables, young)
+        graph = nodes(self.results, since=self.start)
+        variables.refuse_if_bypassed(self.results, graph, kwargs)
+        older = bisect_left(graph, self.start, key=birth_of)
+        self.graph, self.uses_older = graph[older:], older > 0
+        self.extent = len(self.results), len(self.variables)
         # Numbers would cut the graph between an older Value and whatever uses the result.
-        foreign = len(young) < len(graph) or any(birth_of(node) == math.inf for node in graph[-1:])
-        convert: Callable[[Scalar], Any] = _snapshot if foreign else number
-        self.results = list(map(convert, results))
-        self.rows = [list(map(convert, row)) for row in rows]
+        self.gives_values = self.uses_older or any(birth_of(node) == math.inf for node in graph[-1:])
 
-    def jacobian(self) -> Any:
+    def value(self) -> Any:
+        """The function's one result."""
+        return self._given(self.results)[0]
+
+    def dense(self) -> Any:
         """The derivatives, shaped as the results on the outside and as the variables inside."""
-        rows = iter(self.rows)
+        if self.trace and all(self.extent):
+            found = self.trace.derivatives(self.results, self.variables, self.start)
+            table = pack(self._given(found), self.extent)
+        else:
+            table = self._table(self._rows())
+        row = 0
 
         def of_result(result: Tree) -> Any:
-            own, column = [next(rows) for _ in range(size(result))], 0
+            nonlocal row
+            own, row, column = table[row : row + size(result)], row + size(result), 0
 
             def by_variable(variable: Tree) -> Any:
                 nonlocal column
-                start, column = column, column + size(variable)
-                items = [x for row in own for x in row[start:column]]
+                block, column = own[:, column : column + size(variable)], column + size(variable)
                 extent = (*(dimensions(result) or ()), *(dimensions(variable) or ()))
-                return pack(items, extent) if extent else items[0]
+                return block.copy().reshape(extent) if extent else block.item()
 
             return assemble(self.wrt, by_variable)
 
         return assemble(self.shape, of_result)
 
+    def sparse(self) -> Any:
+        """The derivatives as one sparse matrix, with a row for each result and a column for each variable."""
+        if self.trace and all(self.extent):
+            places, found = self.trace.sparse_derivatives(self.results, self.variables, self.start)
+            entries = pack(self._given(found), (len(found),))
+        else:
+            places, entries = self._entries(self._rows())
+        return Pattern.of(self.extent, places).matrix(entries)
+
+    def _rows(self) -> Sequence[sweeps.Row]:
+        if not all(self.extent):
+            return [{} for _ in self.results]
+        if self.uses_older:
+            return derivative_nodes(self.results, self.variables, self.graph, self.start)
+        return sweeps.derivatives(self.results, self.variables, self.graph)
+
+    def _table(self, rows: Sequence[Any]) -> np.ndarray:
+        table = np.zeros(self.extent, object if self.uses_older else float)
+        for own, row in zip(table, rows, strict=True):
+            if type(row) is dict:
+                for column in row:
+                    own[column] = row[column]
+            else:
+                own[:] = row
+        if not self.gives_values:
+            return table
+        return pack([_snapshot(0.0 if type(x) is int else x) for x in table.ravel().tolist()], self.extent)
+
+    def _entries(self, rows: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """The sorted places of the derivatives that may not be 0, and those derivatives."""
+        places, entries = list[int](), list[Scalar]()
+        for k, row in enumerate(rows):
+            columns = sorted(row) if type(row) is dict else np.flatnonzero(row).tolist()
+            places += [k * len(self.variables) + column for column in columns]
+            entries += [row[column] for column in columns]
+        return np.array(places), pack(self._given(entries) if self.uses_older else entries, (len(entries),))
+
+    def _given(self, xs: Sequence[Scalar]) -> list[Any]:
+        """Scalars as the caller gets them."""
+        if self.gives_values:
+            return list(map(_snapshot, xs))
+        for x in xs if self.trace else ():
+            if self.trace and isinstance(x, Value):
+                self.trace.settle(x)
+        return list(map(number, xs))
+
 
 def _snapshot(x: Scalar) -> Value:
     """An inner node for x. The gradient of w * x is the leaf w, but must not change when w is updated."""
-    return apply(ops.identity, x) if isinstance(x, Value) and not x.op else as_value(x)
+    return apply(ops.identity, x) if isinstance(x, Value) and not op_of(x) else as_value(x)
 
 
 def _describe(returned: Any) -> str:
@@ -89,58 +135,22 @@ def _describe(returned: Any) -> str:
     )
 
 
-def _all_numbers(shape: Tree) -> bool:
-    return shape.kind not in (None, np.bool_) and all(map(_all_numbers, shape.parts))
-
-
-def _with_variables(args: tuple[Any, ...], argnums: Argnums) -> tuple[list[Any], list[Value], Tree]:
-    """The arguments with new nodes at `argnums`, those nodes, and the shape of a gradient."""
-    positions = [argnums] if isinstance(argnums, (int, np.integer)) else list(argnums)
-    if not all(-len(args) <= position < len(args) for position in positions):
-        raise ValueError(f"argnums is {argnums}, but the call has {len(args)} positional arguments")
-    if len({position % len(args) for position in positions}) < len(positions):
-        raise ValueError(f"argnums names an argument twice: {argnums}")
-    arguments, variables, shapes = list(args), [], []
-    for position in positions:
-        items, shape = flatten(args[position], bools=True)
-        if not _all_numbers(shape) or shape.kind is bool:
-            raise TypeError(
-                f"argument {position} must hold only numbers to be differentiated, got {args[position]!r}"
-            )
-        # A new node even for a Value, so that its other uses in the function count as constants.
-        own = [record(ops.identity, number(x), x, 1.0) for x in items]
-        arguments[position] = rebuild(shape, iter(own))
-        variables += own
-        shapes.append(stacked(shape, (list, tuple)))
-    single = isinstance(argnums, (int, np.integer))
-    return arguments, variables, shapes[0] if single else Tree(tuple, None, tuple(shapes))
-
-
-def _by_backward(results: list[Scalar], variables: list[Value], graph: list[Value]) -> list[list[Scalar]]:
-    before = [node.grad for node in graph]
-    rows: list[list[Scalar]] = []
-    for result in results:
-        for x in variables:
-            x.grad = 0.0
-        as_value(result).backward()
-        rows.append([x.grad for x in variables])
-    for node, grad in zip(graph, before, strict=True):
-        node.grad = grad
-    return rows
-
-
 class _Transformed:
     """The function that a transform returns. Unlike a closure it pickles, and a deep copy copies f."""
 
-    def __init__(self, f: Function, argnums: Argnums, scalar: bool, with_value: bool = False) -> None:
+    def __init__(
+        self, f: Function, argnums: Argnums, scalar: bool, with_value: bool = False, sparse: bool = False
+    ) -> None:
         if not callable(f):
             raise TypeError(f"expected a function to differentiate, got {type(f).__name__}")
         functools.update_wrapper(self, f, updated=())
-        self.f, self.argnums, self.scalar, self.with_value = f, argnums, scalar, with_value
+        self.f, self.argnums, self.scalar = f, argnums, scalar
+        self.with_value, self.sparse = with_value, sparse
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        found = _Derivatives(self.f, self.argnums, args, kwargs, self.scalar)
-        return (found.results[0], found.jacobian()) if self.with_value else found.jacobian()
+        call = _Call(self.f, self.argnums, args, kwargs, self.scalar)
+        found = call.sparse() if self.sparse else call.dense()
+        return (call.value(), found) if self.with_value else found
 
     def __get__(self, instance: object, _: object = None) -> Function:
         return self if instance is None else types.MethodType(self, instance)
@@ -162,11 +172,14 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     return _Transformed(f, argnums, scalar=True, with_value=True)
 
 
-def jacobian(f: Function, argnums: Argnums = 0) -> Function:
-    """The function that gives the derivative of each of f's results: a row for each."""
-    return _Transformed(f, argnums, scalar=False)
+def jacobian(f: Function, argnums: Argnums = 0, *, sparse: bool = False) -> Function:
+    """The function that gives the derivative of each of f's results: a row for each.
+
+    With `sparse` it gives one SciPy `csr_array`, for the results and the variables each laid end to end.
+    """
+    return _Transformed(f, argnums, scalar=False, sparse=sparse)
 
 
-def hessian(f: Function, argnums: Argnums = 0) -> Function:
-    """The function that gives f's second derivatives."""
-    return jacobian(jacobian(f, argnums), argnums)
+def hessian(f: Function, argnums: Argnums = 0, *, sparse: bool = False) -> Function:
+    """The function that gives f's second derivatives. `sparse` is as for `jacobian`."""
+    return jacobian(jacobian(f, argnums), argnums, sparse=sparse)

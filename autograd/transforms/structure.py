@@ -15,13 +15,15 @@ from ..engine.floats import REAL_TYPES, unmasked
 from ..engine.methods import operand
 from ..engine.tracing import Condition
 from ..engine.value import Scalar, Value
+from .sparse import Pattern, taken_apart
 
 
 class Tree(NamedTuple):
     """The structure of a nest of numbers, without the numbers."""
 
-    kind: Any  # float, bool, np.ndarray, np.bool_ (an array of bools), dict, a list or tuple type, or None
-    detail: Any = None  # an array's shape, a dict's keys, or the other thing with its type
+    # float, bool, np.ndarray, np.bool_ (an array of bools), dict, a list or tuple type, None, or Pattern
+    kind: Any  # for a sparse matrix, whose one part is its entries
+    detail: Any = None  # an array's shape, a dict's keys, a pattern, or the other thing with its type
     parts: tuple["Tree", ...] = ()
 
 
@@ -76,6 +78,8 @@ def split(x: Any, blocks: list[Any], bools: bool = False, ints: bool = True, res
     if isinstance(x, (Value, *REAL_TYPES)) and not isinstance(x, enum.Enum):
         blocks.append(operand(x))
         return NUMBER
+    if results and (sparse := taken_apart(x)):
+        return Tree(Pattern, sparse[0], (split(sparse[1], blocks),))
     if not isinstance(x, (str, bytes)) and (hasattr(x, "__array__") or isinstance(x, range)):
         blocks.append(as_array(x))
         if has_labels(x) and not results and blocks[-1].dtype != object:  # one of Values was computed
@@ -182,6 +186,8 @@ def assemble(shape: Tree, block: Callable[[Tree], Any]) -> Any:
     if dimensions(shape) is not None:
         return block(shape)
     parts = [block(part) if part is NUMBER else assemble(part, block) for part in shape.parts]
+    if shape.kind is Pattern:
+        return shape.detail.matrix(*parts)
     if shape.kind is dict:
         return dict(zip(shape.detail, parts, strict=True))
     return shape.kind(*parts) if hasattr(shape.kind, "_fields") else shape.kind(parts)

@@ -5,28 +5,16 @@ turns fill the lanes. The way back is linear in its seed, so going back through 
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ...engine import ops
-from .instructions import (
-    Body,
-    Call,
-    Data,
-    Fold,
-    Gather,
-    Instruction,
-    Literal,
-    Map,
-    Product,
-    Row,
-    Stack,
-    State,
-    Sum,
-)
-from .reverse import Gradient, Rules, Sweep, differentiable
-from .views import by_source, gather, joined, mapped
+from .dependence import dependence
+from .instructions import Body, Call, Data, Instruction, Literal, Map, Row, Stack, State
+from .reverse import Gradient, Rules, Sweep
+from .views import by_source, gather, joined, mapped, total
 
 _WRITTEN_OUT = 6  # up to this many colours get a sweep each
 
@@ -39,33 +27,63 @@ class Entries(NamedTuple):
     values: Instruction | None
 
 
+def pattern(
+    result: Instruction, variables: Sequence[Instruction], rules: Rules
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the derivatives that may not be 0."""
+    return dependence(Sweep(result, variables, rules))
+
+
 def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules, may_loop: bool) -> Entries:
     """The derivative of each member of `result` with respect to each member of the variables, end to end."""
     sweep, width = Sweep(result, variables, rules), sum(x.count for x in variables)
     kinds = set(map(type, sweep.steps))
+    may_turn = Call not in kinds  # an operation on arrays has only a rule for the way back
     # Going forward through a loop stores no states, and so is quicker for a variable or two.
-    forward = Call not in kinds and (width <= 2 if State in kinds else 4 * width <= result.count)
+    forward = may_turn and (width <= 2 if State in kinds else 4 * width <= result.count)
     if result.count == 1 and not forward:
         return Entries(np.zeros(width, np.int64), np.arange(width), joined(sweep(Gradient(Literal(1)))))
-    bits = _dependence(sweep)
-    widest = max(row.bit_count() for row in bits)  # forward sweeps are at least this many
-    colours = None if forward else _colours(bits)
-    if colours is not None and (Call in kinds or colours.max() < 2 * widest + 2):
-        return _swept(sweep, bits, colours, may_loop)
-    seed = Map(ops.identity, result.count, Literal(1))
-    sweep = Sweep(joined(sweep(Gradient(seed))), [seed], rules)
-    bits = _dependence(sweep)
-    columns, rows, values = _swept(sweep, bits, _colours(bits), may_loop)
+    rows, columns = dependence(sweep)
+    if not len(rows):
+        return Entries(rows, columns, None)
+    # Reverse sweeps are at least as many as the fullest column's entries, and forward ones the fullest row's.
+    lengths, tallest = np.bincount(rows, minlength=result.count), np.bincount(columns).max()
+    order = np.argsort(-lengths, kind="stable")
+    costs = np.arange(result.count) + lengths[order]  # with that many of the fullest rows taken apart
+    if 4 * costs.min() < min(tallest, costs[0]):  # an arrow: a few full rows, and a few full columns
+        parts = np.split(order, [costs.argmin()])
+        found = [entries(gather(result, part), variables, rules, may_loop) for part in parts]
+        return Entries(
+            np.concatenate([part[each.rows] for part, each in zip(parts, found, strict=True)]),
+            np.concatenate([each.columns for each in found]),
+            joined([each.values for each in found if each.values]),
+        )
+    most = 2 * costs[0] + 2 if may_turn else result.count  # a forward sweep costs more
+    if not forward and tallest <= most and (colours := _colours(rows, columns)).max() < most:
+        return Entries(rows, columns, _swept(sweep, rows, columns, colours, may_loop))
+    order = np.argsort(columns, kind="stable")
+    return _forward(sweep, rows[order], columns[order], may_loop)
+
+
+def _forward(sweep: Sweep, rows: np.ndarray, columns: np.ndarray, may_loop: bool) -> Entries:
+    """The derivatives at some rows and sorted columns, from one sweep for each colour of column."""
+    seed = Map(ops.identity, sweep.result.count, Literal(1))
+    way_back = joined(sweep(Gradient(seed)))
+    values = _swept(Sweep(way_back, [seed], sweep.rules), columns, rows, _colours(columns, rows), may_loop)
+    # The two directions agree only on finite numbers, so eager code has the word on any other. Going
+    # forward, a flat side would hide an infinity before it, which the way back meets.
+    has_flats = any(type(x) is Map and x.op.flat for x in sweep.steps)
+    zero = mapped(ops.mul, total(joined([values, way_back]) if has_flats else values), Literal(0))
+    sweep.rules.require(mapped(ops.equal, zero, Literal(0)))
     return Entries(rows, columns, values)
 
 
-def _swept(sweep: Sweep, bits: list[int], colours: np.ndarray, may_loop: bool) -> Entries:
+def _swept(
+    sweep: Sweep, rows: np.ndarray, columns: np.ndarray, colours: np.ndarray, may_loop: bool
+) -> Instruction:
+    """The derivatives at some rows and columns, from one sweep for each colour of row."""
     width, count = sum(x.count for x in sweep.variables), int(colours.max()) + 1
-    packed = (np.frombuffer(row.to_bytes(-(-width // 8), "little"), np.uint8) for row in bits)
-    columns = [np.flatnonzero(np.unpackbits(row, bitorder="little")) for row in packed]
-    rows = np.repeat(np.arange(len(bits)), list(map(len, columns)))
-    if not len(rows):
-        return Entries(rows, rows, None)
+    colours = np.pad(colours, (0, sweep.result.count - len(colours)))
     if count <= _WRITTEN_OUT or not may_loop:
         table = joined([joined(sweep(Gradient(Literal(1)), members)) for _, members in by_source(colours)])
     else:
@@ -73,56 +91,19 @@ def _swept(sweep: Sweep, bits: list[int], colours: np.ndarray, may_loop: bool) -
         body.serial = min([body.serial, *(inner.serial - 1 for inner in sweep.closed)])  # it encloses those
         chosen = mapped(ops.equal, Row(body, Data(np.arange(count))), Data(colours))
         table = Stack(body, joined(sweep(Gradient(chosen, chosen, True))))
-    return Entries(rows, flat := np.concatenate(columns), gather(table, colours[rows] * width + flat))
+    return gather(table, colours[rows] * width + columns)
 
 
-def _colours(bits: list[int]) -> np.ndarray:
-    """For each row, the first colour whose rows have no variable in common with it."""
-    taken: list[int] = []
-    colours = []
-    for row in bits:
-        colour = next((k for k, used in enumerate(taken) if not used & row), len(taken))
-        taken[colour : colour + 1] = [row | (taken[colour] if colour < len(taken) else 0)]
-        colours.append(colour)
+def _colours(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each row up to the last of the sorted `rows`, the first colour that none of its columns has."""
+    taken = [0] * (columns.max() + 1)  # a bit for each colour
+    colours, listed = [], columns.tolist()
+    for start, stop in pairwise(np.searchsorted(rows, np.arange(rows[-1] + 2)).tolist()):
+        used, own = 0, listed[start:stop]
+        for column in own:
+            used |= taken[column]
+        free = ~used & (used + 1)
+        for column in own:
+            taken[column] |= free
+        colours.append(free.bit_length() - 1)
     return np.array(colours)
-
-
-def _dependence(sweep: Sweep) -> list[int]:
-    """For each member of the result, a bit for each variable that it may depend on."""
-    bits: dict[Instruction, np.ndarray] = {}
-    start = 0
-    for x in sweep.variables:
-        bits[x], start = np.array([1 << k for k in range(start, start + x.count)], object), start + x.count
-
-    def of(x: Instruction) -> np.ndarray:
-        return bits[x] if x in bits else np.zeros(x.count, object)
-
-    def union(x: np.ndarray, axis: int | None = None) -> np.ndarray:
-        return np.asarray(np.bitwise_or.reduce(x, axis=axis, initial=0), object)
-
-    states = [x for x in sweep.steps if type(x) is State]
-    while True:
-        before = [of(x).tolist() for x in states]
-        for x in sweep.steps:
-            found, operands = np.zeros(x.count, object), list(map(of, differentiable(x)))
-            if type(x) is Gather:
-                for k, positions in by_source(x.which):
-                    found[positions] = operands[k][x.member[positions]]
-            elif type(x) is Fold:
-                stretches = np.bitwise_or.reduceat(np.append(operands[0], 0), x.bounds)[:-1]
-                found = np.where(np.diff(x.bounds) > 0, stretches, found)
-            elif type(x) is Product:
-                left, right = (union(each.reshape(-1, x.depth), 1) for each in operands)
-                found = np.bitwise_or.outer(left, right).ravel()
-            elif type(x) is Row:
-                found = union(operands[0].reshape(-1, x.count), 0)
-            elif type(x) is Stack:
-                found = np.tile(operands[0], x.count // len(operands[0]))
-            elif type(x) in (Map, State, Sum) or x.operands[0] in states:
-                for each in operands:
-                    found |= each
-            else:
-                found |= union(operands[0])
-            bits[x] = found
-        if before == [of(x).tolist() for x in states]:
-            return list(of(sweep.result).tolist())

@@ -24,6 +24,7 @@ from .instructions import (
     Call,
     Data,
     Fold,
+    Gather,
     Instruction,
     Literal,
     Map,
@@ -35,7 +36,7 @@ from .instructions import (
     Sum,
     Take,
 )
-from .jacobian import entries
+from .jacobian import entries, pattern
 from .members import Members
 from .products import Block, blocks
 from .sums import regrouped
@@ -52,13 +53,13 @@ class Lowering(Members):
         self.rows = rows
         self.around: Axes = rows.around | {rows} if rows else NOWHERE
         self.doubtful, self.size = False, 0  # in nodes
-        self.checks: list[Scalar] = []  # conditions that the derivatives of users' operations require
-        self.patterns: dict[Derivative, tuple[np.ndarray, np.ndarray]] = {}  # where each may not be 0
+        self.checks: list[Scalar] = []  # conditions that derivatives require
         self.arguments: dict[int, Instruction] = {}  # the large ones of a call, by position
         self.groups: dict[int, Group] = {}
         self.bodies: dict[Loop, Body] = {}
         self.states: dict[Loop, list[State]] = {}
         self.derivatives: list[Value] = []
+        self.pending: Value | None = None  # a derivative of which only the pattern is wanted
         self.kept: list[Any] = []  # nodes are known by id, so they must live
 
     def start_from(self, nodes: Sequence[Value], x: Instruction) -> None:
@@ -236,30 +237,51 @@ class Lowering(Members):
     def _body(self, loop: Loop) -> Body:
         return self.bodies.get(loop) or self.bodies.setdefault(loop, Body(loop.turns))
 
-    def _derivative(self, op: Derivative, node: Value) -> Instruction:
-        operands = sides_of(node)[0]
+    def pattern(self, hub: Value, is_given: Callable[[Value], bool]) -> np.ndarray:
+        """The sorted places of the numbers of a `Derivative` hub that may not be 0."""
+        self.pending = hub
+        self.lower([hub], is_given)
+        result, variables, position = self._sides(hub)
+        rows, columns = pattern(result, variables, self)
+        columns = position[columns]
+        return np.sort((rows * (position.max() + 1) + columns)[columns >= 0])
+
+    def _sides(self, hub: Value) -> tuple[Instruction, list[Instruction], np.ndarray]:
+        """A derivative's results, the vectors that hold its variables, and which variable each member is.
+
+        A member that is none has -1.
+        """
+        op: Any = op_of(hub)
+        operands = sides_of(hub)[0]
         result, wrt = self.vector(operands[: op.results]), self.vector(operands[op.results :])
-        variables = list(wrt.operands) if hasattr(wrt, "which") else [wrt]
+        if type(wrt) is not Gather:
+            return result, [wrt], np.arange(wrt.count)
+        starts = np.cumsum([0] + [x.count for x in wrt.operands])
+        position = np.full(starts[-1], -1)
+        position[starts[wrt.which] + wrt.member] = np.arange(wrt.count)
+        return result, list(wrt.operands), position
+
+    def _derivative(self, op: Derivative, node: Value) -> Instruction:
+        if node is self.pending:
+            return Literal(0)
+        result, variables, position = self._sides(node)
         # A loop over seeds cannot be differentiated again if it holds a loop of the function's own.
-        outermost = not any(
-            op_of(other).start < birth_of(node) < birth_of(other) for other in self.derivatives
-        )  # type: ignore[union-attr]
+        others: list[tuple[Any, float]] = [(op_of(other), birth_of(other)) for other in self.derivatives]
+        outermost = not any(other.start < birth_of(node) < end for other, end in others)
         rows, columns, values = entries(result, variables, self, outermost or not self.states)
-        starts = np.cumsum([0] + [x.count for x in variables])
-        position = np.full(starts[-1], -1)  # of each member among the variables, as the function had them
-        position[starts[wrt.which] + wrt.member if hasattr(wrt, "which") else slice(None)] = np.arange(
-            wrt.count
-        )  # type: ignore[attr-defined]
-        (kept,) = np.nonzero(position[columns] >= 0)
-        self.patterns[op] = rows, columns = rows[kept], position[columns[kept]]
-        places, count = rows * wrt.count + columns, op.results * wrt.count
-        if op.wanted:
-            places, count = np.searchsorted(op.wanted[0], places), len(op.wanted[0])
-        return (
-            scattered(count, places, gather(values, kept))
-            if values and len(kept)
-            else spread(Literal(0), max(1, count))
-        )
+        width, kept = int(position.max()) + 1, position[columns] >= 0
+        places, count = rows * width + position[columns], op.results * width
+        if op.places is not None:  # both patterns hold all that is not 0, though each may hold more
+            kept &= np.isin(places, op.places)
+            places, count = np.searchsorted(op.places, places), len(op.places)
+        if values and kept.any():
+            return scattered(count, places[kept], gather(values, np.flatnonzero(kept)))
+        return spread(Literal(0), max(1, count))
+
+    def require(self, condition: Instruction) -> None:
+        """Leave a call to eager code unless the condition holds."""
+        self.checks.append(node := constant(1.0))
+        self.start_from([node], condition)
 
     # The derivatives of users' own operations
 

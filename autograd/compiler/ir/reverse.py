@@ -69,6 +69,8 @@ class Rules(Protocol):
 
     def pulled_back(self, x: Call, cotangents: Instruction) -> Instruction: ...
 
+    def require(self, condition: Instruction) -> None: ...
+
 
 class _OnSymbols:
     """The `m` of a slope's formula. It keeps the table's operations whole, to be differentiated again."""

@@ -6,7 +6,7 @@ Until the program runs, their numbers are placeholders.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -76,7 +76,7 @@ class Derivative(Hub):
 
     results: int
     start: float  # when the function was called
-    wanted: list[np.ndarray] = field(default_factory=list)  # if not all: the rows and columns to give
+    places: np.ndarray | None = None  # if it gives only some: result * variables + variable, sorted
 
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)

@@ -11,8 +11,8 @@ from ...engine.array_op import unwatched
 from ...engine.custom import CustomOp
 from ...engine.floats import real, value_of
 from ...engine.graph import birth_of, is_older, number, op_of, operands_of, set_numbers, sides_of, walk
-from ...engine.value import Value
-from .deferred import Derivative, Enter, Hub, Leave, RowOf, item, stand_in
+from ...engine.value import Scalar, Value
+from .deferred import Derivative, Enter, Hub, Leave, RowOf, hub, item, items, stand_in
 from .recorder import Recorder
 
 # Computes some hubs, given which nodes have their true numbers. One that varies by turn gives None.
@@ -23,10 +23,21 @@ class Settling(Recorder):
     """A recorder that can compute what it has put off."""
 
     evaluate: ClassVar[Evaluate]  # it takes all the later stages, so `build` supplies it
+    pattern: ClassVar[Callable[[Value, Callable[[Value], bool]], np.ndarray]]  # likewise
 
     def __init__(self, may_branch: bool) -> None:
         super().__init__(may_branch)
         self.settled: dict[int, tuple[Value, Any]] = {}  # by id: a node, and a hub's numbers
+
+    def sparse_derivatives(
+        self, results: list[Scalar], variables: list[Value], start: float
+    ) -> tuple[np.ndarray, list[Value]]:
+        operands = [*results, *variables]
+        whole = hub(Derivative(results=len(results), start=start), operands)
+        places = Settling.pattern(whole, lambda x: is_older(x, start) and not isinstance(op_of(x), Hub))
+        self.spend(len(places))
+        op = Derivative(results=len(results), start=start, places=places)
+        return places, items(self._hub(op, operands), len(places))
 
     def _pending(self, node: Value) -> list[Value]:
         return walk([node], lambda x: not is_older(x, self.placeholders_since) and id(x) not in self.settled)

@@ -1,0 +1,131 @@
+"""The derivatives of several results as numbers, from the slopes that the graph recorded.
+
+`backward` gives one result's derivatives for each sweep. For many results, one forward sweep is cheaper:
+it carries each node's derivatives with respect to all the variables, its *tangent*.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..engine.array_op import ITEM
+from ..engine.graph import links_of, nodes, op_of, operands_of
+from ..engine.value import Scalar, Value
+
+# Derivatives by the position of the variable: a dict while they are few, and then an array of all.
+Row: TypeAlias = dict[int, Any] | np.ndarray
+
+_ROOM = 2**22  # tangents that could hold more numbers than this in all are dropped after their last use
+
+
+def derivatives(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Row]:
+    """A row for each result. `graph` has the nodes behind the results, operands first."""
+    # An operation on arrays has only a rule for the way back.
+    if 2 * len(variables) > len(results) ** 2 or ITEM in map(op_of, graph):
+        return _backward(results, variables, graph)
+    with np.errstate(all="ignore"):
+        rows = _forward(results, variables, graph)
+    # The two directions agree only on finite numbers. NaN and infinity follow `backward`'s rules.
+    if not _all_finite(rows):
+        doubtful = [k for k, row in enumerate(rows) if not _all_finite([row])]
+        for k, row in zip(doubtful, _backward([results[k] for k in doubtful], variables, graph), strict=True):
+            rows[k] = row
+    return rows
+
+
+def _all_finite(rows: list[Row]) -> bool:
+    few = [x for row in rows if type(row) is dict for x in row.values()]
+    return bool(np.isfinite(np.concatenate([few, *(row for row in rows if type(row) is not dict)])).all())
+
+
+def _backward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Row]:
+    before = [node.grad for node in graph]
+    positions = {x: k for k, x in enumerate(variables)}
+    is_wide = len(results) > 1 and len(results) * len(variables) > 4 * len(graph)
+    rows: list[Row] = []
+    for result in results:
+        if not isinstance(result, Value):
+            rows.append({})
+            continue
+        own = [x for x in nodes([result]) if x in positions] if is_wide else variables
+        for x in own:
+            x.grad = 0.0
+        result.backward()
+        rows.append({positions[x]: x.grad for x in own} if is_wide else np.array([x.grad for x in own]))
+    for node, grad in zip(graph, before, strict=True):
+        node.grad = grad
+    return rows
+
+
+def _forward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Row]:
+    """Nodes that depend on no variable have no tangent, and cost one look.
+
+    A slope stands left of `*`, where even a flat side's is a plain 0 that cannot hide an infinity.
+    """
+    tangents: dict[Any, Any] = {x: {k: 1.0} for k, x in enumerate(variables)}
+    tangent_of, width, few = tangents.get, len(variables), 8 + len(variables) // 16
+    spent = _last_uses(graph, results) if len(graph) * width > _ROOM else None
+    for node in filter(op_of, graph):
+        a, da, b, db = links_of(node)
+        if type(a) is list:
+            terms = [(slope, tangents[x]) for x, slope in zip(a + b, da + db, strict=True) if x in tangents]
+            if terms:
+                tangents[node] = _combined(terms, width, few)
+        else:  # the same for one or two operands, spelt out since this is the whole cost
+            first, second = tangent_of(a), tangent_of(b)
+            if first is None:
+                first, da, second = second, db, None
+            if type(first) is dict and type(second) is not np.ndarray:
+                if da != 1.0 or second:
+                    first = first.copy()
+                    for k in first if da != 1.0 else ():
+                        first[k] = da * first[k]
+                    for k in second or ():
+                        first[k] = first.get(k, 0.0) + db * second[k]
+                tangents[node] = first if len(first) <= few else _spread(first, np.zeros(width))
+            elif second is not None:
+                tangents[node] = _combined([(da, first), (db, second)], width, few)
+            elif first is not None:
+                tangents[node] = first if da == 1.0 else first * da
+        for x in spent.pop(node, ()) if spent else ():
+            tangents.pop(x, None)
+    return [tangent_of(result, {}) for result in results]
+
+
+def _combined(terms: list[tuple[float, Any]], width: int, few: int) -> Row:
+    """The sum of each slope times its tangent."""
+    entries: dict[int, float] = {}
+    slopes, arrays = [], []
+    for slope, tangent in terms:
+        if type(tangent) is dict:
+            for k in tangent:
+                entries[k] = entries.get(k, 0.0) + slope * tangent[k]
+        else:
+            slopes.append(slope)
+            arrays.append(tangent)
+    if not arrays:
+        return entries if len(entries) <= few else _spread(entries, np.zeros(width))
+    if len(arrays) == 1:
+        return _spread(entries, arrays[0] * slopes[0])
+    return _spread(entries, np.einsum("i,ij", slopes, arrays))  # BLAS may skip a 0 that meets an infinity
+
+
+def _spread(entries: dict[int, float], onto: np.ndarray) -> np.ndarray:
+    """Add some entries into an array."""
+    if len(entries) > 8:
+        onto[list(entries)] += list(entries.values())
+    else:
+        for k in entries:
+            onto[k] += entries[k]
+    return onto
+
+
+def _last_uses(graph: list[Value], results: Sequence[Scalar]) -> dict[Value, list[Scalar]]:
+    """For each node, the operands that nothing needs after it."""
+    last = {x: node for node in graph for x in operands_of(node)}
+    spent = defaultdict(list)
+    for x in last.keys() - set(results):
+        spent[last[x]].append(x)
+    return spent

@@ -1,0 +1,82 @@
+"""The nodes that a transform differentiates with respect to, which f gets in place of its arguments."""
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import ops
+from ..engine.graph import is_older, number, op_of, operands_of, sides_of, walk
+from ..engine.value import Scalar, Value, record
+from .structure import Tree, flatten, rebuild, stacked
+
+Argnums = int | tuple[int, ...]
+
+# Through these no original is used: a variable is an `identity`, and the rest pass no gradient.
+_STOPS = frozenset((ops.identity, ops.detach, ops.argmax, ops.less, ops.less_equal, ops.equal, ops.not_equal))
+
+
+def all_numbers(shape: Tree) -> bool:
+    """Whether a shape holds nothing else."""
+    return shape.kind not in (None, np.bool_) and all(map(all_numbers, shape.parts))
+
+
+class Variables:
+    """A new node for each number at `argnums`, even for a Value, so that its other uses are constants."""
+
+    def __init__(self, args: tuple[Any, ...], argnums: Argnums, since: float) -> None:
+        single = isinstance(argnums, (int, np.integer))
+        positions: list[Any] = [argnums] if isinstance(argnums, (int, np.integer)) else list(argnums)
+        if not all(-len(args) <= position < len(args) for position in positions):
+            raise ValueError(f"argnums is {argnums}, but the call has {len(args)} positional arguments")
+        if len({position % len(args) for position in positions}) < len(positions):
+            raise ValueError(f"argnums names an argument twice: {argnums}")
+        self.arguments, self.nodes, shapes = list(args), list[Value](), []
+        self.originals: dict[Value, Value] = {}  # for a variable, the user's leaf that it stands for
+        for position in positions:
+            items, shape = flatten(args[position], bools=True)
+            if not all_numbers(shape) or shape.kind is bool:
+                raise TypeError(
+                    f"argument {position} must hold only numbers to be differentiated, got {args[position]!r}"
+                )
+            own = [record(ops.identity, x if type(x) is float else number(x), x, 1.0) for x in items]
+            for variable, x in zip(own, items, strict=True):
+                if type(x) is not float:
+                    self._note(variable, x, since)
+            self.arguments[position] = rebuild(shape, iter(own))
+            self.nodes += own
+            shapes.append(stacked(shape, (list, tuple)))
+        self.shape = shapes[0] if single else Tree(tuple, None, tuple(shapes))  # of a gradient
+
+    def _note(self, variable: Value, given: Any, since: float) -> None:
+        leaf = given
+        while isinstance(leaf, Value) and op_of(leaf) is ops.identity:  # the variables of outer transforms
+            leaf = sides_of(leaf)[0]
+        if isinstance(leaf, Value) and not op_of(leaf) and is_older(leaf, since):
+            self.originals[variable] = leaf
+            if given is not leaf:  # only the innermost can tell: a derivative may well not depend on it
+                vars(given)["_passed_on"] = True
+
+    def refuse_if_bypassed(self, results: list[Scalar], graph: list[Value], kwargs: dict[str, Any]) -> None:
+        """Refuse results that depend on a leaf which was passed, but not on the variable that f got."""
+        if not (unused := self.originals.keys() - graph if self.originals else None):
+            return
+        ignored = {self.originals[x] for x in unused if "_passed_on" not in vars(x)}
+        ignored -= {leaf for x, leaf in self.originals.items() if x not in unused}
+        behind = walk(results, lambda x: op_of(x) not in _STOPS) if ignored else []
+        bypassed = ignored.intersection([*results, *(x for node in behind for x in operands_of(node))])
+        if bypassed and (bypassed := bypassed - _held([self.arguments, kwargs])):
+            raise ValueError(
+                f"the function ignores {len(bypassed)} of the Values passed to it and uses the originals, "
+                "which count as constants, so their derivatives would be 0. Compute from the argument. For "
+                "a model's weights, call model.zero_grad() and loss.backward(), then read each p.grad of "
+                "model.parameters()"
+            )
+
+
+def _held(x: Any) -> set[Value]:
+    """The Values in a nest of containers."""
+    if isinstance(x, (dict, np.ndarray)):
+        x = list(x.values() if isinstance(x, dict) else x.flat if x.dtype == object else ())
+    if isinstance(x, (list, tuple)):
+        return set().union(*map(_held, x))
+    return {x} if isinstance(x, Value) else set()

@@ -65,7 +65,8 @@ def _forward(results: Sequence[Scalar], variables: list[Value], graph: list[Valu
     A slope stands left of `*`, where even a flat side's is a plain 0 that cannot hide an infinity.
     """
     tangents: dict[Any, Any] = {x: {k: 1.0} for k, x in enumerate(variables)}
-    tangent_of, width, few = tangents.get, len(variables), 8 + len(variables) // 16
+    tangent_of: Any = tangents.get
+    width, few = len(variables), 8 + len(variables) // 16
     spent = _last_uses(graph, results) if len(graph) * width > _ROOM else None
     for node in filter(op_of, graph):
         a, da, b, db = links_of(node)

@@ -52,7 +52,8 @@ def dependence(sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
         return sets[x] if x in sets else _empty(x.count)
 
     states, before = [x for x in sweep.steps if type(x) is State], None
-    while before != (before := [part.tolist() for x in states for part in of(x)]):
+    carried = [each for x in states for each in (x, *differentiable(x))]  # go round until these stop growing
+    while before != (before := [part.tolist() for x in carried for part in of(x)]):
         for x in sweep.steps:
             operands = [of(each) for each in differentiable(x)]
             sets[x] = _through(x, operands, type(x) in (Map, State, Sum) or x.operands[0] in states)

@@ -36,6 +36,7 @@ CASES = {
     "where": (jacobian, lambda x: where(x > 1, x[::-1], x * x)),
     "product": (jacobian, lambda x: (x.reshape(10, 4) @ x[:8].reshape(4, 2)).ravel()),
     "scan": (jacobian, lambda x: scan(lambda s, row: (s.sin() * row, s), x[0], x[:6])[1]),
+    "scan from 0": (jacobian, lambda x: scan(lambda s, row: (s * x[9] + row, s), 0.0, x[:6])[1]),
     "sum_over": (hessian, lambda x: sum_over(lambda t: (t * x[0] - x[5]) ** 4, X)),
     "take": (jacobian, lambda x: [take(x[:5], x[-1] // 1) * x[9], x[20]]),
 }

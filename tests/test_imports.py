@@ -1,6 +1,7 @@
-"""Imports point one way, and heavy libraries load on first use."""
+"""Imports point one way, packages keep out of each other's insides, and heavy libraries load on first use."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from importlib.util import resolve_name
@@ -8,46 +9,83 @@ from pathlib import Path
 
 import pytest
 
+from autograd import Value, compiler
+
 ROOT = Path(__file__).parent.parent
+FILES = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+    for package in ("autograd", "nn")
+    for file in (ROOT / package).rglob("*.py")
+}
 
 
-def imported_by(pattern):
-    """The dotted names that the matching files import."""
-    names = set()
-    for file in set(ROOT.glob(pattern)) - {ROOT / "autograd" / "__init__.py"}:
-        package = ".".join(file.relative_to(ROOT).parts[:-1])
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                names |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                module = resolve_name("." * node.level + (node.module or ""), package)
-                names |= {f"{module}.{alias.name}" for alias in node.names}
-    assert names
-    return names
+def running(node):
+    """The nodes of a syntax tree, without those that only a type checker reads."""
+    yield node
+    if not (isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from running(child)
+
+
+def names_imported_by(module):
+    file = FILES[module]
+    for node in running(ast.parse(file.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            package = ".".join(file.relative_to(ROOT).parts[:-1])
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{source}.{alias.name}" for alias in node.names)
+
+
+NAMES = {module: set(names_imported_by(module)) for module in FILES}
+IMPORTS = {
+    module: {name if name in FILES else name.rpartition(".")[0] for name in names} & FILES.keys()
+    for module, names in NAMES.items()
+}
+
+
+def lies_in(module, package):
+    return f"{module}.".startswith(f"{package}.")
 
 
 @pytest.mark.parametrize(
-    ("files", "forbidden"),
+    "order",
     [
-        ("autograd/**/*.py", ["nn"]),
-        (
-            "autograd/engine/*.py",
-            ["autograd.arrays", "autograd.transforms", "autograd.compiler", "autograd.render"],
-        ),
-        ("autograd/compiler/*.py", ["autograd.render"]),
-        ("autograd/render/*.py", ["autograd.compiler"]),
+        [
+            *(
+                f"autograd.{name}"
+                for name in ("engine", "arrays", "transforms", "check", "render", "compiler")
+            ),
+            "nn",
+        ],
+        [f"autograd.compiler.{name}" for name in ("trace", "ir", "plan", "codegen", "runtime", "build")],
     ],
+    ids=["folders", "stages"],
 )
-def test_imports_point_one_way(files, forbidden):
-    prefixes = tuple(f"{name}." for name in forbidden)
-    assert [name for name in imported_by(files) if f"{name}.".startswith(prefixes)] == []
+def test_imports_point_one_way(order):
+    ranks = {module: k for module in FILES for k, package in enumerate(order) if lies_in(module, package)}
+    assert set(ranks.values()) == set(range(len(order)))
+    assert [(a, b) for a in ranks for b in IMPORTS[a] if ranks.get(b, 0) > ranks[a]] == []
+
+
+def test_no_imports_go_in_a_circle():
+    assert set(graphlib.TopologicalSorter(IMPORTS).static_order()) == set(FILES)
+
+
+def test_only_the_engine_reads_a_values_slots():
+    slots = set(Value.__slots__) - {"__dict__"}
+    for module, file in FILES.items():
+        nodes = ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+        read = {node.attr for node in nodes if isinstance(node, ast.Attribute)} & slots
+        assert not read or lies_in(module, "autograd.engine"), module
 
 
 def test_nn_uses_only_the_compilers_named_interface():
-    from autograd import compiler
-
-    used = {name for name in imported_by("nn/**/*.py") if name.startswith("autograd.compiler")}
-    assert used <= {f"autograd.compiler.{name}" for name in compiler.__all__}
+    used = {
+        x for module in FILES if lies_in(module, "nn") for x in NAMES[module] if lies_in(x, compiler.__name__)
+    }
+    assert used and used <= {f"autograd.compiler.{name}" for name in compiler.__all__}
 
 
 def test_importing_loads_no_heavy_library():
@@ -55,6 +93,6 @@ def test_importing_loads_no_heavy_library():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    heavy = {"llvmlite", "graphviz", "pygraphviz", "matplotlib", "sklearn", "safetensors", "tqdm"}
+    heavy = {"llvmlite", "graphviz", "pygraphviz", "matplotlib", "scipy", "sklearn", "safetensors", "tqdm"}
     assert "nn" in loaded
     assert heavy.isdisjoint(loaded)

@@ -30,6 +30,7 @@ from .metrics import accuracy
 from .modes import batch_mean, over_batch
 from .module import Module
 from .optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
+from .training.evaluation import evaluate
 from .training.fit import fit
 from .training.history import History
 from .training.run import DivergenceError
@@ -61,6 +62,7 @@ __all__ = [
     "binary_cross_entropy_with_logits",
     "cross_entropy",
     "cross_entropy_with_logits",
+    "evaluate",
     "fit",
     "hinge",
     "load",

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from autograd import Value, log, log1p, log_softmax, mean, relu, softplus, total
 from autograd.engine import ops
 from autograd.engine.functions import pick
@@ -37,6 +39,10 @@ def _declared(title: str, start: float, loss: Any) -> Any:
 
 def _mean_over(name: str, term: Loss, output: Any, target: Any, title: str = "") -> Any:
     """The mean of a term for each output. Without a title, each term declares its own."""
+    if getattr(output, "ndim", 0) > 1 or getattr(target, "ndim", 0) > 1:
+        if np.shape(output) != np.shape(target):
+            raise ValueError(f"{name} takes a target of shape {np.shape(output)}, got {np.shape(target)}")
+        output, target = np.ravel(output), np.ravel(target)
     outputs, targets = items(output), items(target)
     if len(outputs) != len(targets):
         hint = ' For class indices, use output="softmax" with cross_entropy' if len(targets) == 1 else ""
@@ -146,7 +152,7 @@ def hinge(output: Any, target: Any) -> Any:
 
 def default_loss(output: Any) -> Loss:
     """The loss that suits an output, going by the operation that made it."""
-    outputs = items(output)
+    outputs = items(output.ravel() if isinstance(output, np.ndarray) else output)
     for op, loss in (ops.sigmoid, binary_cross_entropy), (ops.probability, cross_entropy):
         if all(source(op, y) is not None for y in outputs):
             return loss

@@ -8,8 +8,9 @@ from autograd import mean
 from autograd.engine import ops
 from autograd.engine.functions import pick
 from autograd.engine.reductions import argmax
+from autograd.engine.tracing import setting
 
-from . import losses
+from . import losses, modes
 from .data import examples
 from .losses import Loss, items, source
 from .module import Module
@@ -23,6 +24,8 @@ def _before(op: ops.Op, output: Any) -> list[Any] | None:
 
 
 def _same_side(output: Any, target: Any, threshold: float, boundary: float = 0.5) -> Any:
+    if getattr(output, "ndim", 0) > 1:  # the loss has checked that the shapes agree
+        output, target = np.ravel(output), np.ravel(target)
     pairs = zip(items(output), items(target), strict=True)
     return mean(pick((y > threshold) == (t > boundary), 1.0, 0.0) for y, t in pairs)
 
@@ -49,9 +52,13 @@ def accuracy(model: Module, X: Any, y: Any, threshold: float | None = None) -> f
     Several outputs pick the largest; if they are sigmoids and y has a column for each, each is a label
     of its own. One output is compared with `threshold`: by default 0.5 if it estimates labels 0 and 1,
     and 0 if it is a logit or the labels are -1 and 1. The loss that `fit` last used says which.
+    If nothing says, you must pass it.
     """
-    X, y = examples(X, y)
-    outputs = model.predict(X).reshape(len(X), -1)
+    X, y = examples(X, y, columns=model._columns)
+    outputs = model.predict(X)
+    if outputs.ndim > 2 or y.ndim > 2:
+        raise ValueError(f"accuracy takes flat outputs and targets, got shapes {outputs.shape} and {y.shape}")
+    outputs = outputs.reshape(len(X), -1)
     if y.shape[1] not in (1, outputs.shape[1]):
         raise ValueError(f"y has {y.shape[1]} columns, but the model has {outputs.shape[1]} outputs")
     defined = ~np.isnan(outputs).any(axis=1)
@@ -61,28 +68,35 @@ def accuracy(model: Module, X: Any, y: Any, threshold: float | None = None) -> f
         return float(np.mean((outputs.argmax(axis=1) == classes) & defined))
     _labels(y, (-1, 1) if y.min() < 0 else (0, 1))
     if threshold is None:
-        threshold = 0.5 if sigmoids else linear_threshold(model, outputs, y)
+        threshold = 0.5 if sigmoids else linear_threshold(model, y)
     return float(np.mean(((outputs > threshold) == (y > 0)) & defined[:, None]))
 
 
 def ends_in_sigmoid(model: Module, X: np.ndarray) -> bool:
     """Whether the model's outputs are sigmoids."""
-    return _before(ops.sigmoid, model(as_inputs(X[0]))) is not None
+    with setting(modes.current, None):
+        return _before(ops.sigmoid, model(as_inputs(X[0]))) is not None
 
 
-def linear_threshold(model: Module, outputs: np.ndarray, y: np.ndarray) -> float:
-    """Where a linear output changes class. Unless `fit` said, outputs near 0 and 1 are estimates."""
+def linear_threshold(model: Module, y: np.ndarray) -> float:
+    """Where a linear output changes class, going by the labels or by how `fit` trained it."""
     if y.min() < 0:
         return 0.0
-    if model._threshold is not None:
-        return model._threshold
-    return 0.5 if np.mean(abs(outputs - 0.5) <= 1) >= 0.9 else 0.0
+    if model._threshold is None:
+        raise ValueError(
+            "the model does not end in a sigmoid, and fit has not trained it with a built-in loss, so it is "
+            "not known where its output changes class. Pass threshold=0 if the output is a logit, or "
+            "threshold=0.5 if it estimates the labels 0 and 1"
+        )
+    return model._threshold
 
 
-def note_threshold(model: Module, loss: Loss | None, y: np.ndarray) -> None:
+def note_threshold(model: Module, loss: Loss | None, is_signed: bool) -> None:
     """Record what a loss makes of the model's outputs: logits look like estimates while they are small."""
-    centred = loss in (losses.binary_cross_entropy_with_logits, losses.hinge) or y.min() < 0
-    vars(model)["_threshold"] = 0.0 if centred else 0.5 if loss is losses.mse else None
+    centred = loss in (losses.binary_cross_entropy_with_logits, losses.hinge) or is_signed
+    vars(model)["_threshold"] = (
+        0.0 if centred else 0.5 if loss in (losses.mse, losses.binary_cross_entropy) else None
+    )
 
 
 def _labels(y: np.ndarray, allowed: Any) -> np.ndarray:

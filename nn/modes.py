@@ -4,8 +4,6 @@ A module computes one row. Dropout also needs to know which row that is, and bat
 all the rows. They ask the `Batch` in the context variable `current`, which whoever runs the rows has set.
 """
 
-import sys
-import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -17,6 +15,7 @@ from autograd.engine.tracing import needs_graph, setting
 from autograd.engine.value import Scalar
 
 from .arguments import count
+from .labels import check_indices
 from .rows import flat, rows_of
 
 T = TypeVar("T")
@@ -89,13 +88,20 @@ _NOBODY = Batch(training=None)
 
 def _refuse_in_a_loop(deed: str) -> None:
     """A loop's body is traced once, so all its turns would share what each should have its own of."""
-    if trace := tracer.get():
-        loop = type(trace).loop.__code__
-        if any(frame.f_code is loop for frame, _ in traceback.walk_stack(sys._getframe())):
-            trace.refuse(
-                f"{deed} inside the body of a loop",
-                "Apply it to the loop's rows or outputs, or write a Python for loop",
-            )
+    if (trace := tracer.get()) and getattr(trace, "open", ()):
+        trace.refuse(
+            f"{deed} inside the body of a loop",
+            "Apply it to the loop's rows or outputs, or write a Python for loop",
+        )
+
+
+class TracedBatch(Batch):
+    """One traced row, which stands for every row of every batch."""
+
+    def mean(self, xs: list[Scalar]) -> list[Any]:
+        """A sum over the rows, left for the compiler to take."""
+        trace: Any = tracer.get()
+        return [x / self.size for x in trace.across(xs)] if xs else []
 
 
 class _Waiting(BaseException):
@@ -164,6 +170,7 @@ def over_batch(f: Callable[..., T], *arrays: Any, step: int | None = None) -> li
     >>> over_batch(lambda x: x - batch_mean([x])[0], [1.0, 2.0, 6.0])
     [-2.0, -1.0, 3.0]
     """
+    check_indices({f"array {k}": array for k, array in enumerate(arrays)})
     columns = list(map(rows_of, arrays))
     lengths = list(map(len, columns))
     if len(set(lengths)) != 1:

@@ -37,6 +37,7 @@ class Module:
     _buffers: tuple[str, ...] = ()  # the attributes that are saved but not trained
     _threshold: float | None = None  # between the classes of a linear output, as `fit` last trained it
     _columns: tuple[Any, ...] | None = None  # the names of the inputs, if `fit` was given any
+    _steps_fitted = 0  # by all calls of `fit`, so that each call draws new Dropout masks
 
     def forward(self, x: Any) -> Any:
         """Compute one row's output from its inputs."""
@@ -122,11 +123,10 @@ class Module:
             weight.data = number
 
     def predict(self, X: Any) -> np.ndarray:
-        """The outputs for the rows of X, in machine code: shape (rows,) or (rows, outputs)."""
+        """The outputs for the rows of X, in machine code: shape (rows,), or (rows, *the output's shape)."""
         from .prediction import predict
 
-        with setting(modes.current, None):
-            return predict(self, X)
+        return predict(self, X)
 
     @cached_property
     def _place(self) -> Place:

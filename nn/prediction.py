@@ -21,12 +21,14 @@ from autograd.engine.cuts import cut_listener
 from autograd.engine.graph import as_value, constant, number
 from autograd.engine.numeric import tracer
 from autograd.engine.tracing import line_of, needs_graph, setting
+from autograd.engine.value import Scalar
 from autograd.transforms.structure import as_array, flatten_results, pack
 
+from . import modes
 from .data import table
 from .module import Module
 
-BOOKKEEPING[Module] = {"_named", "_place", "_threshold", "_columns", "_paths"}
+BOOKKEEPING[Module] = {"_named", "_place", "_threshold", "_columns", "_steps_fitted", "_paths"}
 
 
 def paths_of(model: Module) -> Paths:
@@ -59,41 +61,54 @@ def predict(model: Module, X: Any) -> np.ndarray:
         if getattr(X, "ndim", None) == 1 or (isinstance(X, (list, tuple)) and not any(map(np.iterable, X))):
             error.add_note("A flat sequence is read as one column. For one row x, use predict([x])")
         raise
-    return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+    return outputs[:, 0] if outputs.shape[1:] == (1,) else outputs
 
 
 def _outputs(model: Module, X: Any) -> np.ndarray:
     if _holds_values(X):
         X = as_array(X)
-        return _eagerly(model, X.reshape(len(X), -1), keep_graph=True)
-    if not len(X := table("X", X)):
-        return _eagerly(model, np.ones((1, X.shape[1])))[:0]
+        return _eagerly(model, X.reshape(len(X), -1) if X.ndim < 2 else X, keep_graph=True)
+    if not len(X := table("X", X, columns=model._columns)):
+        return _eagerly(model, np.ones((1, *X.shape[1:])))[:0]
     if needs_graph.get():
         return _eagerly(model, X, keep_graph=True)
     if listen := cut_listener.get():
         listen("predict")
-    paths, width = paths_of(model), X.shape[1]
-    if len(X) == 1 and width not in paths.version([model]).first:
+    paths, shape = paths_of(model), X.shape[1:]
+    if len(X) == 1 and shape not in paths.version([model]).first:
         return _eagerly(model, X)  # tracing one row would take longer than computing it
     try:
-        code = paths.single([model], width, lambda snapshot: _compiled(model, X, snapshot))
+        code, output_shape = paths.single([model], shape, lambda snapshot: _compiled(model, X, snapshot))
     except TraceError as error:
         warn_eager(error)
         return _eagerly(model, X)
-    (outputs,), failed, _ = code.run([X], len(X), ())
+    (numbers,), failed, _ = code.run([X.reshape(len(X), -1)], len(X), ())
+    outputs: np.ndarray = numbers.reshape(len(X), *output_shape)
     if len(failed):
         outputs[failed] = _eagerly(model, X[failed])
-    return outputs  # type: ignore[no-any-return]
+    return outputs
 
 
 def _compiled(model: Module, X: np.ndarray, snapshot: Snapshot) -> tuple[Capture, Any]:
+    shapes = []
+
+    def forward(x: list[Value], _: object) -> list[Scalar]:
+        with setting(modes.current, None):
+            results, shape = _results(model(in_shape(x, X.shape[1:])))
+        shapes.append(shape)
+        return results
+
     model._prepare()
     with traced_or_eager(lambda: _eagerly(model, X[:1]), snapshot):
-        row = X[0].astype(float).tolist()
-        captured = capture(
-            lambda x, _: flatten_results(model(x))[0], row, may_branch=False, snapshot=snapshot
-        )
-        return captured, for_rows(captured, [len(row)])
+        row = X[0].astype(float).ravel().tolist()
+        captured = capture(forward, row, may_branch=False, snapshot=snapshot)
+        return captured, (for_rows(captured, [len(row)]), shapes[-1])
+
+
+def _results(output: Any) -> tuple[list[Scalar], tuple[int, ...]]:
+    """One row's outputs and their shape: an array keeps its own, and anything else is flat."""
+    results, _ = flatten_results(output)
+    return results, output.shape if isinstance(output, np.ndarray) and output.ndim else (len(results),)
 
 
 def _holds_values(X: Any) -> bool:
@@ -104,17 +119,23 @@ def _holds_values(X: Any) -> bool:
     return isinstance(X, Value)
 
 
-def as_inputs(row: np.ndarray) -> list[Value]:
+def in_shape(xs: list[Value], shape: tuple[int, ...]) -> Any:
+    """A row as a module gets it: a list if it is flat, and otherwise an array."""
+    return xs if len(shape) == 1 else pack(xs, shape)
+
+
+def as_inputs(row: np.ndarray) -> Any:
     """A row as Values. They are not leaves, so a module that keeps one has not gained a weight."""
-    return [x if isinstance(x, Value) else constant(float(x)) for x in row.tolist()]
+    xs = [x if isinstance(x, Value) else constant(float(x)) for x in row.ravel().tolist()]
+    return in_shape(xs, row.shape)
 
 
 def _eagerly(model: Module, X: np.ndarray, keep_graph: bool = False) -> np.ndarray:
     outputs: list[Any] = []
     model._prepare()
     watching = nullcontext() if tracer.get() else plain_numbers(paths_of(model).version([model]).snapshot)
-    with watching, setting(needs_graph, True):
+    with watching, setting(needs_graph, True), setting(modes.current, None):
         for row in X:
-            results, _ = flatten_results(model(as_inputs(row)))
+            results, shape = _results(model(as_inputs(row)))
             outputs += map(as_value if keep_graph else number, results)
-    return pack(outputs, (len(X), -1))
+    return pack(outputs, (len(X), *shape))

@@ -10,6 +10,8 @@ from autograd.engine.functions import boxed
 from autograd.engine.methods import operand
 from autograd.engine.value import Scalar
 
+from .labels import order_of
+
 _SCALARS = {Value, float}
 
 
@@ -32,11 +34,8 @@ def by_name(owner: str, x: Any, columns: tuple[Any, ...] | None) -> Any:
         if all(isinstance(label, str) for label in labels):  # no arithmetic will take these for numbers
             return x
         raise TypeError(f"{owner} computes one row, got a DataFrame. Use predict(X), or X.to_numpy()")
-    if columns is None or (labels == list(range(len(labels))) and set(labels) != set(columns)):
-        return x
-    if len(labels) != len(columns) or set(labels) != set(columns):
-        raise ValueError(f"{owner} was trained on the columns {list(columns)}, got {labels}")
-    return [x[name] for name in columns]
+    order = order_of(labels, columns, f"{owner} was trained on")
+    return x if order is None else [x[labels[k]] for k in order]
 
 
 def array_of(owner: str, x: Any) -> np.ndarray:

@@ -69,7 +69,7 @@ def in_models_order(model: Module, X: Any, y: Any) -> tuple[np.ndarray, np.ndarr
 
 def default_threshold(model: Module, points: np.ndarray, targets: np.ndarray) -> float:
     """Where one output changes class, as `accuracy` has it."""
-    return 0.5 if ends_in_sigmoid(model, points) else linear_threshold(model, model.predict(points), targets)
+    return 0.5 if ends_in_sigmoid(model, points) else linear_threshold(model, targets)
 
 
 def _span(column: np.ndarray, margin_above: float) -> np.ndarray:

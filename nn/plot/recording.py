@@ -13,6 +13,8 @@ from ..module import Module
 from ..training.history import History
 from .parts import check_model
 
+_NOTED_BY_FIT = "_threshold", "_columns", "_steps_fitted"
+
 
 class Recording:
     """Keeps copies of a model's weights: now, and each time it is called. Pass it to `fit` as `callback`.
@@ -64,7 +66,7 @@ def borrowed(recording: Recording) -> Iterator[Module]:
     values = [*model.parameters(), *model.buffers()]
     if set(values) != set(recording._values):
         raise ValueError("the model's layers have changed since its Recording began: start a new one")
-    before, noted = numbers(values), {"_threshold": model._threshold, "_columns": model._columns}
+    before, noted = numbers(values), {name: getattr(model, name) for name in _NOTED_BY_FIT}
     try:
         yield model
     finally:

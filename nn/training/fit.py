@@ -7,21 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from autograd import TraceError
-from autograd.compiler import warn_eager
-from autograd.engine.graph import nodes
-
-from ..arguments import count
+from ..arguments import amount, count
 from ..data import prepare
+from ..labels import Columns, columns_of, order_of
+from ..layers.norms import BatchNorm
 from ..losses import Loss
 from ..metrics import note_threshold
 from ..module import Module
-from ..optimizers import Adam, Optimizer
-from .engines import Eager, Objective, state_of
+from ..optimizers import Optimizer
 from .history import History, Patience, Stopping
+from .objective import Objective
 from .progress import Progress
 from .run import Run
 from .schedule import Schedule
+from .trainee import Trainee
 
 
 def fit(
@@ -40,6 +39,8 @@ def fit(
     patience: int | Patience | None = None,
     target_loss: float | None = None,
     callback: Callable[[int, History], Any] | None = None,
+    every: int = 1,
+    clip_norm: float | None = None,
     progress: bool | None = None,
     compile: bool = True,
     dtype: Any = "float64",
@@ -55,39 +56,48 @@ def fit(
       there is no validation), and go back to the best weights.
     - `target_loss`: stop once an epoch's training loss is this low.
     - `callback(epoch, history)`: runs after each epoch, counted from 1. It may change the model and
-      the optimiser, and return True to stop.
+      the optimiser, and return True to stop. With `every`, it runs only after each multiple of that.
+    - `clip_norm`: scale each step's gradients down together, to a norm of at most this.
     - `progress`: None shows a bar in a terminal or notebook, once the run has taken a second.
     - `compile`: False walks the graph in Python, and reaches the same weights.
     - `dtype`: "float32" trades digits for speed in compiled code.
 
     After Ctrl-C or a `DivergenceError`, the model and the optimiser hold a completed, finite step.
     """
-    _check(model, loss, optimizer, callback, dtype)
-    epochs, rng = count("epochs", epochs, least=0), np.random.default_rng(seed)
-    stopping = _stopping(patience, target_loss)
-    data = prepare(X, y, validation, sample_weight, dtype, rng)
-    rows = len(data.training)
-    batch = rows if batch_size is None else min(rows, count("batch_size", batch_size))
-    eager = Eager(Objective(model, loss), optimizer or Adam(model.parameters()), data)
-    schedule = Schedule(data, batch, epochs, rng if shuffle else None)
-    run, bar = Run(eager, schedule, stopping), Progress(progress, epochs)
-    # A callback may change anything, so the snapshot is checked after each.
-    initial, last_epochs = run.state, range(max(1, epochs) if callback is None else 1, epochs + 1)
+    objective = Objective(model, loss)
+    _check(optimizer, callback, dtype)
+    epochs, every = count("epochs", epochs, least=0), count("every", every)
+    clip_norm = None if clip_norm is None else amount("clip_norm", clip_norm)
+    stopping, rng = _stopping(patience, target_loss), _generator(seed)
+    columns = _columns(model, X)
+    data = prepare(X, y, validation, sample_weight, dtype, columns, rng)
+    batch = data.size if batch_size is None else min(data.size, count("batch_size", batch_size))
+    trainee = Trainee(objective, optimizer, clip_norm)
+    if trainee.buffers:
+        _check_batches(model, data.size, batch)
+    schedule = Schedule(data, batch, epochs, rng() if shuffle and batch < data.size else None)
+    run, bar = Run(trainee, schedule, stopping, compile), Progress(progress, epochs)
+    initial, between = run.state, every if callback is not None else max(1, epochs)
+    is_signed = data.training.y.min() < 0
+
+    def note() -> None:
+        """Tell the model what its inputs are called, and what its outputs mean."""
+        note_threshold(model, objective.loss, is_signed)
+        if columns:  # names that it had before may no longer fit
+            vars(model)["_columns"] = columns if len(columns) == data.training.X.shape[1] else None
+
     try:
-        for end in (epoch * schedule.per_epoch for epoch in last_epochs):
-            if optimizer is not None:
-                _check_weights(eager)
-            try:
-                run.compiled = eager.compiled(batch) if compile else None
-            except TraceError as error:
-                warn_eager(error)
-                run.compiled, compile = None, False
+        for first in range(0, epochs, between):
+            run.choose_engine()
+            end = min(first + between, epochs) * schedule.per_epoch
             while run.done < end and not run.stopping.stopped:
                 run.advance(end)
                 bar.show(run.done / schedule.per_epoch, run.history)
-            note_threshold(model, eager.objective.loss, data.sources[0].y)
-            stop = callback is not None and _call_back(callback, run, follow_model=optimizer is None)
-            if stop or run.stopping.stopped:
+            if callback is not None and run.stopping.epochs == first + between:
+                note()
+                if run.call_back(callback):
+                    break
+            if run.stopping.stopped:
                 break
         if run.best:
             run.state = run.best()
@@ -97,18 +107,39 @@ def fit(
         raise
     finally:
         run.store()
+        if run.done and run.state is not initial:
+            note()
         bar.close()
     return run.history
 
 
-def _check(model: Any, loss: Any, optimizer: Any, callback: Any, dtype: Any) -> None:
-    if not isinstance(model, Module):
-        raise TypeError(f"model must be a Module, got {type(model).__name__}")
+def _generator(seed: Any) -> Callable[[], np.random.Generator]:
+    """Making a generator takes as long as a small step, so without a seed it waits until it is wanted."""
+    if seed is None:
+        return np.random.default_rng
+    rng = np.random.default_rng(seed)
+    return lambda: rng
+
+
+def _columns(model: Module, X: Any) -> Columns:
+    """The names of the model's inputs. It keeps those that it has, unless they were only numbers."""
+    names, known = columns_of(X), model._columns
+    return names if names and order_of(names, known, "X must match") is None else known
+
+
+def _check_batches(model: Module, rows: int, batch: int) -> None:
+    if (rows - 1) % batch == 0 and any(isinstance(part, BatchNorm) for _, part in model._modules("", set())):
+        raise ValueError(
+            f"BatchNorm cannot train on a batch of one row, which {rows} training rows in batches of {batch} "
+            "would leave. Choose another batch_size, or leave out a row"
+        )
+
+
+def _check(optimizer: Any, callback: Any, dtype: Any) -> None:
     if not isinstance(optimizer, Optimizer | None):
         raise TypeError(f"optimizer must be an optimiser such as Adam(model.parameters()), got {optimizer!r}")
-    for name, function in ("loss", loss), ("callback", callback):
-        if function is not None and not callable(function):
-            raise TypeError(f"{name} must be a function, got {function!r}")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function, got {callback!r}")
     if dtype not in ("float64", "float32", np.float64, np.float32, float):
         raise ValueError(f'dtype must be "float64" or "float32", got {dtype!r}')
 
@@ -119,35 +150,3 @@ def _stopping(patience: int | Patience | None, target_loss: float | None) -> Sto
     if target_loss is not None and (not isinstance(target_loss, numbers.Real) or math.isnan(target_loss)):
         raise ValueError(f"target_loss must be a number, got {target_loss!r}")
     return Stopping(patience, None if target_loss is None else float(target_loss))
-
-
-def _check_weights(eager: Eager) -> None:
-    """An optimiser may move the model's weights, and any others that the loss uses."""
-    strays = set(eager.optimizer.params).difference(eager.objective.model.parameters())
-    if not strays:
-        return
-    undo = eager.objective.snapshot().undo()  # this run of the model is not one of training's
-    try:
-        loss, _ = eager.evaluate(eager.data.training[0])
-    finally:
-        undo()
-    if not strays.issubset(nodes([loss])):
-        raise ValueError(
-            "the optimiser holds weights that are not this model's: build it from model.parameters()"
-        )
-
-
-def _call_back(callback: Callable[[int, History], Any], run: Run, follow_model: bool) -> bool:
-    """Show the callback the model as it stands, and take up whatever it changes. True means stop."""
-    eager, before = run.eager, list(run.eager.optimizer.params)
-    run.store()
-    try:
-        answer = callback(run.stopping.epochs, run.history)
-    finally:
-        run.state, eager.snapshot, eager.reached = state_of(eager.optimizer), None, None
-    if follow_model and set(weights := eager.objective.model.parameters()) != set(eager.optimizer.params):
-        eager.optimizer = Adam(weights)
-        run.state = state_of(eager.optimizer)
-    if list(map(id, eager.optimizer.params)) != list(map(id, before)):
-        run.best = None  # those weights are no longer the ones being trained
-    return answer is True or answer is np.True_

@@ -1,10 +1,8 @@
 """What `fit` records, and when that says to stop."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
-
-import numpy as np
 
 
 @dataclass(repr=False)
@@ -46,8 +44,7 @@ class Patience(NamedTuple):
     tolerance: float = 0.0
 
 
-@dataclass(frozen=True)
-class Stopping:
+class Stopping(NamedTuple):
     """The rules for stopping early, and how the run stands against them."""
 
     patience: Patience | None
@@ -58,14 +55,14 @@ class Stopping:
     idle: int = 0  # epochs since the last that counted as progress
     stopped: bool = False
 
-    def after(self, losses: np.ndarray, watched: np.ndarray) -> "Stopping":
+    def after(self, losses: list[float], watched: list[float]) -> "Stopping":
         """The standing after more epochs, or after the one among them that ends the run."""
         patience, target = self.patience, self.target_loss
         if patience is None and target is None:
-            return replace(self, epochs=self.epochs + len(losses))
+            return Stopping(None, None, self.epochs + len(losses))
         epoch, best_epoch, best_loss, idle = self.epochs, self.best_epoch, self.best_loss, self.idle
         stopped = False
-        for loss, figure in zip(losses.tolist(), watched.tolist(), strict=True):
+        for loss, figure in zip(losses, watched, strict=True):
             epoch += 1
             if patience:
                 idle = 0 if figure < best_loss - patience.tolerance else idle + 1

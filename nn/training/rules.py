@@ -1,22 +1,29 @@
 """Traces an optimiser's rule. `step` runs it on arrays, and compiled code on one weight at a time."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd import TraceError, Value
 from autograd.compiler import BOOKKEEPING, Capture, Paths, Snapshot, capture
-from autograd.engine.graph import nodes, number
+from autograd.engine.graph import is_older, nodes, number, op_of, operands_of
 from autograd.engine.tracing import is_library, line_of, quoted, refusal
 from autograd.transforms.structure import flatten, pack
 
 from ..optimizers import Optimizer
-from .descent import TracedRule
 
 BOOKKEEPING[Optimizer] = {"params", "state", "steps", "_paths", "_lr"}
 
 _SAMPLE = [1.0, 0.125, 0.5, -0.75]  # a step, a rate, a weight and a gradient
+
+
+class TracedRule(NamedTuple):
+    """An optimiser's rule, of the step, the rate, a weight, its gradient and its memory by name."""
+
+    captured: Capture  # the results are the next weight and the next memory
+    names: list[str]
+    formula: list[Any]  # equal for two rules that compute the same, so that one program serves both
 
 
 def refuse_reading_the_books(snapshot: Snapshot, optimizer: Optimizer) -> None:
@@ -68,7 +75,21 @@ def _trace(optimizer: Optimizer, snapshot: Snapshot) -> tuple[Capture, TracedRul
                 )
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise TraceError(f"{line_of(error)} fails when traced: {error}") from error
-    return captured, TracedRule(captured, names)
+    return captured, TracedRule(captured, names, [*names, *_formula(captured)])
+
+
+def _formula(captured: Capture) -> list[Any]:
+    places, start = {id(x): k for k, x in enumerate(captured.inputs)}, captured.trace.start
+
+    def name(x: Any) -> Any:
+        return places.get(id(x), ("captured", id(x))) if isinstance(x, Value) else repr(x)
+
+    lines = []
+    for node in nodes(captured.results, since=start, leaves=False):
+        if id(node) not in places and not is_older(node, start):
+            lines.append([id(op_of(node)), *map(name, operands_of(node))])
+            places[id(node)] = len(places)
+    return [*lines, list(map(name, captured.results))]
 
 
 def _agree(one: Capture, other: Capture, copies: int = 1) -> bool:

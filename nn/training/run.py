@@ -2,14 +2,20 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .descent import Batches, State
-from .engines import Compiled, Eager, Outcome, is_finite, restore, state_of
+from autograd import TraceError
+from autograd.compiler import warn_eager
+
+from ..data import all_finite
+from .compiled import Compiled
+from .eager import Eager
 from .history import History, Stopping
 from .schedule import Schedule
+from .state import Batches, Outcome, State
+from .trainee import Trainee
 
 _STRETCH = 0.1  # seconds between chances to hear Ctrl-C
 
@@ -21,103 +27,130 @@ class DivergenceError(ArithmeticError):
 class Run:
     """Trains stretch by stretch. `state` is always that of a completed step."""
 
-    def __init__(self, eager: Eager, schedule: Schedule, stopping: Stopping) -> None:
-        self.eager, self.schedule, self.stopping = eager, schedule, stopping
+    def __init__(self, trainee: Trainee, schedule: Schedule, stopping: Stopping, compile: bool) -> None:
+        self.trainee, self.schedule, self.stopping, self.compile = trainee, schedule, stopping, compile
+        self.data, self.history = schedule.data, History()
+        self.eager = Eager(trainee, self.data)
         self.compiled: Compiled | None = None
-        self.history = History()
-        self.state = state_of(eager.optimizer)
+        self.state = trainee.state()
+        self.is_lent = False  # whether a callback has the model, which then holds the truth
         self.best: Callable[[], State] | None = None  # finds the best epoch's state, when it is wanted
         self.done = 0  # batches
-        self.sums: list[np.ndarray] = []  # of the batches of the epoch in progress
+        self.sums: np.ndarray | None = None  # of the batches so far, if an epoch is in progress
         self.span = 1  # how many batches to try at once
         self.trouble_before = 0  # a batch before this one is known not to be finite
 
+    def choose_engine(self) -> None:
+        """Get ready to train the model as it is now: in machine code, if that can be."""
+        self.trainee.check_weights(self.data)
+        self.eager, self.compiled = Eager(self.trainee, self.data), None
+        try:
+            if self.compile:
+                self.compiled = Compiled(self.trainee, self.data, self.schedule.batch_size)
+        except TraceError as error:
+            self.compile = False
+            warn_eager(error)
+
     def advance(self, end: int) -> None:
         """Run a stretch of the batches before `end`."""
-        began, schedule = time.perf_counter(), self.schedule
-        count = min(self.span if self.compiled else 1, end - self.done)
+        began, per_epoch = time.perf_counter(), self.schedule.per_epoch
+        most = min(self.span if self.compiled else 1, end - self.done)
         if self.done < self.trouble_before:
-            count = min(count, max(1, (self.trouble_before - self.done) // 2))
-        batches = schedule.stretch(self.done, self.done + count)
-        count = len(batches.training)
-        engine = self.compiled or self.eager
-        outcome = engine.advance(self.state, batches)
-        if not _is_sound(outcome):
+            most = min(most, max(1, (self.trouble_before - self.done) // 2))
+        batches = self.schedule.stretch(self.done, most)
+        count, outcome = len(batches.training), (self.compiled or self.eager).advance(self.state, batches)
+        if not (all_finite(outcome.sums) and outcome.state.is_finite()):
             if count > 1:
                 self.trouble_before = self.done + count
                 return
             outcome = self._explain(outcome, batches)
 
         means, sums = self._epochs(outcome.sums)
-        stopping = self.stopping.after(means[:, 0], means[:, 2 if len(self.eager.data.validation) else 0])
-
-        def state_after(epoch: int, state: State = self.state, done: int = self.done) -> State:
-            steps = epoch * schedule.per_epoch - done
-            part = Batches(batches.order, batches.training[:steps], batches.validation[:steps])
-            return outcome.state if steps >= count else engine.advance(state, part).state
-
+        loss, _, val_loss, _ = means
+        stopping = self.stopping.after(loss, val_loss if len(self.data.held_out) else loss)
         if stopping.best_epoch > self.stopping.best_epoch:
-            self.best = partial(state_after, stopping.best_epoch)
-        self.state = state_after(stopping.epochs) if stopping.stopped else outcome.state
-        self._record(means[: stopping.epochs - self.stopping.epochs])
-        self.done = stopping.epochs * schedule.per_epoch if stopping.stopped else self.done + count
+            self.best = self._state_after(stopping.best_epoch, batches, outcome)
+        self.state = (
+            self._state_after(stopping.epochs, batches, outcome)() if stopping.stopped else outcome.state
+        )
+        self._record(means, stopping.epochs - self.stopping.epochs)
+        self.done = stopping.epochs * per_epoch if stopping.stopped else self.done + count
         self.stopping, self.sums = stopping, sums
         self.span = max(1, int(count * _STRETCH / (time.perf_counter() - began)))
 
     def store(self) -> None:
         """Put the state into the model and the optimiser, whole even if Ctrl-C comes meanwhile."""
         try:
-            restore(self.eager.optimizer, self.state)
+            if not self.is_lent:
+                self.trainee.restore(self.state)
         except KeyboardInterrupt:
             self.store()
             raise
 
+    def call_back(self, callback: Callable[[int, History], Any]) -> bool:
+        """Show the callback the model as it stands, and take up whatever it changes. True means stop."""
+        if self.best:  # find it now: after the callback, running its stretch again may give another
+            best = self.best()
+            self.best = lambda: best
+        self.store()
+        self.is_lent = True
+        answer = callback(self.stopping.epochs, self.history)
+        if self.trainee.look_again():
+            self.best = None  # those weights are no longer the ones being trained
+        self.state = self.trainee.state()
+        self.is_lent = False
+        return answer is True or answer is np.True_
+
+    def _state_after(self, epoch: int, batches: Batches, outcome: Outcome) -> Callable[[], State]:
+        """The state after an epoch of this stretch. Unless that was its last, it must be run again."""
+        steps, engine = epoch * self.schedule.per_epoch - self.done, self.compiled or self.eager
+        start, last = self.state, outcome.state
+        if steps >= len(batches.training):
+            return lambda: last
+        return lambda: engine.advance(start, batches.first(steps)).state
+
     def _explain(self, outcome: Outcome, batch: Batches) -> Outcome:
         """Let eager code judge a batch that was not finite: it raises if a row was bad."""
         if self.compiled and _has_trained(outcome):
-            return self.eager.validated(
-                outcome, batch, self.compiled.suspects(self.state, batch, validating=True)
-            )
+            suspects = self.compiled.suspects(self.state, batch, validating=True)
+            return self.eager.validated(outcome, batch, suspects)
         if self.compiled:
-            outcome = self.eager.advance(
-                self.state, batch, self.compiled.suspects(self.state, batch, validating=False)
-            )
-        largest = np.finfo(self.eager.data.sources[0].X.dtype).max
-        if _has_trained(outcome) and abs(outcome.state.weights).max() <= largest:
+            suspects = self.compiled.suspects(self.state, batch, validating=False)
+            outcome = self.eager.advance(self.state, batch, suspects)
+        if (
+            _has_trained(outcome)
+            and abs(outcome.state.weights).max() <= np.finfo(self.data.training.X.dtype).max
+        ):
             return outcome
         cause = f"the loss of row {outcome.bad[0]} is" if outcome.bad else "a gradient or weight is"
         raise DivergenceError(
             f"training diverged in epoch {self.done // self.schedule.per_epoch + 1}: {cause} not finite. "
-            f"Try a learning rate below {self.eager.optimizer.lr:g}, or scale the inputs and targets; "
-            "first_non_finite(loss) finds an operation that left its domain"
+            f"Try a learning rate below {self.trainee.optimizer.rate_at(self.state.steps + 1):g}, or scale "
+            "the inputs and targets; first_non_finite(loss) finds an operation that left its domain"
         )
 
-    def _epochs(self, latest: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    def _epochs(self, sums: np.ndarray) -> tuple[list[list[float]], np.ndarray | None]:
         """The mean loss and score, in training and validation, of each finished epoch; and what is left."""
-        per_epoch, data = self.schedule.per_epoch, self.eager.data
-        finished = (self.done % per_epoch + len(latest)) // per_epoch
-        if not finished:
-            return np.empty((0, 4)), [*self.sums, latest]
-        sums = np.concatenate([*self.sums, latest])
-        with np.errstate(over="ignore"):
-            totals = sums[: finished * per_epoch].reshape(finished, per_epoch, 4).sum(axis=1)
-        return totals / np.repeat([len(data.training), len(data.validation) or 1], 2), [
-            sums[finished * per_epoch :]
-        ]
+        per_epoch, steps, data = self.schedule.per_epoch, len(sums), self.data
+        if per_epoch > 1:
+            # Added strictly in order, so that the bits do not depend on where the stretches end.
+            with np.errstate(over="ignore"):
+                sums[0] += 0.0 if self.sums is None else self.sums
+                sums = sums.reshape(-1, min(steps, per_epoch), 4).cumsum(axis=1)[:, -1]
+        if (self.done + steps) % per_epoch:
+            return [[], [], [], []], sums[0]
+        held_out = len(data.held_out) or 1
+        return (sums / (data.size, data.size, held_out, held_out)).T.tolist(), None
 
-    def _record(self, means: np.ndarray) -> None:
-        history, classifies = self.history, self.eager.objective.classifies
-        loss, accuracy, val_loss, val_accuracy = means.T
-        history.loss += loss.tolist()
-        history.accuracy += accuracy.tolist() if classifies else []
-        if len(self.eager.data.validation):
-            history.val_loss += val_loss.tolist()
-            history.val_accuracy += val_accuracy.tolist() if classifies else []
+    def _record(self, means: list[list[float]], epochs: int) -> None:
+        history, classifies = self.history, self.trainee.objective.classifies
+        loss, accuracy, val_loss, val_accuracy = means
+        history.loss += loss[:epochs]
+        history.accuracy += accuracy[:epochs] if classifies else []
+        if len(self.data.held_out):
+            history.val_loss += val_loss[:epochs]
+            history.val_accuracy += val_accuracy[:epochs] if classifies else []
 
 
 def _has_trained(outcome: Outcome) -> bool:
-    return bool(np.isfinite(outcome.sums[:, :2]).all()) and is_finite(outcome.state)
-
-
-def _is_sound(outcome: Outcome) -> bool:
-    return bool(np.isfinite(outcome.sums).all()) and is_finite(outcome.state)
+    return all_finite(outcome.sums[:, :2]) and outcome.state.is_finite()

@@ -90,7 +90,7 @@ BAD = {
     "dates": ({"X": X.astype(int).astype("M8[D]")}, "real numbers"),
     "sparse": ({"X": sparse.csr_array(X)}, "toarray"),
     "ragged": ({"X": [*X[:11].tolist(), [1, 2]]}, "row 11 has 2"),
-    "images": ({"X": X[:, :, None]}, r"shape \(12, 3, 1\)"),
+    "images": ({"X": X[:, :, None]}, r"flat row, got shape \(3, 1\)"),
     "narrow": ({"X": X[:, :2]}, "takes 3 inputs, got 2"),
     "lengths": ({"y": LABELS[1:]}, "12 rows, but y has 11"),
     "no rows": ({"X": [], "y": []}, "no rows"),

@@ -82,8 +82,6 @@ def test_predictions_keep_their_graph_for_values_and_inside_a_transform():
     [
         ("sigmoid", [-2, 0.1, 3, -0.1], [0, 1, 1, 1], 0.75),
         ("sigmoid", [-2, 0.1, 3, -0.1], [[False], [True], [True], [False]], 1),
-        ("linear", [0.1, 0.4, 0.9, 1.1], [0, 0, 1, 1], 1),
-        ("linear", [-5, 0.2, 7, -3], [0, 1, 1, 0], 1),
         ("tanh", [-0.1, 0.1, 2, 2], [-1, 1, 1, -1], 0.75),
         ("softmax", [[1, 2, 0], [3, 2, 0]], [1, 2], 0.5),
         ("linear", [[1, 2, 0], [3, 2, 0]], [[0, 1, 0], [1, 0, 0]], 1),
@@ -93,6 +91,16 @@ def test_predictions_keep_their_graph_for_values_and_inside_a_transform():
 )
 def test_accuracy_reads_the_outputs_as_their_kind_asks(output, outputs, y, want):
     assert nn.accuracy(nn.Sequential(output), outputs, y) == want
+
+
+@pytest.mark.parametrize(
+    ("outputs", "threshold"),
+    [([0.1, 0.4, 0.9, 1.1], 0.5), ([-5, -3, 0.2, 7], 0), ([-0.2, -0.1, 0.1, 0.3], 0)],
+)
+def test_accuracy_asks_for_a_threshold_that_nothing_gives(outputs, threshold):
+    with pytest.raises(ValueError, match="threshold=0 if the output is a logit"):
+        nn.accuracy(nn.Sequential(), outputs, [0, 0, 1, 1])
+    assert nn.accuracy(nn.Sequential(), outputs, [0, 0, 1, 1], threshold) == 1
 
 
 def test_accuracy_takes_a_threshold():

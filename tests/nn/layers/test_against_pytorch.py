@@ -1,4 +1,6 @@
-"""Each layer computes and trains as PyTorch's does, in a hand-written loop."""
+"""Each layer computes and trains as PyTorch's does, in a hand-written loop and through `fit`."""
+
+from functools import partial
 
 import numpy as np
 import pytest
@@ -63,28 +65,42 @@ def numbers(outputs):
     return [y.data for y in np.ravel(outputs)]
 
 
+def by_hand(model, optimizer, batches):
+    for X in batches:
+        optimizer.zero_grad()
+        (sum(map(cost, nn.over_batch(model.train(), X))) / len(X)).backward()
+        optimizer.step()
+
+
+def by_fit(model, optimizer, batches, **options):
+    X = np.concatenate(batches)
+    options |= {"epochs": 1, "batch_size": 3, "shuffle": False, "loss": lambda y, _: cost(y)}
+    nn.fit(model, X, np.zeros(len(X)), optimizer=optimizer, **options)
+
+
+@pytest.mark.parametrize(
+    "train", [by_hand, by_fit, partial(by_fit, compile=False)], ids=["hand", "fit", "eager"]
+)
 @pytest.mark.parametrize("name", MODELS)
-def test_from_pytorchs_weights_it_trains_to_pytorchs_weights(name):
+def test_from_pytorchs_weights_it_trains_to_pytorchs_weights(name, train):
     torch = pytest.importorskip("torch")
     torch.manual_seed(0)
     ours, theirs = nn.Sequential(*MODELS[name][0]()), torch.nn.Sequential(*MODELS[name][1](torch.nn)).double()
     ours.load_state_dict(theirs.state_dict())
-    optimizers = nn.AdamW(ours.parameters(), 0.05), torch.optim.AdamW(theirs.parameters(), 0.05)
     *batches, unseen = batches_for(name, 5)
-    ours.train()
+    train(ours, nn.AdamW(ours.parameters(), 0.05), batches)
+    optimizer = torch.optim.AdamW(theirs.parameters(), 0.05)
     for X in batches:
-        for optimizer in optimizers:
-            optimizer.zero_grad()
-        cost(nn.over_batch(ours, X)).backward()
-        ys = theirs(torch.tensor(X)).ravel()
-        (torch.arange(len(ys), dtype=float).cos() @ ys + ys @ ys).backward()
-        for optimizer in optimizers:
-            optimizer.step()
+        optimizer.zero_grad()
+        ys = theirs(torch.tensor(X)).flatten(1)
+        (ys @ torch.arange(ys.shape[1], dtype=float).cos() + (ys * ys).sum(1)).mean().backward()
+        optimizer.step()
     assert list(ours.state_dict()) == list(theirs.state_dict())
     for key, got in ours.state_dict().items():
         np.testing.assert_allclose(got, theirs.state_dict()[key], rtol=0, atol=1e-9, err_msg=key)
-    want = theirs.eval()(torch.tensor(unseen)).ravel().tolist()
-    assert numbers(list(map(ours.eval(), unseen))) == pytest.approx(want, rel=0, abs=1e-9)
+    want = pytest.approx(theirs.eval()(torch.tensor(unseen)).ravel().tolist(), rel=0, abs=1e-9)
+    assert numbers(list(map(ours.eval(), unseen))) == want
+    assert train is not by_fit or ours.predict(unseen).ravel() == want
 
 
 @pytest.mark.parametrize("name", MODELS)

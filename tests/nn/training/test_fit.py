@@ -284,9 +284,7 @@ def test_ctrl_c_at_a_random_line_leaves_a_completed_step(compile, callback):
     def interrupted(after):
         def watch(frame, event, _):
             nonlocal after
-            if frame.f_globals["__name__"] not in [
-                f"nn.{name}" for name in ("training.fit", "training.run", "optimizers", "training.engines")
-            ]:
+            if not frame.f_globals["__name__"].startswith(("nn.training", "nn.optimizers")):
                 return None
             if (after := after - (event == "line")) == 0:
                 raise KeyboardInterrupt

@@ -1,0 +1,59 @@
+"""`evaluate`: a model's mean loss on a table."""
+
+from typing import Any
+
+import numpy as np
+
+from autograd import TraceError
+from autograd.compiler import for_rows, warn_eager
+from autograd.engine.collector import collector_paused
+from autograd.engine.cuts import cut_listener
+from autograd.engine.graph import number
+from autograd.engine.numeric import tracer
+
+from ..data import Rows, examples
+from ..losses import Loss
+from ..modes import EagerBatch
+from ..module import Module
+from .objective import Objective
+
+
+def evaluate(model: Module, X: Any, y: Any, loss: Loss | None = None) -> float:
+    """The mean of `loss(output, target)` over the rows, as `fit` finds it for validation.
+
+    The model runs in inference, and the loss has the default of `fit`.
+
+    >>> from nn import Neuron
+    >>> evaluate(Neuron(1, None, init=2), [1, 2], [2, 6])
+    2.0
+    """
+    if trace := tracer.get():
+        trace.refuse("calls evaluate, which gives a plain number", "Apply the loss to model(x) instead")
+    if listen := cut_listener.get():
+        listen("evaluate")
+    objective = Objective(model, loss)
+    rows = Rows(*examples(X, y, float, model._columns))
+    try:
+        losses, failed = _compiled(objective, rows)
+    except TraceError as error:
+        warn_eager(error)
+        losses, failed = np.empty(len(rows.X)), list(range(len(rows.X)))
+    batch = EagerBatch(len(failed), 1, training=False)
+    losses[failed] = [number(own) for own, _ in objective.over(rows, failed, batch)]
+    if batch.means and len(failed) < len(losses):  # a mean over the batch needs all the rows
+        batch = EagerBatch(len(losses), 1, training=False)
+        losses[:] = [number(own) for own, _ in objective.over(rows, range(len(losses)), batch)]
+    with np.errstate(all="ignore"):
+        return float(losses.mean())
+
+
+def _compiled(objective: Objective, rows: Rows) -> tuple[np.ndarray, list[int]]:
+    """Each row's loss, and the rows that are left to eager code."""
+    traced, count = objective.traced(rows, 0, training=False), len(rows.X)
+    rest = np.tile([1.0, 0.0, 1.0, count], (count, 1))  # the weight, position, step and size
+    arrays = [rows.X.reshape(count, -1), rows.y.reshape(count, -1), rest]
+    if not traced.built:
+        with collector_paused():
+            traced.built.append(for_rows(traced.captured, [array.shape[1] for array in arrays]))
+    (results,), failed, _ = traced.built[0].run(arrays, count, ())
+    return results[:, 0], failed.tolist()

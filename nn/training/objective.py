@@ -1,0 +1,119 @@
+"""The loss of one row: computed eagerly within a batch, or traced to stand for any row of any batch."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from autograd import Value
+from autograd.compiler import Capture, Snapshot, capture, ir, plain_numbers
+from autograd.engine.tracing import setting
+from autograd.engine.value import Scalar
+
+from .. import modes
+from ..data import Rows
+from ..losses import Loss, default_loss, items
+from ..metrics import CORRECTNESS
+from ..module import Module
+from ..prediction import as_inputs, in_shape, paths_of, traced_or_eager
+
+
+@dataclass
+class Traced:
+    """A traced row, which the model keeps for as long as it is right.
+
+    The inputs are a row of X and of y, its weight, its position in the batch, the step and the batch's size.
+    The results are its weighted loss and score, and the next number of each of `buffers`.
+    """
+
+    captured: Capture
+    loss: Loss | None
+    buffers: list[Value]  # those that a step changes
+    built: list[Any] = field(default_factory=list)  # the machine code made from it, for its maker to reuse
+
+    @cached_property
+    def reached(self) -> set[int]:
+        """The ids of the weights to which the loss's gradient may flow."""
+        return ir.reached(self.captured.results[0], self.captured.trace.start)
+
+
+class Objective:
+    """One row's loss, and 1 or 0 for whether it is classified correctly."""
+
+    def __init__(self, model: Module, loss: Loss | None) -> None:
+        if not isinstance(model, Module):
+            raise TypeError(f"model must be a Module, got {type(model).__name__}")
+        if loss is not None and not callable(loss):
+            raise TypeError(f"loss must be a function, got {loss!r}")
+        self.model, self.roots = model, [model, loss]
+        self.loss = loss  # None until the first output says which suits it
+        self.look_again()
+
+    def look_again(self) -> None:
+        """Take the model and the loss as they are now."""
+        self.version = paths_of(self.model).version(self.roots)
+
+    def __call__(self, x: Any, y: Any) -> tuple[Scalar, Scalar]:
+        output, target = self.model(x), y[0] if isinstance(y, list) and len(y) == 1 else y
+        if self.loss is None:
+            self.loss = default_loss(output)
+        loss, *others = items(self.loss(output, target))
+        if others:
+            raise ValueError(f"a loss must return one number for a row, got {1 + len(others)}")
+        return loss, CORRECTNESS[self.loss](output, target) if self.classifies else 0.0
+
+    @property
+    def classifies(self) -> bool:
+        """Whether accuracy applies."""
+        return id(self.loss) in map(id, CORRECTNESS)
+
+    def over(self, rows: Rows, chosen: Sequence[int], batch: modes.EagerBatch) -> Iterator[list[Scalar]]:
+        """The weighted loss and score of each of the chosen rows, which make up the batch."""
+
+        def one(position: int) -> list[Scalar]:
+            row = chosen[position]
+            try:
+                with plain_numbers(self.version.snapshot):
+                    results = self(as_inputs(rows.X[row]), as_inputs(rows.y[row]))
+            except ValueError as error:
+                if type(error) is not ValueError:
+                    raise
+                raise ValueError(f"{rows.name} {row}: {error}") from error
+            return [x * (1.0 if rows.weights is None else float(rows.weights[row])) for x in results]
+
+        return batch.run(one)
+
+    def sample(self, rows: Rows, row: int, training: bool) -> Scalar:
+        """A row's loss, in a batch with a copy of itself, since some layers refuse a row that is alone."""
+        return next(self.over(rows, [row, row], modes.EagerBatch(2, 1, training)))[0]
+
+    def traced(self, rows: Rows, row: int, training: bool) -> Traced:
+        """The trace for rows of this shape, or a `TraceError` that says why there is none."""
+        key = rows.X.shape[1:], rows.y.shape[1:], training
+        traced: Traced
+        if path := self.version.first.get(key):
+            traced = path.code
+        else:
+            paths = paths_of(self.model)
+            traced = paths.single(self.roots, key, lambda now: self._trace(rows, row, training, now))
+        self.loss = traced.loss
+        return traced
+
+    def _trace(self, rows: Rows, row: int, training: bool, snapshot: Snapshot) -> tuple[Capture, Traced]:
+        x_shape, y_shape, buffers = rows.X.shape[1:], rows.y.shape[1:], list[Value]()
+
+        def weighted(inputs: list[Value], _: object) -> list[Scalar]:
+            *example, weight, position, step, size = inputs
+            x, y = example[: math.prod(x_shape)], example[math.prod(x_shape) :]
+            batch = modes.TracedBatch(step, position, size, training)
+            with setting(modes.current, batch):
+                results = self(in_shape(x, x_shape), in_shape(y, y_shape))
+            buffers[:] = batch.kept
+            return [*(result * weight for result in results), *batch.kept.values()]
+
+        self.model._prepare()
+        with traced_or_eager(lambda: self.sample(rows, row, training), snapshot):
+            numbers = [*rows.X[row].ravel().tolist(), *rows.y[row].ravel().tolist(), 1.0, 0.0, 1.0, 2.0]
+            captured = capture(weighted, numbers, may_branch=False, snapshot=snapshot)
+        return captured, Traced(captured, self.loss, buffers)

@@ -1,0 +1,98 @@
+"""What a run trains: a model with its loss and its optimiser, from which a `State` is read and put back."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from autograd import Value
+from autograd.engine.graph import nodes, numbers, set_numbers
+
+from ..data import Data
+from ..module import Module
+from ..optimizers import Adam, Optimizer
+from .objective import Objective
+from .state import State
+
+
+class _Held(NamedTuple):
+    weights: list[Value]
+    buffers: list[Value]
+    checked: list[Value]  # the last optimiser's weights that were all found to belong
+
+
+# Searching a model takes longer than a step. What its snapshot does not watch, the loss cannot reach.
+_held: WeakKeyDictionary[Any, _Held] = WeakKeyDictionary()
+
+
+def are_same(these: Sequence[Value], those: Sequence[Value]) -> bool:
+    """Whether two lists hold the very same Values. `==` would compare their numbers."""
+    return these is those or (len(these) == len(those) and all(map(operator.is_, these, those)))
+
+
+class Trainee:
+    """A model, its loss and its optimiser. The default, `Adam`, follows the model's weights."""
+
+    def __init__(self, objective: Objective, optimizer: Optimizer | None, clip_norm: float | None) -> None:
+        self.objective, self.clip_norm, self.follows_model = objective, clip_norm, optimizer is None
+        self._find()
+        self.optimizer = optimizer or Adam(self.held.weights)
+        checked, given = self.held.checked, self.optimizer.params
+        self.weights = checked if are_same(checked, given) else list(given)  # a new list if they change
+        self._stored: tuple[list[float], np.ndarray] = [], np.empty(0)
+
+    def _find(self) -> None:
+        model, reach = self.objective.model, self.objective.version.snapshot.reach
+        if (held := _held.get(reach)) is None:
+            buffers = [x for root in self.objective.roots if isinstance(root, Module) for x in root.buffers()]
+            held = _held[reach] = _Held(model.parameters(), buffers, [])
+        self.held, self.buffers, self._reach = held, held.buffers, reach
+
+    def look_again(self) -> bool:
+        """Take up what a callback did to the model and the optimiser. True if it changed what is trained."""
+        weights, buffers, held = self.weights, self.buffers, self.held
+        self.objective.look_again()
+        self._find()
+        if not self.follows_model:
+            if not are_same(weights, self.optimizer.params):
+                self.weights = list(self.optimizer.params)
+        elif self.held is not held and set(self.held.weights) != set(weights):
+            self.optimizer, self.weights = Adam(self.held.weights), self.held.weights
+        return self.weights is not weights or not are_same(self.buffers, buffers)
+
+    def check_weights(self, data: Data) -> None:
+        """An optimiser may move the model's weights, and any others that the loss uses."""
+        if self.weights is self.held.checked:
+            return
+        if not are_same(self.weights, self.held.weights):
+            strays = set(self.weights).difference(self.objective.model.parameters())
+            if strays and not strays.issubset(self._used(data)):
+                raise ValueError(
+                    "the optimiser holds weights that are not this model's: build it from model.parameters()"
+                )
+        self.held = _held[self._reach] = self.held._replace(checked=self.weights)
+
+    def _used(self, data: Data) -> list[Value]:
+        undo = self.objective.version.snapshot.undo()  # this run of the model is not one of training's
+        try:
+            return nodes([self.objective.sample(data.training, data.first, training=True)])
+        finally:
+            undo()
+
+    def state(self) -> State:
+        """What the model and the optimiser hold now."""
+        optimizer, found, (stored, weights) = self.optimizer, numbers(self.weights), self._stored
+        if found != stored:  # quick, while they are the very floats that were stored
+            weights = np.fromiter(found, float, len(found))
+        draws = max(self.objective.model._steps_fitted, optimizer.steps)
+        return State(weights, dict(optimizer.state), optimizer.steps, np.array(numbers(self.buffers)), draws)
+
+    def restore(self, state: State) -> None:
+        """Put a state into the model and the optimiser."""
+        self._stored = state.weights.tolist(), state.weights
+        set_numbers(self.weights, self._stored[0])
+        set_numbers(self.buffers, state.buffers.tolist())
+        self.optimizer.state, self.optimizer.steps = dict(state.memory), state.steps
+        vars(self.objective.model)["_steps_fitted"] = state.draws

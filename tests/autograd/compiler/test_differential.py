@@ -133,7 +133,7 @@ def wide_program(seed, weights):
     def f(v):
         rng, xs, earlier = random.Random(seed), list(v), list(v)
         for _ in range(rng.randint(2, 6)):
-            n, kind = rng.randint(1, 20), rng.randrange(10)
+            n, kind = rng.randint(1, 20), rng.randrange(14)
             if kind == 0:
                 start, gap = rng.randrange(50), rng.choice([1, 1, 2])
                 new = [dot(weights[start + j * 45 :: gap][: len(xs)], xs) for j in range(n)]
@@ -154,6 +154,27 @@ def wide_program(seed, weights):
             elif kind == 8:  # layers whose inputs are equal but made apart, of which only some get a gradient
                 a, b, c = (dot(weights[j * 45 :][: len(xs)], [x / 2 for x in xs]) for j in range(3))
                 new = [where(v[0] > 0, a, 0.0) + b * c.detach(), *xs]
+            elif kind == 9:  # a convolution, perhaps padded, with a bias for each channel
+                size, padded = rng.randint(1, min(4, len(xs))), [0.0] * rng.randint(0, 1) + xs
+                windows = [padded[k : k + size] for k in range(0, len(padded) - size + 1, rng.randint(1, 2))]
+                new = [dot(weights[c * 9 :][:size], x) + weights[c + 90] for c in range(3) for x in windows]
+            elif kind == 10:  # causal attention
+                tokens = [(xs * 3)[k : k + 3] for k in range(min(len(xs), 7))]
+                shares = [
+                    autograd.softmax([dot(q, x) for x in tokens[: t + 1]]) for t, q in enumerate(tokens)
+                ]
+                new = [
+                    sum(p * x[d] for p, x in zip(ps, tokens, strict=False)) for ps in shares for d in range(3)
+                ]
+            elif kind == 11:  # a recurrence over a wide state
+
+                def step(state, x):
+                    return [(dot(weights[j * 45 :][:9], state) + x).tanh() for j in range(9)], state[0] * x
+
+                state, outputs = autograd.scan(step, (xs * 9)[:9], xs[:4])
+                new = [*state, *outputs]
+            elif kind == 12:
+                new = [autograd.take(xs, where(x > 0, -1.0, j % len(xs))) * x for j, x in enumerate(earlier)]
             else:
                 new = [sum(w * x for w, x in zip(weights[j * 45 :], xs, strict=False)) for j in range(n)]
             earlier, xs = xs, new[:22]
@@ -177,6 +198,17 @@ def test_wide_programs_compile(seed, processor):
     want = [on_values(both, row) for row in rows]
     np.testing.assert_allclose(vmap(both)(rows), want, rtol=1e-9, atol=1e-12)
     np.testing.assert_allclose(jit(both)(rows[0]), want[0], rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", seeds(8))
+def test_the_jacobians_and_hessians_of_wide_programs_compile(seed):
+    f, rows = (
+        wide_program(200 + seed, some_weights(seed)),
+        np.random.default_rng(seed).normal(size=(2, 1 + seed * 3 % 14)),
+    )
+    for derivative in jacobian(f), hessian(lambda v: autograd.logsumexp(f(v))):
+        got = jit(derivative)(rows[0]) if seed % 2 else vmap(derivative)(rows)[0]
+        np.testing.assert_allclose(got.ravel(), on_values(derivative, rows[0]), rtol=1e-9, atol=1e-12)
 
 
 class Wide(nn.Module):

@@ -88,7 +88,8 @@ _NOBODY = Batch(training=None)
 
 def _refuse_in_a_loop(deed: str) -> None:
     """A loop's body is traced once, so all its turns would share what each should have its own of."""
-    if (trace := tracer.get()) and getattr(trace, "open", ()):
+    trace: Any = tracer.get()
+    if trace and trace.open:
         trace.refuse(
             f"{deed} inside the body of a loop",
             "Apply it to the loop's rows or outputs, or write a Python for loop",
@@ -111,7 +112,7 @@ class _Waiting(BaseException):
 class EagerBatch(Batch):
     """Runs the rows in Python, with one more pass over them for each mean."""
 
-    def __init__(self, size: int, step: int | None = None, training: bool | None = True) -> None:
+    def __init__(self, size: int, step: Scalar | None = None, training: bool | None = True) -> None:
         super().__init__(step, 0, size, training)
         self.positions = range(size)
         self.means: list[list[Any]] = []  # those that earlier passes found, in the order asked for

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from autograd import Value
+from autograd.compiler import BOOKKEEPING
 from autograd.engine.collector import collector_paused
 from autograd.engine.graph import nodes, op_of
 from autograd.engine.place import Place
@@ -20,6 +21,7 @@ from autograd.transforms.structure import as_array
 from . import modes
 from .holdings import PLAIN, Stray, Tensor, attributes_of, moved_from, search
 from .optimizers import NO_GRADIENT
+from .prediction import predict
 from .rows import by_name
 
 LIBRARIES.add(__package__)  # an error in a trace names the user's line, not one of ours
@@ -124,8 +126,6 @@ class Module:
 
     def predict(self, X: Any) -> np.ndarray:
         """The outputs for the rows of X, in machine code: shape (rows,), or (rows, *the output's shape)."""
-        from .prediction import predict
-
         return predict(self, X)
 
     @cached_property
@@ -250,6 +250,9 @@ class Module:
                 for position, weight in zip(positions, member.values, strict=True):
                     if weight.place is None:
                         weight.place, weight.role = home, short + ",".join(position)
+
+
+BOOKKEEPING[Module] = {"_named", "_place", "_threshold", "_columns", "_steps_fitted", "_paths"}
 
 
 def _check_ties(tensors: dict[str, Tensor], arrays: dict[str, np.ndarray]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Value, where
+from autograd.engine.graph import op_of
 from autograd.engine.numeric import tracer
 from autograd.engine.tracing import setting
 
@@ -38,6 +39,9 @@ def with_whole_tables(weights: Sequence[Value], reached: list[bool]) -> list[boo
 class Optimizer:
     """The base of optimisers. A subclass writes `rule`, which both `step` and compiled `fit` run."""
 
+    # A rule gets its rate as an input, so snapshots ignore `_lr`. They see this copy, if other code read it.
+    _traced_lr: Any = None
+
     def __init__(self, params: Iterable[Value], lr: Rate) -> None:
         given = list(params) if isinstance(params, Iterable) else [params]
         for weight in given:
@@ -45,7 +49,7 @@ class Optimizer:
                 raise TypeError(
                     f"an optimiser takes Values, as from model.parameters(), got {type(weight).__name__}"
                 )
-            if weight.op:
+            if op_of(weight):
                 raise ValueError(f"an optimiser can only move leaves, got the result of {weight.op!r}")
         if not given:
             raise ValueError("an optimiser needs at least one parameter, got none")
@@ -63,6 +67,8 @@ class Optimizer:
     @lr.setter
     def lr(self, lr: Rate) -> None:
         self._lr = lr if callable(lr) else amount("lr", lr)
+        if self._traced_lr is not None:
+            self._traced_lr = self._lr
 
     @property
     def scheduled(self) -> bool:
@@ -72,7 +78,9 @@ class Optimizer:
     def rate_at(self, step: int) -> float:
         """The learning rate of a step, counted from 1."""
         if not callable(self._lr):
-            return self._lr
+            if tracer.get():
+                self._traced_lr = self._lr
+            return self._lr if self._traced_lr is None else self._traced_lr
         if trace := tracer.get():  # it would be the rate of every step
             trace.refuse("reads a learning rate that is a function of the step", "Use compile=False")
         rate: Any = self._lr(step)

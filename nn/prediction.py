@@ -1,22 +1,15 @@
 """`Module.predict`: a model's outputs for many rows."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from autograd import TraceError, Value
-from autograd.compiler import (
-    BOOKKEEPING,
-    Capture,
-    Paths,
-    Snapshot,
-    capture,
-    for_rows,
-    plain_numbers,
-    warn_eager,
-)
+from autograd.compiler import Capture, Paths, Snapshot, capture, for_rows, plain_numbers, warn_eager
 from autograd.engine.cuts import cut_listener
 from autograd.engine.graph import as_value, constant, number
 from autograd.engine.numeric import tracer
@@ -26,9 +19,9 @@ from autograd.transforms.structure import as_array, flatten_results, pack
 
 from . import modes
 from .data import table
-from .module import Module
 
-BOOKKEEPING[Module] = {"_named", "_place", "_threshold", "_columns", "_steps_fitted", "_paths"}
+if TYPE_CHECKING:
+    from .module import Module
 
 
 def paths_of(model: Module) -> Paths:

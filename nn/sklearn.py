@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -291,6 +292,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         return self.model_.predict(validate_data(self, X, reset=False))
 
 
+@lru_cache  # the same function each time, so that `partial_fit` finds its trace again
 def _scaled(loss: Loss, factor: float) -> Loss:
     """Our losses average over the outputs, where scikit-learn's gradients sum."""
     return loss if factor == 1 else lambda output, target: loss(output, target) * factor

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from autograd import Value
@@ -91,12 +91,8 @@ class Objective:
     def traced(self, rows: Rows, row: int, training: bool) -> Traced:
         """The trace for rows of this shape, or a `TraceError` that says why there is none."""
         key = rows.X.shape[1:], rows.y.shape[1:], training
-        traced: Traced
-        if path := self.version.first.get(key):
-            traced = path.code
-        else:
-            paths = paths_of(self.model)
-            traced = paths.single(self.roots, key, lambda now: self._trace(rows, row, training, now))
+        path, make = self.version.first.get(key), partial(self._trace, rows, row, training)
+        traced: Traced = path.code if path else paths_of(self.model).single(self.roots, key, make)
         self.loss = traced.loss
         return traced
 

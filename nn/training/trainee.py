@@ -1,6 +1,7 @@
 """What a run trains: a model with its loss and its optimiser, from which a `State` is read and put back."""
 
 import operator
+import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -85,7 +86,7 @@ class Trainee:
         """What the model and the optimiser hold now."""
         optimizer, found, (stored, weights) = self.optimizer, numbers(self.weights), self._stored
         if found != stored:  # quick, while they are the very floats that were stored
-            weights = np.fromiter(found, float, len(found))
+            weights = np.frombuffer(struct.pack(f"{len(found)}d", *found))  # a third of the time of `array`
         draws = max(self.objective.model._steps_fitted, optimizer.steps)
         return State(weights, dict(optimizer.state), optimizer.steps, np.array(numbers(self.buffers)), draws)
 

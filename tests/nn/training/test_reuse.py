@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -10,6 +11,8 @@ import pytest
 
 import nn
 from autograd import TraceError, Value, detach, where
+from nn.training import compiled
+from nn.training.descent import Descent
 
 X = np.random.default_rng(0).normal(size=(8, 1))
 Y = 2 * X[:, 0]
@@ -42,6 +45,42 @@ def test_one_trace_serves_every_call_and_callback_until_something_changes():
     assert model.predict(X + 1) == pytest.approx(predicted, abs=1e-12)
     model.scale = 0.0
     assert model.predict(X[:1]).tolist() == [model.v.data]
+
+
+def test_a_new_optimiser_reuses_the_program_only_if_its_rule_is_the_same(monkeypatch):
+    model, twin, built = Own(), Own(), []
+    monkeypatch.setattr(compiled, "Descent", lambda *parts: built.append(1) or Descent(*parts))
+    for lr, momentum, builds in (0.1, 0.5, 1), (0.2, 0.5, 1), (0.1, 0.25, 2), (0.3, 0.5, 2):
+        for each in model, twin:
+            optimizer = nn.SGD(each.parameters(), lr, momentum)
+            nn.fit(each, X, Y, optimizer=optimizer, epochs=2, compile=each is model)
+        assert (model.w.data, len(built)) == (pytest.approx(twin.w.data, abs=1e-12), builds)
+
+
+def test_a_loss_that_reads_the_rate_follows_it():
+    def trained(compile):
+        model = Own()
+        optimizer = nn.SGD(model.parameters(), 0.1)
+
+        def halve(*_):
+            optimizer.lr /= 2
+
+        options = {"optimizer": optimizer, "epochs": 4, "callback": halve, "compile": compile}
+        return nn.fit(model, X, Y, loss=lambda y, t: (y - t) ** 2 * optimizer.lr, **options).loss
+
+    assert trained(True) == pytest.approx(trained(False), abs=1e-12)
+
+
+@pytest.mark.parametrize("options", [{}, {"validation": 0.1, "patience": 5}, {"shuffle": False}], ids=str)
+def test_fit_holds_at_most_16_bytes_a_row_beyond_the_data(options):
+    model, rows = Own(), np.ones((1_000_000, 1))
+    nn.fit(model, rows, rows, epochs=1, batch_size=4, **options)
+    tracemalloc.start()
+    try:
+        nn.fit(model, rows, rows, epochs=2, batch_size=4, **options)
+        assert tracemalloc.get_traced_memory()[1] <= 16 * len(rows)
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_model_keeps_neither_itself_nor_its_data_alive_and_is_copied_without_its_code():

@@ -15,6 +15,7 @@ from ..engine.numeric import tracer
 from ..engine.tracing import needs_graph, setting
 from ..engine.value import Scalar, Value, apply
 from . import sweeps
+from .curvature import second_derivatives
 from .pullback import derivative_nodes
 from .sparse import Pattern
 from .structure import Tree, assemble, dimensions, flatten, pack, size, stacked
@@ -33,8 +34,15 @@ class _Call:
         variables = Variables(args, argnums, self.trace.start if self.trace else self.start)
         with setting(needs_graph, True):
             returned = f(*variables.arguments, **kwargs)
+        self.variables, self.wrt = variables.nodes, variables.shape
+        self.needs_nodes = self.gives_values = False
+        graph = self._take(returned, scalar)
+        variables.refuse_if_bypassed(self.results, graph, kwargs)
+
+    def _take(self, returned: Any, scalar: bool = False) -> list[Value]:
+        """Make these the results. Gives their graph, with the older nodes that it uses."""
         self.results, shape = flatten(returned, bools=True)
-        self.variables, self.wrt, self.shape = variables.nodes, variables.shape, stacked(shape)
+        self.shape, self.extent = stacked(shape), (len(self.results), len(self.variables))
         if scalar and dimensions(self.shape) != ():
             raise TypeError(
                 f"grad needs a function that returns one number, got {_describe(returned)}. "
@@ -43,12 +51,25 @@ class _Call:
         if not all_numbers(shape):
             raise TypeError(f"the function must return numbers, got {_describe(returned)}")
         graph = nodes(self.results, since=self.start)
-        variables.refuse_if_bypassed(self.results, graph, kwargs)
         older = bisect_left(graph, self.start, key=birth_of)
-        self.graph, self.uses_older = graph[older:], older > 0
-        self.extent = len(self.results), len(self.variables)
+        self.graph = graph[older:]
+        self.needs_nodes = self.needs_nodes or older > 0
         # Numbers would cut the graph between an older Value and whatever uses the result.
-        self.gives_values = self.uses_older or any(birth_of(node) == math.inf for node in graph[-1:])
+        self.gives_values |= self.needs_nodes or (bool(graph) and birth_of(graph[-1]) == math.inf)
+        return graph
+
+    def second(self, sparse: bool) -> Any:
+        """The derivatives of the derivatives."""
+        if not (sparse or self.trace or self.gives_values) and dimensions(self.shape) == ():
+            table = second_derivatives(self.results[0], self.variables, self.graph)
+            if table is not None:
+                return self._shaped(table, self.wrt)
+        before = self.needs_nodes, self.gives_values
+        self.needs_nodes = self.gives_values = True
+        first = self.dense()
+        self.needs_nodes, self.gives_values = before
+        self._take(first)
+        return self.sparse() if sparse else self.dense()
 
     def value(self) -> Any:
         """The function's one result."""
@@ -61,6 +82,11 @@ class _Call:
             table = pack(self._given(found), self.extent)
         else:
             table = self._table(self._rows())
+        return self._shaped(table, self.shape)
+
+    def _shaped(self, table: np.ndarray, results: Tree) -> Any:
+        if (outer := dimensions(results)) is not None and (inner := dimensions(self.wrt)):
+            return table.reshape(*outer, *inner)  # the usual case needs no copy
         row = 0
 
         def of_result(result: Tree) -> Any:
@@ -75,7 +101,7 @@ class _Call:
 
             return assemble(self.wrt, by_variable)
 
-        return assemble(self.shape, of_result)
+        return assemble(results, of_result)
 
     def sparse(self) -> Any:
         """The derivatives as one sparse matrix, with a row for each result and a column for each variable."""
@@ -89,12 +115,12 @@ class _Call:
     def _rows(self) -> Sequence[sweeps.Row]:
         if not all(self.extent):
             return [{} for _ in self.results]
-        if self.uses_older:
+        if self.needs_nodes:
             return derivative_nodes(self.results, self.variables, self.graph, self.start)
         return sweeps.derivatives(self.results, self.variables, self.graph)
 
     def _table(self, rows: Sequence[Any]) -> np.ndarray:
-        table = np.zeros(self.extent, object if self.uses_older else float)
+        table = np.zeros(self.extent, object if self.needs_nodes else float)
         for own, row in zip(table, rows, strict=True):
             if type(row) is dict:
                 for column in row:
@@ -112,7 +138,7 @@ class _Call:
             columns = sorted(row) if type(row) is dict else np.flatnonzero(row).tolist()
             places += [k * len(self.variables) + column for column in columns]
             entries += [row[column] for column in columns]
-        return np.array(places), pack(self._given(entries) if self.uses_older else entries, (len(entries),))
+        return np.array(places), pack(self._given(entries) if self.needs_nodes else entries, (len(entries),))
 
     def _given(self, xs: Sequence[Scalar]) -> list[Any]:
         """Scalars as the caller gets them."""
@@ -138,19 +164,18 @@ def _describe(returned: Any) -> str:
 class _Transformed:
     """The function that a transform returns. Unlike a closure it pickles, and a deep copy copies f."""
 
-    def __init__(
-        self, f: Function, argnums: Argnums, scalar: bool, with_value: bool = False, sparse: bool = False
-    ) -> None:
+    def __init__(self, f: Function, argnums: Argnums, transform: str, sparse: bool = False) -> None:
         if not callable(f):
             raise TypeError(f"expected a function to differentiate, got {type(f).__name__}")
         functools.update_wrapper(self, f, updated=())
-        self.f, self.argnums, self.scalar = f, argnums, scalar
-        self.with_value, self.sparse = with_value, sparse
+        self.f, self.argnums, self.transform, self.sparse = f, argnums, transform, sparse
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call = _Call(self.f, self.argnums, args, kwargs, self.scalar)
+        call = _Call(self.f, self.argnums, args, kwargs, self.transform in ("grad", "value_and_grad"))
+        if self.transform == "hessian":
+            return call.second(self.sparse)
         found = call.sparse() if self.sparse else call.dense()
-        return (call.value(), found) if self.with_value else found
+        return (call.value(), found) if self.transform == "value_and_grad" else found
 
     def __get__(self, instance: object, _: object = None) -> Function:
         return self if instance is None else types.MethodType(self, instance)
@@ -164,12 +189,12 @@ def grad(f: Function, argnums: Argnums = 0) -> Function:
     >>> grad(grad(lambda x: x**3))(2.0)
     12.0
     """
-    return _Transformed(f, argnums, scalar=True)
+    return _Transformed(f, argnums, "grad")
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     """Like `grad`, but the function returns the pair of f's value and its gradient."""
-    return _Transformed(f, argnums, scalar=True, with_value=True)
+    return _Transformed(f, argnums, "value_and_grad")
 
 
 def jacobian(f: Function, argnums: Argnums = 0, *, sparse: bool = False) -> Function:
@@ -177,9 +202,9 @@ def jacobian(f: Function, argnums: Argnums = 0, *, sparse: bool = False) -> Func
 
     With `sparse` it gives one SciPy `csr_array`, for the results and the variables each laid end to end.
     """
-    return _Transformed(f, argnums, scalar=False, sparse=sparse)
+    return _Transformed(f, argnums, "jacobian", sparse)
 
 
 def hessian(f: Function, argnums: Argnums = 0, *, sparse: bool = False) -> Function:
     """The function that gives f's second derivatives. `sparse` is as for `jacobian`."""
-    return jacobian(jacobian(f, argnums), argnums, sparse=sparse)
+    return _Transformed(f, argnums, "hessian", sparse)

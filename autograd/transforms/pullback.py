@@ -5,7 +5,7 @@ That graph can be differentiated again, which gives eager code every order of de
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -29,7 +29,7 @@ from ..engine.graph import (
 from ..engine.reductions import dot
 from ..engine.value import Scalar, Value
 
-_LINEAR = frozenset((ops.add, ops.sub, ops.neg, ops.identity, ops.picked, ops.taken))  # slopes of 1 or -1
+LINEAR = frozenset((ops.add, ops.sub, ops.neg, ops.identity, ops.picked, ops.taken))  # slopes of 1 or -1
 
 
 def derivative_nodes(
@@ -90,26 +90,36 @@ class Pullback:
         self.gradients: dict[Any, Scalar] = {result: 1.0}
         # What dots send to a node adds up in another dot: a layer's way back is then a layer too.
         self.products: dict[Value, list[tuple[Scalar, Scalar]]] = defaultdict(list)
-        found, active, send = {}, self.active, self._send
+        found, active, gradients, products = {}, self.active, self.gradients, self.products
         for node in filter(active.__contains__, reversed(behind)):
             op: Any = op_of(node)
+            if op is ITEM:  # its hub collects
+                continue
             if type(op) is ArrayOp:
                 self._through_hub(node, op)
-            elif op is ITEM or (upstream := self._collect(node)) is None:
+            elif (upstream := self._collect(node) if products else gradients.pop(node, None)) is None:
                 continue
             elif node in self.positions:
                 found[self.positions[node]] = upstream
-            elif op in _LINEAR:
+            elif op in LINEAR:
                 a, da, b, db = links_of(node)
                 if a in active:
-                    send(a, upstream if da > 0 else -upstream)
+                    self._send(a, upstream if da > 0 else -upstream)
                 if b in active:
-                    send(b, upstream if db > 0 else -upstream)
+                    self._send(b, upstream if db > 0 else -upstream)
+            elif op is ops.mul:  # this and a square are most of the rest, and skip the table's formulas
+                a, da, b, db = links_of(node)
+                if a in active:
+                    self._send(a, _times(upstream, b if type(b) is float else _unchanged(b, da)))
+                if b in active:
+                    self._send(b, _times(upstream, a if type(a) is float else _unchanged(a, db)))
+            elif op is ops.power and type((links := links_of(node))[2]) is float and links[2] == 2:
+                self._send(links[0], _times(upstream, _unchanged(links[0] * 2.0, links[1])))
             elif op is ops.dot:
                 self._through_dot(node, upstream)
             elif op is ops.total:
                 for x in filter(active.__contains__, operands_of(node)):
-                    send(x, upstream)
+                    self._send(x, upstream)
             else:
                 self._through(node, op, upstream)
         return found
@@ -125,13 +135,9 @@ class Pullback:
         return self.gradients.pop(node, None)
 
     def _through(self, node: Value, op: ops.Op, upstream: Scalar) -> None:
-        operands = operands_of(node)
-        custom = _custom_slopes(op, node) if type(op) is CustomOp else None
-        for index, recorded in enumerate(slopes_of(node)):
-            if operands[index] in self.active:
-                slope = custom[index] if custom else _unchanged(_slope(node, op, index, operands), recorded)
-                share = _times(upstream, slope)
-                self._send(operands[index], pick(slope == 0, 0.0, share) if op.flat else share)
+        for x, slope in slope_nodes(node, self.active):
+            share = _times(upstream, slope)
+            self._send(x, pick(slope == 0, 0.0, share) if op.flat else share)
 
     def _through_hub(self, hub: Value, op: ArrayOp) -> None:
         operands, results = operands_of(hub), results_of(hub)
@@ -170,13 +176,22 @@ _M = _OnValues()
 def _times(a: Scalar, b: Scalar) -> Scalar:
     if type(b) is float and abs(b) == 1:
         return a if b > 0 else -a
-    return b if type(a) is float and a == 1 else a * b
+    if type(a) is float:
+        return b if a == 1 else b * a  # Value's own `*` is quicker than its reflection
+    return a * b
+
+
+def slope_nodes(node: Value, wanted: Container[Any]) -> Iterator[tuple[Scalar, Scalar]]:
+    """Each wanted operand of a node, with the node's derivative with respect to it as more graph."""
+    op: Any = op_of(node)
+    operands = operands_of(node)
+    custom = _custom_slopes(op, node) if type(op) is CustomOp else None
+    for index, (x, recorded) in enumerate(zip(operands, slopes_of(node), strict=True)):
+        if x in wanted:
+            yield x, custom[index] if custom else _unchanged(_slope(node, op, index, operands), recorded)
 
 
 def _slope(node: Value, op: ops.Op, index: int, operands: list[Scalar]) -> Scalar:
-    """The derivative of a node with respect to one operand, as more graph."""
-    if op is ops.power and type(operands[1]) is float and operands[1] == 2:  # one node, not three
-        return operands[0] * 2.0
     formula: Callable[..., Scalar] = op.partials[index]
     try:
         return formula(_M, node, *operands)
@@ -185,7 +200,7 @@ def _slope(node: Value, op: ops.Op, index: int, operands: list[Scalar]) -> Scala
 
 
 def _custom_slopes(op: CustomOp, node: Value) -> list[Scalar]:
-    """The same for each operand of a custom operation, whose derivative must still say what it said."""
+    """The slopes of a custom operation, whose derivative must still say what it said."""
     again = op.slopes([number(x) for x in operands_of(node)])  # Values may round the formula differently
     for slope, recorded in zip(again, slopes_of(node), strict=True):
         _unchanged(real(slope), recorded)

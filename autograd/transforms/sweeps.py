@@ -4,6 +4,7 @@
 it carries each node's derivatives with respect to all the variables, its *tangent*.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -17,7 +18,7 @@ from ..engine.value import Scalar, Value
 # Derivatives by the position of the variable: a dict while they are few, and then an array of all.
 Row: TypeAlias = dict[int, Any] | np.ndarray
 
-_ROOM = 2**22  # tangents that could hold more numbers than this in all are dropped after their last use
+ROOM = 2**22  # tangents that could hold more numbers than this in all are dropped after their last use
 
 
 def derivatives(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Row]:
@@ -25,19 +26,23 @@ def derivatives(results: Sequence[Scalar], variables: list[Value], graph: list[V
     # An operation on arrays has only a rule for the way back.
     if 2 * len(variables) > len(results) ** 2 or ITEM in map(op_of, graph):
         return _backward(results, variables, graph)
-    with np.errstate(all="ignore"):
-        rows = _forward(results, variables, graph)
+    rows = forward(results, variables, graph)
     # The two directions agree only on finite numbers. NaN and infinity follow `backward`'s rules.
-    if not _all_finite(rows):
-        doubtful = [k for k, row in enumerate(rows) if not _all_finite([row])]
+    if doubtful := _not_finite(rows):
         for k, row in zip(doubtful, _backward([results[k] for k in doubtful], variables, graph), strict=True):
             rows[k] = row
     return rows
 
 
-def _all_finite(rows: list[Row]) -> bool:
-    few = [x for row in rows if type(row) is dict for x in row.values()]
-    return bool(np.isfinite(np.concatenate([few, *(row for row in rows if type(row) is not dict)])).all())
+def _not_finite(rows: list[Any]) -> list[int]:
+    """The positions of the rows that may hold NaN or infinity."""
+    arrays = [row for row in rows if type(row) is not dict]
+    finite = iter(np.all(np.isfinite(arrays), axis=1) if arrays else ())
+    return [
+        k
+        for k, row in enumerate(rows)
+        if not (math.isfinite(sum(row.values())) if type(row) is dict else next(finite))
+    ]
 
 
 def _backward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Row]:
@@ -59,15 +64,16 @@ def _backward(results: Sequence[Scalar], variables: list[Value], graph: list[Val
     return rows
 
 
-def _forward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Row]:
-    """Nodes that depend on no variable have no tangent, and cost one look.
+@np.errstate(all="ignore")
+def forward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Row]:
+    """The tangent of each result. Nodes that depend on no variable have none, and cost one look.
 
     A slope stands left of `*`, where even a flat side's is a plain 0 that cannot hide an infinity.
     """
     tangents: dict[Any, Any] = {x: {k: 1.0} for k, x in enumerate(variables)}
     tangent_of: Any = tangents.get
     width, few = len(variables), 8 + len(variables) // 16
-    spent = _last_uses(graph, results) if len(graph) * width > _ROOM else None
+    spent = _last_uses(graph, results) if len(graph) * width > ROOM else None
     for node in filter(op_of, graph):
         a, da, b, db = links_of(node)
         if type(a) is list:
@@ -85,7 +91,7 @@ def _forward(results: Sequence[Scalar], variables: list[Value], graph: list[Valu
                         first[k] = da * first[k]
                     for k in second or ():
                         first[k] = first.get(k, 0.0) + db * second[k]
-                tangents[node] = first if len(first) <= few else _spread(first, np.zeros(width))
+                tangents[node] = first if len(first) <= few else spread(first, np.zeros(width))
             elif second is not None:
                 tangents[node] = _combined([(da, first), (db, second)], width, few)
             elif first is not None:
@@ -107,13 +113,13 @@ def _combined(terms: list[tuple[float, Any]], width: int, few: int) -> Row:
             slopes.append(slope)
             arrays.append(tangent)
     if not arrays:
-        return entries if len(entries) <= few else _spread(entries, np.zeros(width))
+        return entries if len(entries) <= few else spread(entries, np.zeros(width))
     if len(arrays) == 1:
-        return _spread(entries, arrays[0] * slopes[0])
-    return _spread(entries, np.einsum("i,ij", slopes, arrays))  # BLAS may skip a 0 that meets an infinity
+        return spread(entries, arrays[0] * slopes[0])
+    return spread(entries, np.einsum("i,ij", slopes, arrays))  # BLAS may skip a 0 that meets an infinity
 
 
-def _spread(entries: dict[int, float], onto: np.ndarray) -> np.ndarray:
+def spread(entries: dict[int, float], onto: np.ndarray) -> np.ndarray:
     """Add some entries into an array."""
     if len(entries) > 8:
         onto[list(entries)] += list(entries.values())

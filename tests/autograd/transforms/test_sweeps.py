@@ -79,13 +79,25 @@ def test_a_flat_side_blocks_what_comes_back_but_hides_no_infinity_before_it(wrap
     np.testing.assert_array_equal(f(0.0), [0, math.nan, math.inf, 2, 0])
 
 
+@pytest.mark.parametrize("variables", [2, 12])
+def test_a_hessian_is_the_gradient_of_the_gradient_at_kinks_nan_and_infinity(variables):
+    for seed in range(60):
+        x, terms = point(seed, variables), program(seed, 6)
+
+        def f(v, terms=terms):
+            return sum(terms(v)) + autograd.total(v[1:]) ** 2
+
+        assert_close(hessian(f)(x), want := row_by_row(grad(f), x))
+        assert_close(hessian(f, sparse=True)(x).toarray(), want)
+
+
 def test_many_results_of_few_variables_take_no_sweep_each(monkeypatch):
     monkeypatch.setattr(Value, "backward", None)
     assert jacobian(lambda x: np.cumprod([x] * 4))(2.0).tolist() == [1, 4, 12, 32]
 
 
 def test_tangents_can_be_dropped_after_their_last_use(monkeypatch):
-    monkeypatch.setattr(sweeps, "_ROOM", 0)
+    monkeypatch.setattr(sweeps, "ROOM", 0)
     f, x = program(0, 24), point(0, 30)
     assert_close(jacobian(f)(x), row_by_row(f, x))
 

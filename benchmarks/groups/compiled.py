@@ -1,5 +1,6 @@
 """`jit` and `vmap`, beside JAX, CasADi and Dr.Jit."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -34,8 +35,9 @@ def jax_tiny():
 def over_paths(wrap):
     f = wrap(value_and_grad(many_paths, argnums=tuple(range(12))))  # so that all twelve are Values in both
     calls = np.random.default_rng(0).normal(size=(500, 12)).tolist()
-    for xs in calls * 4:  # until `jit` has compiled all the paths that it will
-        f(*xs)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # that it now runs eagerly
+        for xs in calls * 4:  # until `jit` has compiled all the paths that it will
+            f(*xs)
     return timed(lambda: [f(*xs) for xs in calls], len(calls))
 
 

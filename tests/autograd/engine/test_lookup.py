@@ -58,7 +58,7 @@ def test_a_table_may_be_data_as_users_hold_it_and_is_read_by_position(run, table
     assert run(lambda index: 100 * take(table, index))(2.0) == 3000
 
 
-@pytest.mark.parametrize("index", [2, np.int8(2), np.uint64(2), np.float32(2)], ids=repr)
+@pytest.mark.parametrize("index", [2, np.int8(2), np.uint64(2), np.float32(2), np.array(2)], ids=repr)
 def test_an_index_may_be_any_whole_number(run, index):
     assert run(take)(TABLE, index) == 30
 

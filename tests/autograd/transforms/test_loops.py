@@ -227,5 +227,8 @@ def test_a_branch_on_what_the_turns_share_follows_each_call(run):
 
 
 def test_a_gradient_that_would_store_too_many_states_is_refused():
+    def f(x):  # of many variables, since a few would go forward and store nothing
+        return scan(lambda s, _: (s * s[::-1] + x, None), x, length=10**7)[0].sum()
+
     with pytest.raises(TraceError, match="2 GB"):
-        jit(grad(lambda x: scan(lambda s, _: ((s * x).sin(), None), x, length=10**9)[0]))(0.5)
+        jit(grad(f))(np.full(64, 0.1))

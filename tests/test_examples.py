@@ -125,3 +125,24 @@ def test_the_gaussian_process_finds_scikit_learns_optimum(run):
     assert example.result.fun == pytest.approx(-likelihood, abs=1e-9)
     assert abs(slopes).max() < 1e-2
     assert example.noise == pytest.approx(example.NOISE, rel=0.1)
+
+
+def test_dropout_cures_overfitting(run):
+    plain, dropping = run("dropout", pictures=1).histories.values()
+    assert plain.accuracy[-1] == 1 and plain.val_loss[-1] > 1.5 * min(plain.val_loss)
+    assert dropping.val_loss[-1] < 1.15 * min(dropping.val_loss)
+    assert dropping.val_accuracy[-1] > plain.val_accuracy[-1] + 0.05
+
+
+def test_a_convolutional_network_reads_mnist(run):
+    example = run("cnn", "--epochs=5", pictures=1)
+    assert len(example.y_test) == 1000 and np.mean(example.guesses == example.y_test) >= 0.965
+
+
+def test_a_small_gpt_beats_the_best_guess_from_one_character_and_writes(run):
+    example = run("gpt", "--steps=3000", "--width=16", "--context=6", pictures=0)
+    pairs = np.ones((len(example.alphabet),) * 2)
+    np.add.at(pairs, (example.training[:-1], example.training[1:]), 1)
+    bigram = -np.log(pairs / pairs.sum(1, keepdims=True))[example.held_out[:-1], example.held_out[1:]].mean()
+    assert example.surprise < bigram - 0.15
+    assert " the " in example.printed and len((EXAMPLES / "gpt.py").read_text("utf-8").splitlines()) < 100

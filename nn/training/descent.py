@@ -48,13 +48,15 @@ class Descent:
         """Find where each number of a state, laid end to end, lies in memory before and after a run."""
         parts: list[int | str] = [WEIGHTS, *self.names, BUFFERS]
         starts = {part: k * len(weights) for k, part in enumerate(parts)}
-        positions = dict(zip(map(id, weights), range(len(weights)), strict=True))
-        positions |= zip(map(id, buffers), range(len(buffers)), strict=True)
+        ids = _ids([*weights, *buffers])
+        sorter = np.argsort(ids)
+        ids.sort()
         before, after = np.full((2, starts[BUFFERS] + len(buffers)), -1)
         members: dict[int, np.ndarray] = {}  # weights and their memory share one list of Values
         for (part, values, given, _), final in zip(writer.carried, self.kernel.outputs[1:], strict=True):
-            if id(values) not in members:
-                members[id(values)] = np.fromiter(map(positions.__getitem__, map(id, values)), np.intp)
+            if isinstance(part, int):
+                found = sorter[np.searchsorted(ids, _ids(values))]
+                members[id(values)] = found - len(weights) * (part == BUFFERS)
             own, offsets = starts[part] + members[id(values)], np.arange(len(values))
             before[own], after[own] = self.kernel.starts[given] + offsets, final + offsets
         self.unreached = before[: len(weights)] < 0 if before[: len(weights)].min() < 0 else None
@@ -91,3 +93,8 @@ class Descent:
         if weights is None:
             weights = np.ones(len(rows.X), rows.X.dtype) if self.settings.weighted else rows.y  # not read
         return [order, bounds, bounds[:, 1].astype(rows.X.dtype), rows.X, rows.y, weights]
+
+
+def _ids(values: Sequence[Value]) -> np.ndarray:
+    """Searching these takes a third of the time of a dict."""
+    return np.fromiter(map(id, values), np.uintp, len(values))

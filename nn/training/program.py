@@ -85,7 +85,7 @@ class Writer:
         self.run = ir.Run(self.steps)
         self.carried: list[Carried] = []
         self.fixed: list[tuple[ir.Given, list[Value]]] = []  # the Values that it reads and never changes
-        self.parts = dict.fromkeys(training.reached.intersection(map(id, weights)), WEIGHTS)  # by id
+        self.parts = dict.fromkeys(filter(training.reached.__contains__, map(id, weights)), WEIGHTS)  # by id
         self.parts |= dict.fromkeys(map(id, training.buffers), BUFFERS)
 
     def program(self, rule: TracedRule, validation: Traced | None) -> Program:

@@ -18,10 +18,12 @@ class Board(IntEnum):
     LEFT = 0  # the parts that nobody has taken: the first, and 32 bits up the end
     WORK = 1  # the address of a function (memory, part, whether on the calling thread)
     MEMORY = 2
+    STEPS = 3  # how many have been offered
     DONE = 16  # parts that other threads have finished
     OWNER = 32  # 1 while a step has the board
     CALLS = 33  # kernels that are running, and may have more work soon
     SHARE = 34  # the address of `share`
+    ALONE = 35  # 1 while the calling thread is to run every part
     SIZE = 48
 
 
@@ -52,7 +54,8 @@ def write_crew(module: Module) -> None:
     board, work, memory, parts = code.arguments
     zero, one, address = parts.like(0), parts.like(1), work.as_integer()
     shared = [zero != 0]
-    with code.when(parts > 1, shared):
+    (board + Board.STEPS).release((board + Board.STEPS).acquire() + 1)
+    with code.when((parts > 1) & ((board + Board.ALONE).acquire() == 0), shared):
         shared[0] = (board + Board.OWNER).swap(zero, one)
     for part in code.loop(0, shared[0].where(zero, parts)):
         code.call_address(address, memory, part, one)
@@ -81,8 +84,8 @@ def write_crew(module: Module) -> None:
         (board + Board.OWNER).release(zero)
     code.finish("share")
 
-    code = Function(module, "*i64")
-    (board,) = code.arguments
+    code = Function(module, "*i64", "i64")
+    board, until = code.arguments  # a number of steps
     idle = [zero := code.constant(0, "i64")]
 
     def wanted() -> Register:
@@ -90,7 +93,7 @@ def write_crew(module: Module) -> None:
         with code.when(idle[0] >= _SPINS, found):
             _give_way(code)
             found[0] = (board + Board.CALLS).acquire() > 0
-        return found[0]
+        return found[0] & ((board + Board.STEPS).acquire() < until)
 
     with code.repeat(idle, wanted):
         left = (board + Board.LEFT).acquire()

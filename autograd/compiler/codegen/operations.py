@@ -51,7 +51,7 @@ def operate(op: ops.Op, exact: bool, operands: Sequence[Register], kind: str) ->
     if op.name in _INTRINSICS:
         return xs[0].intrinsic(op.name, *xs[1:])
     if op.name == SCRAMBLE.name:
-        return mix(*(x.cast("fptosi", "i64") for x in xs)).cast("sitofp", kind)  # type: ignore[no-any-return]
+        return mix(*(x.cast("fptosi", "i32") for x in xs)).cast("sitofp", kind)  # type: ignore[no-any-return]
     if op.name in vectormath.FUNCTIONS and xs[0].lanes > 1 and not exact:
         return vectormath.FUNCTIONS[op.name](*xs)
     return vectormath.library(op.name, *xs)

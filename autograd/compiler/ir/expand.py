@@ -17,6 +17,8 @@ from .instructions import (
     Instruction,
     Literal,
     Map,
+    Put,
+    Stack,
     State,
     Sum,
     needs,
@@ -75,6 +77,26 @@ class _Expansion:
             return self._library("copysign", exact, xs[0] - self._library("trunc", exact, xs[0]), xs[0])
         return symbol(self.emit, self.emit(library(name), *map(instruction, xs), exact=exact))
 
+    def sparse(self, state: State, following: Instruction) -> Instruction:
+        """Where `table - rate * gradient` changes only the rows that were looked up, leave the others alone."""
+        match following:
+            case Map(
+                op=ops.sub,
+                operands=(table, Map(op=ops.mul, operands=(rate, Sum(operands=(Put() as put,)) as gradient))),
+            ):
+                body = gradient.body
+                if (
+                    table is state
+                    and rate.count == 1
+                    and body.batches
+                    and (body.turns or 0) * put.operands[0].count < table.count
+                ):
+                    amounts, indices = (Stack(body, x) for x in put.operands)
+                    return Put(
+                        table.count, self.emit(ops.mul, self.emit(ops.neg, rate), amounts), indices, table
+                    )
+        return following
+
     def formula(self, op: ops.Op, operands: list[Instruction], exact: bool) -> Instruction:
         if isinstance(op, CustomOp) or all(type(x) is Literal for x in operands):
             return self.emit(op, *operands)
@@ -105,7 +127,7 @@ def expanded(roots: list[Instruction], exact: Container[Instruction]) -> list[In
         elif type(x) is Final:
             old, (state,) = x.operands[0], operands
             assert isinstance(old, State) and isinstance(state, State) and old.next
-            following = new[old.next]
+            following = expansion.sparse(state, new[old.next])
             if going := x.body.going:  # rows that have stopped keep their state while others go on
                 following = spread(expansion.emit(ops.select, new[going], following, state), x.count)
             new[x] = state.close(following)

@@ -180,12 +180,12 @@ class Take(Instruction):
 
 
 class Put(Instruction):
-    """The reverse of `Take`: a table of zeros, with each row of `amounts` added at its index."""
+    """The reverse of `Take`: a table, of zeros unless it is given, with each row of `amounts` added at its index."""
 
     __slots__ = ()
 
-    def __init__(self, count: int, amounts: Instruction, indices: Instruction) -> None:
-        super().__init__(count, amounts, indices)
+    def __init__(self, count: int, amounts: Instruction, indices: Instruction, *table: Instruction) -> None:
+        super().__init__(count, amounts, indices, *table)
 
     def detail(self) -> Hashable:
         return self.count

@@ -121,10 +121,10 @@ def _cut(each: Pass, axes: Axes, taped: dict[Instruction, Pass]) -> None:
             each.inside.append(x)
     if each.ordered or (each.body.turns or _TAPED_ROWS + 1) <= _TAPED_ROWS:
         own = axes | {each.body}
-        taped.update({x: each for x in each.inside if x.axes <= own and _is_costly(x)})
+        taped.update({x: each for x in each.inside if x.axes <= own and _is_worth_taping(x, each)})
 
 
-def _is_costly(x: Instruction) -> bool:
-    if type(x) is Map:
-        return x.op.value is None and x.op.name not in _CHEAP
+def _is_worth_taping(x: Instruction, each: Pass) -> bool:
+    if type(x) is Map:  # a batch is small, so its tape stays in the cache
+        return bool(each.body.batches) or (x.op.value is None and x.op.name not in _CHEAP)
     return isinstance(x, (State, Product, Call, Exit)) and x.count > 0

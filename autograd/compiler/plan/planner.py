@@ -1,5 +1,6 @@
 """Plans a whole program: each pass of each loop, its states, and the tapes between passes."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ from ..ir.views import joined
 from .passes import Pass, schedule
 from .scope import Frame, Hardware, Scope
 from .sharing import finished
-from .steps import Fused, Place, Repeat, Step, Table, Tape, Tiles, Transfer
+from .steps import Fused, Place, Repeat, Step, Table, Tape, Tiles, Transfer, Zero
 from .tiling import MOST_PARTS, Tiling, tiling
 from .totals import Total
 
@@ -65,6 +66,7 @@ class _Planner:
     def __init__(self, may_clear: bool) -> None:
         self.may_clear = may_clear
         self.tapes: dict[Pass, dict[Instruction, Table]] = {}
+        self.left: dict[Instruction, Place] = {}  # a loop of one tile needs no tape: its results stay put
         self.tilings: dict[Body, Tiling] = {}
         self.bundles: dict[Instruction, list[Sum]] = {}  # a sum that stands for several short ones
         self.outer_totals: dict[Instruction, Place] = {}  # for sums that go straight into another
@@ -86,12 +88,15 @@ class _Planner:
         if each.ordered or outer.frame.local:
             return self._one_by_one(outer, each)
         rows, parts = self.tilings[body] = self.tilings.get(body) or tiling(each, hardware)
-        scope = Scope(Frame(hardware, rows, local=True), outer.axes | {body}, outer)
-        self._lay_out_tape(outer, each, rows, -(-(body.turns or 0) // rows) + MOST_PARTS)
+        is_one_tile = bool(body.turns and body.turns <= rows and parts == 1)
+        frame = Frame(hardware, rows, local=True, within=outer.frame if is_one_tile else None)
+        scope = Scope(frame, outer.axes | {body}, outer)
+        if not is_one_tile:
+            self._lay_out_tape(outer, each, rows, -(-(body.turns or 0) // rows) + MOST_PARTS)
         totals, results = self._turn(scope, each, parts if body.turns and body.turns <= rows * parts else 0)
         steps = finished(scope)
-        size = scope.frame.size + 4 * hardware.lanes + -scope.frame.size % 32
-        start = outer.frame.reserve(parts * size)
+        size = frame.size + 4 * hardware.lanes + -frame.size % 32
+        start = 0 if is_one_tile else outer.frame.reserve(parts * size)
         frames, zeroes = range(start, start + parts * size, size), [step for x in totals for step in x.zero]
         outer.append(Tiles(body, rows, frames, zeroes, steps, once=any(x.waits for x in totals)))
         for x, place in results.items():
@@ -140,10 +145,16 @@ class _Planner:
 
         def keep(kept: list[Instruction]) -> None:
             for x in kept:
-                scope.append(Transfer(each.body, self.tapes[each][x], scope.contiguous(x), outward=True))
+                if each in self.tapes:
+                    scope.append(Transfer(each.body, self.tapes[each][x], scope.contiguous(x), outward=True))
+                else:
+                    self.left[x] = scope.place(x)
 
         for x, source in each.reads.items():
-            _fetch(scope, x, each.body, self.tapes[source][x])
+            if source in self.tapes:
+                _fetch(scope, x, each.body, self.tapes[source][x])
+            else:
+                scope.settle(x, self.left[x])
         keep([x for x in each.keeps if x in each.states])  # now, so that they can change in place
         sums, stacks = [x for x in each.exits if type(x) is Sum], [x for x in each.exits if type(x) is Stack]
         if (
@@ -159,7 +170,11 @@ class _Planner:
             sums = [*(x for x in sums if x not in short), together]  # adding up lanes is quicker for several
         totals = [Total(x, scope, tiles, self.may_clear, self.outer_totals.get(x)) for x in sums]
         self.outer_totals |= {total.inner: total.place for total in totals if total.inner}
-        wanted = [*(x.next for x in each.states if x.next), *each.keeps, *(x.operands[0] for x in stacks)]
+        wanted = [
+            *(y for x in each.states for y in _for_next(x)),
+            *each.keeps,
+            *(x.operands[0] for x in stacks),
+        ]
         self.compute(scope, [*wanted, *(x for total in totals for x in total.wanted())])
         keep([x for x in each.keeps if x not in each.states])
         results: dict[Instruction, Place] = {x: _stack(scope, x) for x in stacks}
@@ -202,14 +217,25 @@ def _stack(scope: Scope, x: Stack) -> Place:
     assert scope.outer
     (row,), place = x.operands, scope.outer.frame.place(x.count)
     table = Table(x.array or place.local, 0 if x.array else place.start, row.count * place.pitch, place.local)
+    if x.body.batches:  # a short batch leaves rows unwritten
+        scope.outer.steps.append(Zero(False, place.start, x.count))
     source = scope.contiguous(row) if scope.place(row).local == scope.frame.local else scope.copy(row)
     scope.append(Transfer(x.body, table, source, outward=True))
     return place
 
 
+def _patch(x: State) -> Put | None:
+    """The rows to add, if those are all that changes in a state."""
+    return x.next if type(x.next) is Put and x.next.operands[2:] == (x,) else None
+
+
+def _for_next(x: State) -> Sequence[Instruction]:
+    return patch.operands if (patch := _patch(x)) else [x.next or x]
+
+
 def _carry(scope: Scope, states: list[State]) -> None:
     """Make each state what it is on the next turn, in place if nothing reads the old one any more."""
-    following = {x: x.next for x in states if x.next and x.next is not x}
+    following = {x: x.next for x in states if x.next and x.next is not x and not _patch(x)}
     for x, new in following.items():
         if type(new) is not Map or new not in scope.lines.get(scope.ready.get(new, -1), ()):
             following[x] = Map(ops.identity, x.count, new)
@@ -220,3 +246,6 @@ def _carry(scope: Scope, states: list[State]) -> None:
             scope.store(new, scope.places[x])
         else:
             scope.append(Fused(range(x.count), [scope.place(new)], [(0, scope.places[x])]))
+    for x in states:
+        if patch := _patch(x):
+            scope.scatter(patch, scope.places[x])

@@ -45,14 +45,19 @@ class Hardware(NamedTuple):
 class Frame:
     """Hands out memory: the whole block's, or that of one part of a loop over tiles of `rows` rows."""
 
-    def __init__(self, hardware: Hardware, rows: int = 1, local: bool = False) -> None:
+    def __init__(
+        self, hardware: Hardware, rows: int = 1, local: bool = False, within: Frame | None = None
+    ) -> None:
         self.hardware, self.rows, self.local, self.size = hardware, rows, local, 0
+        self.within = (
+            within  # the only frame of a loop is not apart from the whole block, and so outlasts a pass
+        )
 
     def reserve(self, numbers: int) -> int:
         """The offset of some new memory. A loop over it may run on to the end of a pair of vectors."""
-        lanes = self.hardware.lanes
-        start = self.size + -self.size % min(2 * lanes, 1 << (numbers - 1).bit_length())
-        self.size = start + numbers + (-numbers % (2 * lanes) if numbers > self.rows else 0)
+        lanes, owner = self.hardware.lanes, self.within or self
+        start = owner.size + -owner.size % min(2 * lanes, 1 << (numbers - 1).bit_length())
+        owner.size = start + numbers + (-numbers % (2 * lanes) if numbers > self.rows else 0)
         return start
 
     def place(self, count: int, packed: bool = False) -> Place:
@@ -122,7 +127,10 @@ class Scope:
             elif type(x) is Take:
                 self.append(Index(self.contiguous(x.operands[0]), self.read(x.operands[1]), out, False))
             elif type(x) is Put:
-                self.append(Zero(out.local, out.start, x.count * self.frame.rows))
+                if len(x.operands) > 2:
+                    self.copy(x.operands[2], out)
+                else:
+                    self.append(Zero(out.local, out.start, x.count * self.frame.rows))
                 self.scatter(x, out)
             else:
                 assert isinstance(x, Call)

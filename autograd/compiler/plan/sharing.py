@@ -6,7 +6,7 @@ from .products import Way, shares, steps_for
 from .scope import Scope
 from .steps import Fork, Fused, Step, cost
 
-SHARED_COST = 60_000  # multiply-adds that repay handing a step to other threads
+SHARED_COST = 200_000  # multiply-adds that repay handing a step to other threads
 _CACHED = 2048  # numbers that surely stay in the nearest cache
 
 
@@ -19,7 +19,9 @@ def finished(scope: Scope) -> list[Step]:
     for index, planned in enumerate(scope.steps):
         step = scope.joined.get(index, planned)
         if isinstance(step, Way):
-            parts = min(threads, int(cost([step.product]) // SHARED_COST) + 1)
+            c = step.product.c  # a matrix times a vector waits for memory, and so takes longer
+            work = cost([step.product]) * (2 if 1 in (len(c.down), len(c.across)) else 1)
+            parts = min(threads, int(work // SHARED_COST) + 1)
             pieces = [
                 steps_for(way, frame.local, frame.reserve) for way in shares(_last_first(step), parts, line)
             ]

@@ -57,7 +57,12 @@ def tiling(first: Pass, hardware: Hardware) -> Tiling:
     if body.turns is None:
         return Tiling(most, parts)
     parts = max(
-        1, min(parts, body.turns // _THREAD_ROWS, body.turns * sum(map(work, inside)) // _THREAD_COST)
+        1,
+        min(
+            parts,
+            body.turns // _THREAD_ROWS,
+            body.turns * sum(map(work, inside)) // (_THREAD_COST * (1 + len(first.later))),
+        ),
     )
     tiles = parts * math.ceil(body.turns / (parts * most))
     rows = math.ceil(body.turns / tiles)

@@ -23,7 +23,7 @@ from . import machine, threads
 from .memory import aligned
 
 _KEPT, _KEPT_SIZE = 32, 200_000  # programs whose code is kept for an equal one, and their most instructions
-_WAKING_COST = 1_000_000  # multiply-adds in a call, below which other threads would come too late
+_WAKING_COST = 250_000  # multiply-adds in a call, below which other threads would come too late
 
 
 class Memory(NamedTuple):

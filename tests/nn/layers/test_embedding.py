@@ -31,3 +31,13 @@ def test_an_index_outside_the_table_is_refused(index):
         nn.fit(language_model(), rows, np.zeros(31))
     with pytest.raises(ValueError, match="Embedding takes"):
         language_model().predict(rows)
+
+
+@pytest.mark.parametrize("validation", [None, 0.3])
+@pytest.mark.parametrize("batch", [1, 7, 30])
+def test_plain_descent_on_a_long_table_reaches_the_eager_weights(batch, validation):
+    models = [nn.Sequential(nn.Embedding(200, 3, seed=0), nn.Layer(9, 1, "tanh", seed=1)) for _ in range(2)]
+    for model, compile in zip(models, (True, False), strict=True):
+        options = {"epochs": 2, "batch_size": batch, "validation": validation, "seed": 0, "compile": compile}
+        nn.fit(model, X, X[:, 1] / 9, optimizer=nn.SGD(model.parameters(), 0.1), **options)
+    np.testing.assert_allclose(*([p.data for p in model.parameters()] for model in models), rtol=0, atol=1e-9)

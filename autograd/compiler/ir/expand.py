@@ -78,7 +78,7 @@ class _Expansion:
         return symbol(self.emit, self.emit(library(name), *map(instruction, xs), exact=exact))
 
     def sparse(self, state: State, following: Instruction) -> Instruction:
-        """Where `table - rate * gradient` changes only the rows that were looked up, leave the others alone."""
+        """`table - rate * gradient` changes only the rows that were looked up, so leave the others alone."""
         match following:
             case Map(
                 op=ops.sub,

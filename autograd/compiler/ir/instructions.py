@@ -180,7 +180,7 @@ class Take(Instruction):
 
 
 class Put(Instruction):
-    """The reverse of `Take`: a table, of zeros unless it is given, with each row of `amounts` added at its index."""
+    """The reverse of `Take`: a table, by default of zeros, with each row of `amounts` added at its index."""
 
     __slots__ = ()
 

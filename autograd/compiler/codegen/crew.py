@@ -10,6 +10,7 @@ from .header import Word, listen, word
 from .llvm import Function, Index, Module, Pointer, Register
 
 _SPINS = 200_000  # before giving up the core, which a busy machine is slow to give back
+_YIELDS = 10_000  # and then before sleeping, a few milliseconds in all: waking can take as long
 
 
 class Board(IntEnum):
@@ -92,7 +93,7 @@ def write_crew(module: Module) -> None:
         found = [idle[0] < _SPINS]
         with code.when(idle[0] >= _SPINS, found):
             _give_way(code)
-            found[0] = (board + Board.CALLS).acquire() > 0
+            found[0] = ((board + Board.CALLS).acquire() > 0) | (idle[0] < _SPINS + _YIELDS)
         return found[0] & ((board + Board.STEPS).acquire() < until)
 
     with code.repeat(idle, wanted):

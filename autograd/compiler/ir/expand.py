@@ -1,7 +1,7 @@
 """The last pass on a program: writes out each operation's formula, and computes nothing twice."""
 
 import copy
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,6 @@ from .instructions import (
     Stack,
     State,
     Sum,
-    needs,
     reach,
 )
 from .symbols import instruction, library, symbol, where
@@ -103,14 +102,12 @@ class _Expansion:
         return instruction(self.formulas[exact].evaluate(op, [symbol(self.emit, x) for x in operands]))
 
 
-def _with_finals(x: Instruction) -> Iterable[Instruction]:
-    return [*needs(x), x.final] if type(x) is State else needs(x)
-
-
 def expanded(roots: list[Instruction], exact: Container[Instruction]) -> list[Instruction]:
     """The roots in the new program. Those in `exact` call the same C library as eager code."""
     expansion, new = _Expansion(), dict[Instruction, Instruction]()
-    program = reach(roots, _with_finals)
+    program = reach(roots)
+    if finals := {x.final for x in program if type(x) is State}.difference(program):  # they close the states
+        program = sorted([*program, *finals], key=lambda x: x.serial)
     for x in program:
         operands = list(map(new.__getitem__, x.operands))
         if type(x) is Map and x.op in _PRIMITIVES:

@@ -283,7 +283,7 @@ class Stack(Exit):
 
 def needs(x: Instruction) -> Iterable[Instruction]:
     """The operands, and for a part of a loop whatever else keeps that loop going."""
-    if type(x) is Map or not isinstance(x, (State, Exit)):
+    if not isinstance(x, (State, Exit)):
         return x.operands
     following = [x.next] if isinstance(x, State) and x.next else []
     return [*x.operands, *following, *([x.body.going] if x.body.going else [])]
@@ -294,9 +294,9 @@ def reach(
 ) -> list[Instruction]:
     """The roots and all that `follow` leads to from them, in order."""
     found = list(dict.fromkeys(roots))
-    seen = set(found)
+    seen, plainly = set(found), follow is needs  # a call for each would double the time
     for instruction in found:
-        for x in follow(instruction):
+        for x in instruction.operands if plainly and type(instruction) is Map else follow(instruction):
             if x not in seen:
                 seen.add(x)
                 found.append(x)

@@ -1,9 +1,11 @@
 """A whole program, and the outline by which equal programs find each other's machine code."""
 
 import hashlib
+from array import array
 from collections.abc import Container, Hashable, Sequence
 from typing import Any, NamedTuple
 
+from ...engine.ops import Op
 from .instructions import Array, Data, Exit, Fold, Gather, Given, Instruction, Map, Row, Stack, State, reach
 
 
@@ -26,16 +28,17 @@ class _Numbering(dict[Any, int]):
 def outline(program: Program) -> tuple[Hashable, list[Data]]:
     """All that a program's code depends on, and the constants that it does not depend on, in order."""
     instructions = reach(program.outputs)
-    number = _Numbering()
+    number, exact, maps = _Numbering(), program.exact, list[int]()
     parts: list[Any] = [
         [(number[x], x.count) for x in program.inputs],
         [(number[x], x.width, x.rare) for x in program.arrays],
     ]
     for x in instructions:
+        if type(x) is Map:  # there may be millions
+            maps += number[x], number[x.op], x.count, x in exact, *map(number.__getitem__, x.operands), -1
+            continue
         own: Any = None
-        if type(x) is Map:
-            own = x.op.name, x in program.exact
-        elif isinstance(x, (Row, State, Exit)):
+        if isinstance(x, (Row, State, Exit)):
             body = x.body
             own = [body.turns, body.in_order, sorted(number[axis] for axis in x.axes)]
             own += [number[y] for y in (body, body.going, *(body.batches or ()))]
@@ -49,7 +52,6 @@ def outline(program: Program) -> tuple[Hashable, list[Data]]:
             own = x.detail()
         parts.append((number[x], type(x).__name__, x.count, own, *map(number.__getitem__, x.operands)))
     parts.append([number[x] for x in program.outputs])
-    operations = frozenset(x.op for x in instructions if type(x) is Map)  # two may have one name
-    return (hashlib.sha256(repr(parts).encode()).digest(), operations), [
-        x for x in instructions if type(x) is Data
-    ]
+    digest = hashlib.sha256(repr(parts).encode() + array("q", maps).tobytes()).digest()
+    operations = tuple([thing for thing in number if isinstance(thing, Op)])
+    return (digest, operations), [x for x in instructions if type(x) is Data]

@@ -72,6 +72,8 @@ class _Expansion:
         return None
 
     def _library(self, name: str, exact: bool, *xs: Any) -> Any:
+        if name == "power" and type(xs[1]) is float and xs[1] == 0:  # in the second derivative of a square
+            return 1.0
         if name == "fmod" and type(xs[1]) is float and xs[1] == 1:  # every test for a whole number asks this
             return self._library("copysign", exact, xs[0] - self._library("trunc", exact, xs[0]), xs[0])
         return symbol(self.emit, self.emit(library(name), *map(instruction, xs), exact=exact))

@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine import ops
+from .bands import Bands
 from .dependence import dependence
 from .instructions import Body, Call, Data, Instruction, Literal, Map, Row, Stack, State
 from .reverse import Gradient, Rules, Sweep
 from .views import by_source, gather, joined, mapped, total
 
 _WRITTEN_OUT = 6  # up to this many colours get a sweep each
+_LONG = 16  # fewer results than this are written out, and gain nothing from bands
 
 
 class Entries(NamedTuple):
@@ -43,6 +45,8 @@ def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules,
     forward = may_turn and (width <= 2 if State in kinds else 4 * width <= result.count)
     if result.count == 1 and not forward:
         return Entries(np.zeros(width, np.int64), np.arange(width), joined(sweep(Gradient(Literal(1)))))
+    if result.count >= _LONG and (banded := Bands(result, variables, rules).entries()):
+        return Entries(*banded)
     rows, columns = dependence(sweep)
     if not len(rows):
         return Entries(rows, columns, None)

@@ -267,14 +267,18 @@ class Sweep:
             if operand not in self.active or (op is ops.select and index == 0):
                 continue
             if op is ops.select:
-                share = Gradient(upstream, self._narrow(live, operands[0], index == 1))
+                share = Gradient(upstream, self._narrow(live, self._aligned(operands[0]), index == 1))
             else:
-                slope = own[index] if own else instruction(op.partials[index](_M, *symbols))
+                slope = self._aligned(own[index] if own else instruction(op.partials[index](_M, *symbols)))
                 amount = _times(upstream, slope)
                 if op.flat:
                     amount = mapped(ops.select, mapped(ops.equal, slope, Literal(0)), Literal(0), amount)
                 share = Gradient(amount, live, clean and type(slope) is Literal)
             self._send(operand, share, x.axes, x.count)
+
+    def _aligned(self, x: Instruction) -> Instruction:
+        """The members of a slope or a condition that the gradient has: here, all."""
+        return x
 
     def _through_view(self, x: Gather, gradient: Gradient) -> None:
         for k, positions in by_source(x.which) if len(x.operands) > 1 else [(0, None)]:

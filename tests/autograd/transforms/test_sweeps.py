@@ -73,6 +73,20 @@ def test_compiled_rows_follow_backward_too(seed):
         assert_close(sparse(x).toarray(), want)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_compiled_stencils_follow_backward(seed):
+    def f(v):
+        rng, xs = random.Random(seed), [list(v[:-2]), list(v[1:-1]), list(v[:1:-1]), [v[0]] * 20]
+        for _ in range(5):
+            step, a, b = rng.choice(STEPS[:8]), xs[-1], rng.choice(xs)
+            xs.append([step(*pair, None) for pair in zip(a, b[:: rng.choice([1, -1])], strict=True)])
+        return [autograd.total([a, -b, c]) for a, b, c in zip(xs[-1], xs[-3], xs[seed % 4], strict=True)]
+
+    compiled = jit(jacobian(f, sparse=True))
+    for x in (point(k, 22) for k in range(6)):
+        assert_close(compiled(x).toarray(), row_by_row(f, x))
+
+
 @pytest.mark.parametrize("wrap", [lambda f: f, jit])
 def test_a_flat_side_blocks_what_comes_back_but_hides_no_infinity_before_it(wrap):
     f = wrap(jacobian(lambda x: [(x - 1).relu().sqrt(), (x.sqrt() - 1).relu(), x.sqrt(), 2 * x, 3.0]))

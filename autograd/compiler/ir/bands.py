@@ -1,0 +1,102 @@
+"""The Jacobian of a stencil, in one sweep that carries only the entries which are not 0.
+
+A *band* is the derivative of some results, each with respect to one member of an instruction. While an
+instruction has few bands, they need neither colours nor masks, and are read from consecutive addresses.
+"""
+
+from collections import defaultdict
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine import ops
+from .instructions import Axes, Fold, Gather, Instruction, Literal, Map
+from .reverse import Gradient, Sweep
+from .views import by_source, gather, joined, mapped, spread
+
+_MOST = 12  # bands at one instruction: each has code of its own
+
+
+class _Band(NamedTuple):
+    rows: np.ndarray
+    members: np.ndarray
+    gradient: Gradient
+
+
+def _is_local(x: Instruction) -> bool:
+    return np.diff(x.bounds).max() <= _MOST if type(x) is Fold else type(x) in (Map, Gather)
+
+
+class Bands(Sweep):
+    """A sweep back through elementwise operations, short sums and views."""
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray, Instruction] | None:
+        """The rows, columns and values of the derivatives. None if the program is no stencil."""
+        if not all(map(_is_local, self.steps)):
+            return None
+        self.band: _Band  # the one on its way through an instruction
+        self.bands: dict[Instruction, dict[bytes, _Band]] = defaultdict(dict)
+        every = np.arange(self.result.count)
+        self._add(self.result, _Band(every, every, Gradient(Literal(1))))
+        for x in reversed(self.steps):
+            bands = list(self.bands.pop(x, {}).values())
+            if len(bands) > _MOST:
+                return None
+            if len(bands) > 1:  # bands that overlap meet an infinity apart, where `backward` adds them first
+                places = np.concatenate([band.rows * x.count + band.members for band in bands])
+                self.rules.doubtful |= len(np.unique(places)) < len(places)
+            for self.band in bands:
+                if type(x) is Map:
+                    self._through_map(x, self.band.gradient)
+                elif type(x) is Fold:  # the only other kind: a view passes its bands on at once
+                    self._through_sum(x, self.band)
+        return self._gathered()
+
+    def _gathered(self) -> tuple[np.ndarray, np.ndarray, Instruction] | None:
+        starts = np.cumsum([0] + [x.count for x in self.variables])
+        found = [(k, band) for k, x in enumerate(self.variables) for band in self.bands[x].values()]
+        if not found:
+            return None
+        rows = np.concatenate([band.rows for _, band in found])
+        columns = np.concatenate([starts[k] + band.members for k, band in found])
+        amounts = joined([spread(band.gradient.masked(), len(band.rows)) for _, band in found])
+        by_diagonals = (columns - rows) * self.result.count + rows
+        order = np.argsort(by_diagonals, kind="stable")
+        _, firsts, counts = np.unique(by_diagonals[order], return_index=True, return_counts=True)
+        if counts.max() > _MOST:
+            return None
+        sums, places = [], []
+        for count, own in by_source(counts):  # the entries that this many bands add up to
+            terms = [gather(amounts, order[firsts[own] + k]) for k in range(count)]
+            sums.append(spread(reduce(partial(mapped, ops.add), terms), len(own)))
+            places.append(order[firsts[own]])
+        return rows[np.concatenate(places)], columns[np.concatenate(places)], joined(sums)
+
+    def _through_sum(self, x: Fold, band: _Band) -> None:
+        starts, lengths = x.bounds[band.members], np.diff(x.bounds)[band.members]
+        for k in range(lengths.max()):
+            (own,) = np.nonzero(lengths > k)
+            self._add(x.operands[0], _Band(band.rows[own], starts[own] + k, band.gradient.of(own)))
+
+    def _add(self, x: Instruction, band: _Band) -> None:
+        if x not in self.active:
+            return
+        if type(x) is Gather and x not in self.variables:
+            return self._split(x, band)
+        key = band.rows.tobytes() + band.members.tobytes()
+        if earlier := self.bands[x].get(key):
+            band = band._replace(gradient=self._merge(earlier.gradient, band.gradient))
+        self.bands[x][key] = band
+
+    def _split(self, x: Gather, band: _Band) -> None:
+        for k, own in by_source(x.which[band.members]):
+            self._add(
+                x.operands[k], _Band(band.rows[own], x.member[band.members[own]], band.gradient.of(own))
+            )
+
+    def _aligned(self, x: Instruction) -> Instruction:
+        return x if x.count == 1 else gather(x, self.band.members)
+
+    def _send(self, x: Instruction, gradient: Gradient, axes: Axes, count: int = 0) -> None:
+        self._add(x, _Band(self.band.rows, self.band.members % x.count, gradient))

@@ -23,6 +23,8 @@ except ImportError as error:
         'nn.sklearn needs scikit-learn, the extra gradlet[sklearn]. In the clone: pip install ".[sklearn]"'
     ) from error
 
+from autograd.engine.graph import numbers, set_numbers
+
 from .arguments import amount, count
 from .data import table
 from .layers.dense import MLP
@@ -62,7 +64,7 @@ class _Penalised(Optimizer):
 class _MLP(BaseEstimator):  # type: ignore[misc]
     """What the two estimators share."""
 
-    _best_state: dict[str, np.ndarray]  # the weights that gave `best_validation_score_`
+    _best_weights: list[float]  # those that gave `best_validation_score_`
 
     def __init__(
         self,
@@ -186,8 +188,8 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             return self._after_epoch(history.loss[-1], len(X), held_out)
 
         # Left to itself, `fit` stays in machine code from one epoch to the next, which is faster.
-        watched = partial or self.early_stopping or self._schedule != "constant"
-        patient = watched or self.n_iter_no_change == math.inf
+        watched = not partial and (self.early_stopping or self._schedule != "constant")
+        patient = watched or partial or self.n_iter_no_change == math.inf
         history = fit(
             self.model_,
             X,
@@ -205,7 +207,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             progress=bool(self.verbose),
         )
         if held_out:
-            self.model_.load_state_dict(self._best_state)
+            set_numbers(self._optimizer.params, self._best_weights)
         elif not watched:
             for figure in history.loss:
                 self._after_epoch(figure, len(X), None)
@@ -270,7 +272,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         self.validation_scores_ = [*(self.validation_scores_ or []), score]
         best = -math.inf if self.best_validation_score_ is None else self.best_validation_score_
         if score > best:
-            self.best_validation_score_, self._best_state = score, self.model_.state_dict()
+            self.best_validation_score_, self._best_weights = score, numbers(self._optimizer.params)
         return float(score - best)
 
     def _network(self, n_in: int, n_out: int, output: str | None, rng: np.random.Generator) -> MLP:
@@ -326,7 +328,8 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
             labels, named = self._labels, classes if partial else y
             if named is not None and not np.array_equal(named := unique_labels(named), self.classes_):
                 raise ValueError(f"training on needs the same classes: had {self.classes_}, got {named}")
-        if strangers := set(unique_labels(y).tolist()).difference(labels.classes_.tolist()):
+        present = np.unique(y).tolist() if y.ndim == 1 else range(y.shape[1])
+        if strangers := set(present).difference(labels.classes_.tolist()):
             raise ValueError(f"y has {sorted(strangers)}, which are not among the classes {labels.classes_}")
         targets = labels.transform(y)
         if labels.y_type_ == "multiclass":

@@ -48,7 +48,7 @@ class Compiled:
             x=math.prod(rows.X.shape[1:]),
             y=math.prod(rows.y.shape[1:]),
             weighted=rows.weights is not None,
-            batch=batch_size,
+            batch=batch_size if batch_size < data.size else _rounded(batch_size),
             held_out=held_out,
             dtype=rows.X.dtype,
             clip_norm=trainee.clip_norm,
@@ -71,6 +71,11 @@ class Compiled:
             is_finite = np.isfinite(self.advance(state, half).sums[0, 2 * validating])
             start, size = (start + size // 2, size - size // 2) if is_finite else (start, size // 2)
         return list((self.data.held_out if validating else batches.order)[start : start + size].tolist())
+
+
+def _rounded(rows: int) -> int:
+    """Room for a table that is one batch. The next may have a few more rows, and need no new program."""
+    return rows if rows <= 8 else -(-rows // 16) * 16
 
 
 def _is_lagging(trainee: Trainee, training: Traced) -> bool:

@@ -100,10 +100,10 @@ def fit(
             if run.stopping.stopped:
                 break
         if run.best:
-            run.state = run.best()
+            run.go_back(run.best())
     except ValueError:
         if not run.stopping.epochs:  # a bad row shows in the first epoch, and leaves no trace
-            run.state = initial
+            run.go_back(initial)
         raise
     finally:
         run.store()

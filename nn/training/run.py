@@ -33,7 +33,7 @@ class Run:
         self.eager = Eager(trainee, self.data)
         self.compiled: Compiled | None = None
         self.state = trainee.state()
-        self.is_lent = False  # whether a callback has the model, which then holds the truth
+        self.is_stored = True  # whether the model holds that state, or what a callback has made of it
         self.best: Callable[[], State] | None = None  # finds the best epoch's state, when it is wanted
         self.done = 0  # batches
         self.sums: np.ndarray | None = None  # of the batches so far, if an epoch is in progress
@@ -54,7 +54,7 @@ class Run:
     def advance(self, end: int) -> None:
         """Run a stretch of the batches before `end`."""
         began, per_epoch = time.perf_counter(), self.schedule.per_epoch
-        most = min(self.span if self.compiled else 1, end - self.done)
+        self.is_stored, most = False, min(self.span if self.compiled else 1, end - self.done)
         if self.done < self.trouble_before:
             most = min(most, max(1, (self.trouble_before - self.done) // 2))
         batches = self.schedule.stretch(self.done, most)
@@ -78,11 +78,16 @@ class Run:
         self.stopping, self.sums = stopping, sums
         self.span = max(1, int(count * _STRETCH / (time.perf_counter() - began)))
 
+    def go_back(self, state: State) -> None:
+        """End the run on an earlier state."""
+        self.is_stored, self.state = False, state
+
     def store(self) -> None:
         """Put the state into the model and the optimiser, whole even if Ctrl-C comes meanwhile."""
         try:
-            if not self.is_lent:
+            if not self.is_stored:
                 self.trainee.restore(self.state)
+                self.is_stored = True
         except KeyboardInterrupt:
             self.store()
             raise
@@ -93,12 +98,10 @@ class Run:
             best = self.best()
             self.best = lambda: best
         self.store()
-        self.is_lent = True
         answer = callback(self.stopping.epochs, self.history)
         if self.trainee.look_again():
             self.best = None  # those weights are no longer the ones being trained
         self.state = self.trainee.state()
-        self.is_lent = False
         return answer is True or answer is np.True_
 
     def _state_after(self, epoch: int, batches: Batches, outcome: Outcome) -> Callable[[], State]:

@@ -62,13 +62,17 @@ def accuracy(model: Module, X: Any, y: Any, threshold: float | None = None) -> f
     if y.shape[1] not in (1, outputs.shape[1]):
         raise ValueError(f"y has {y.shape[1]} columns, but the model has {outputs.shape[1]} outputs")
     defined = ~np.isnan(outputs).any(axis=1)
-    sigmoids = ends_in_sigmoid(model, X)
-    if outputs.shape[1] > 1 and not (y.shape[1] > 1 and (sigmoids or not np.allclose(y.sum(axis=1), 1))):
+    are_labels = y.shape[1] > 1 and (ends_in_sigmoid(model, X) or not np.allclose(y.sum(axis=1), 1))
+    if outputs.shape[1] > 1 and not are_labels:
         classes = y.argmax(axis=1) if y.shape[1] > 1 else _labels(y, range(outputs.shape[1]))[:, 0]
         return float(np.mean((outputs.argmax(axis=1) == classes) & defined))
     _labels(y, (-1, 1) if y.min() < 0 else (0, 1))
-    if threshold is None:
-        threshold = 0.5 if sigmoids else linear_threshold(model, y)
+    if threshold is None and (threshold := default_threshold(model, X, y)) is None:
+        raise ValueError(
+            "the model does not end in a sigmoid, and fit has not trained it with a built-in loss, so it is "
+            "not known where its output changes class. Pass threshold=0 if the output is a logit, or "
+            "threshold=0.5 if it estimates the labels 0 and 1"
+        )
     return float(np.mean(((outputs > threshold) == (y > 0)) & defined[:, None]))
 
 
@@ -78,17 +82,9 @@ def ends_in_sigmoid(model: Module, X: np.ndarray) -> bool:
         return _before(ops.sigmoid, model(as_inputs(X[0]))) is not None
 
 
-def linear_threshold(model: Module, y: np.ndarray) -> float:
-    """Where a linear output changes class, going by the labels or by how `fit` trained it."""
-    if y.min() < 0:
-        return 0.0
-    if model._threshold is None:
-        raise ValueError(
-            "the model does not end in a sigmoid, and fit has not trained it with a built-in loss, so it is "
-            "not known where its output changes class. Pass threshold=0 if the output is a logit, or "
-            "threshold=0.5 if it estimates the labels 0 and 1"
-        )
-    return model._threshold
+def default_threshold(model: Module, X: np.ndarray, y: np.ndarray) -> float | None:
+    """Where one output changes class, going by its kind, the labels or how `fit` trained it, if any says."""
+    return 0.5 if ends_in_sigmoid(model, X) else 0.0 if y.min() < 0 else model._threshold
 
 
 def note_threshold(model: Module, loss: Loss | None, is_signed: bool) -> None:

@@ -5,7 +5,8 @@ from typing import Any
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 
-from .boundary import decision_boundary, default_threshold, in_models_order
+from ..metrics import default_threshold
+from .boundary import decision_boundary, in_models_order
 from .recording import Recording, borrowed
 
 

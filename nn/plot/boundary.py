@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from ..data import examples
-from ..metrics import ends_in_sigmoid, linear_threshold
+from ..metrics import default_threshold, ends_in_sigmoid
 from ..module import Module
 from ..rows import by_name
 from .axes import colour_bar, panel
@@ -25,6 +25,7 @@ def decision_boundary(
     """Draw the rows of X, which has two columns, over the regions that the model gives each class.
 
     One output is shaded by its value, with a line at `threshold`, which has the default of `accuracy`.
+    If that is unknown, there are labelled lines at both 0 and 0.5.
     Among several outputs the largest wins. y holds labels, or a one-hot row for each example.
     """
     check_model(model)
@@ -67,11 +68,6 @@ def in_models_order(model: Module, X: Any, y: Any) -> tuple[np.ndarray, np.ndarr
     return points[:, order], targets, [str(names[k]) for k in order]
 
 
-def default_threshold(model: Module, points: np.ndarray, targets: np.ndarray) -> float:
-    """Where one output changes class, as `accuracy` has it."""
-    return 0.5 if ends_in_sigmoid(model, points) else linear_threshold(model, targets)
-
-
 def _span(column: np.ndarray, margin_above: float) -> np.ndarray:
     low, high = float(column.min()), float(column.max())
     width = high - low or 1.0
@@ -90,8 +86,10 @@ def _classes(targets: np.ndarray, outputs: int) -> tuple[np.ndarray, Sequence[in
 
 
 def _shade_output(
-    ax: Axes, xs: np.ndarray, ys: np.ndarray, output: np.ndarray, threshold: float, sigmoid: bool
+    ax: Axes, xs: np.ndarray, ys: np.ndarray, output: np.ndarray, threshold: float | None, sigmoid: bool
 ) -> None:
+    levels = [0.0, 0.5] if threshold is None else [threshold]
+    threshold = sum(levels) / len(levels)
     # A logit grows without bound far from the data, and would leave the middle of the plane pale.
     reach = reach_of(np.nanmedian(abs(output - threshold), keepdims=True))
     low, high = (0.0, 1.0) if sigmoid else (threshold - reach, threshold + reach)
@@ -105,8 +103,11 @@ def _shade_output(
     )  # fmt: skip
     label, arrows = ("probability of class 1", "neither") if sigmoid else ("output", "both")
     bar = colour_bar(ax, image, label=label, extend=arrows)
-    if np.nanmin(output) < threshold < np.nanmax(output):
-        bar.add_lines(ax.contour(xs, ys, output, [threshold], colors=INK, linewidths=1.5, linestyles="-"))
+    if crossed := [level for level in levels if np.nanmin(output) < level < np.nanmax(output)]:
+        lines = ax.contour(xs, ys, output, crossed, colors=INK, linewidths=1.5, linestyles="-")
+        bar.add_lines(lines)
+        if len(levels) > 1:
+            ax.clabel(lines, fmt="%g")
 
 
 def _shade_winners(ax: Axes, xs: np.ndarray, ys: np.ndarray, outputs: np.ndarray) -> None:

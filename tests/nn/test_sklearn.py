@@ -30,7 +30,7 @@ TARGETS = {
 
 @pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
 def test_scikit_learns_own_checks_pass(kind):
-    estimator = kind((8,), learning_rate_init=0.02, max_iter=100)
+    estimator = kind((8,), learning_rate_init=0.02, max_iter=100, batch_size=32)
     results = check_estimator(estimator, on_skip=None, on_fail=None)
     assert len(results) > 40
     assert {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"} == {}

@@ -12,9 +12,9 @@ from nn import plot
     [
         (linear([[4, 0]], [-1], "sigmoid"), RIGHT, None),
         (linear([[4, 0]], [-1], "sigmoid"), RIGHT.astype(bool)[:, None], None),
-        (linear([[4, 0]], [-1]), RIGHT.tolist(), None),
+        (linear([[4, 0]], [-1]), RIGHT.tolist(), 0),
         (linear([[0.4, 0]], [-0.1]), 2 * RIGHT - 1, None),
-        (linear([[0.4, 0]], [0.4]), RIGHT, None),
+        (linear([[0.4, 0]], [0.4]), RIGHT, 0.5),
         (linear([[4, 0]], [1]), RIGHT, 2.0),
         (linear([[0, 0], [4, 0]], [0, -1], "softmax"), np.eye(2)[RIGHT], None),
     ],
@@ -25,6 +25,12 @@ def test_the_boundary_is_where_accuracy_changes_its_answer(model, y, threshold):
     assert contours(ax, filled=False)[0].get_paths()[0].vertices[:, 0] == pytest.approx(0.25, abs=1e-3)
     assert nn.accuracy(model, [[0.24, 0], [0.26, 0], *X], np.asarray(y)[[0, 2, *range(5)]], threshold) == 1
     assert [each.get_offsets().tolist() for each in scatters(ax)] == [X[:2].tolist(), X[2:].tolist()]
+
+
+def test_an_unknown_threshold_gets_a_labelled_line_for_each_reading():
+    (lines,) = contours(plot.decision_boundary(linear([[1, 0]], [0]), X, RIGHT), filled=False)
+    assert [text.get_text() for text in lines.labelTexts] == ["0", "0.5"]
+    assert [path.vertices[0, 0] for path in lines.get_paths()] == pytest.approx([0, 0.5], abs=1e-3)
 
 
 def test_two_classes_lie_on_shades_of_their_own_colour():

@@ -161,7 +161,7 @@ def test_evaluate_has_fits_default_loss_and_names_a_bad_row():
         nn.evaluate(model, X[:3], [0, 1, 7])
 
 
-def test_each_call_goes_on_to_new_masks_whatever_its_optimiser(compile, tmp_path):
+def test_each_call_goes_on_to_new_masks_whatever_its_optimiser(compile):
     def epochs(model, count):
         optimizer = nn.SGD(model.parameters(), 0.0)
         return nn.fit(model, X, Y, optimizer=optimizer, epochs=count, seed=0, compile=compile).loss
@@ -204,6 +204,28 @@ def test_a_refusal_leaves_the_running_statistics(compile, options, message):
     with pytest.raises(ValueError, match=message):
         nn.fit(model, **{"X": X, "y": Y} | options, shuffle=False, compile=compile)
     assert held(model) == held(network())
+
+
+def test_ctrl_c_while_the_statistics_are_written_leaves_a_completed_step(monkeypatch):
+    def commit(batch):
+        if batch.step == 3:
+            next(iter(batch.kept)).data = 99.0
+            raise KeyboardInterrupt
+        whole(batch)
+
+    model, want, whole = network(), network(), nn.modes.EagerBatch.commit
+    monkeypatch.setattr(nn.modes.EagerBatch, "commit", commit)
+    with pytest.raises(KeyboardInterrupt):
+        nn.fit(model, X, Y, compile=False)
+    nn.fit(want, X, Y, epochs=2)
+    assert held(model) == near(held(want))
+
+
+def test_float32_draws_the_masks_of_float64():
+    single, double = network(), network()
+    for model, dtype in (single, "float32"), (double, "float64"):
+        nn.fit(model, X, Y, optimizer=nn.SGD(model.parameters(), 0.1), epochs=3, dtype=dtype)
+    assert held(single) == pytest.approx(held(double), abs=1e-5)
 
 
 def test_every_spaces_the_callbacks(compile):

@@ -177,7 +177,7 @@ def _read_in_place(large: dict[int, Given], outputs: list[Instruction]) -> dict[
     """Have loops read the caller's own array, for each argument that nothing else reads."""
     users: dict[Instruction, list[Any]] = {x: [] for x in large.values()}
     for x in reach(outputs) if large else ():
-        for operand in users.keys() & x.operands:
+        for operand in users.keys() & needs(x):
             users[operand].append(x)
     found = {}
     for k, given in large.items():

@@ -292,10 +292,11 @@ class TileFunction:
     def callback(self, step: Callback) -> None:
         code, numbers = self.code, self.at(step.scratch, 0).as_kind("double")
         operands, results = len(step.operands.at), len(step.results.at)
-        for row in code.loop(0, self.used):
-            for k in code.loop(0, operands):
-                (numbers + k).store(self.at(step.operands, k, row).load().to("double"))
-            call_on_arrays(step.op, numbers, operands, results)
+        for row in code.loop(0, self.rows):
+            with code.when(self.used > row):  # other rows repeat the last, or a while loop might not end
+                for k in code.loop(0, operands):
+                    (numbers + k).store(self.at(step.operands, k, row).load().to("double"))
+                call_on_arrays(step.op, numbers, operands, results)
             for k in code.loop(0, results):
                 self.at(step.results, k, row).store((numbers + operands + k).load().to(self.kind))
 

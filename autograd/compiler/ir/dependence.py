@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .instructions import Fold, Gather, Instruction, Map, Product, Row, Stack, State, Sum
+from .instructions import Final, Fold, Gather, Instruction, Map, Product, Row, Stack, State, Sum
 from .reverse import Sweep, differentiable
 
 _NEVER = 2**40  # where an empty set starts
@@ -56,7 +56,7 @@ def dependence(sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
     while before != (before := [part.tolist() for x in carried for part in of(x)]):
         for x in sweep.steps:
             operands = [of(each) for each in differentiable(x)]
-            sets[x] = _through(x, operands, type(x) in (Map, State, Sum) or x.operands[0] in states)
+            sets[x] = _through(x, operands, type(x) in (Map, State, Sum, Final))
     first, bits = of(sweep.result)
     packed = [row.to_bytes(-(-row.bit_length() // 8), "little") for row in bits.tolist()]
     starts = 8 * np.cumsum([0, *map(len, packed)])

@@ -75,11 +75,8 @@ def grouped(
         else:
             operands = a if type(a) is list else (a, b)
             sources = tuple([constant if type(x) is float else known.get(id(x), captured) for x in operands])
-        key: Hashable = (
-            op,
-            sources,
-            b if op is ops.power and type(b) is float else op is ops.identity and tag(node),
-        )
+        in_the_code = type(b) is float and (op is ops.power or (op is ops.mod and b == 1))
+        key: Hashable = op, sources, b if in_the_code else op is ops.identity and tag(node)
         if (group := groups.get(key)) is None:
             depth = max([source.depth for source in sources], default=0) + (op is ops.dot)
             loops = frozenset().union(*[source.loops for source in sources])

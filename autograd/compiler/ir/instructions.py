@@ -41,7 +41,8 @@ class Body:
     """A loop. `turns` is their number, the most that a batch has, or None if that is known only when run."""
 
     def __init__(self, turns: int | None, batches: Batches | None = None) -> None:
-        self.turns, self.batches, self.serial = turns, batches, next(_serials)
+        self.turns, self.batches = turns, batches
+        self.serial: float = next(_serials)  # higher than those of the bodies around it
         self.going: State | None = None  # if given, the loop runs for as long as this holds
         self.in_order = False  # whether its turns go one by one, even if they carry no state
         if batches:

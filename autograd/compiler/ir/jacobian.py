@@ -6,6 +6,7 @@ turns fill the lanes. The way back is linear in its seed, so going back through 
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import nextafter
 from typing import NamedTuple
 
 import numpy as np
@@ -92,7 +93,7 @@ def _swept(
         table = joined([joined(sweep(Gradient(Literal(1)), members)) for _, members in by_source(colours)])
     else:
         body = Body(count)
-        body.serial = min([body.serial, *(inner.serial - 1 for inner in sweep.closed)])  # it encloses those
+        body.serial = nextafter(min(x.serial for x in (body, *sweep.closed)), -1)  # it encloses those
         chosen = mapped(ops.equal, Row(body, Data(np.arange(count))), Data(colours))
         table = Stack(body, joined(sweep(Gradient(chosen, chosen, True))))
     return gather(table, colours[rows] * width + columns)

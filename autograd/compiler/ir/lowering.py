@@ -40,7 +40,7 @@ from .jacobian import entries, pattern
 from .members import Members
 from .products import Block, blocks
 from .sums import regrouped
-from .views import gather, joined, mapped, scattered, spread
+from .views import gather, joined, mapped, scattered, spread, total
 
 _BUILT_IN_POWERS = (-3, -2, -1, 0, 0.5, 1, 2, 3, 4, 5, 6)  # exponents that have code of their own
 
@@ -59,6 +59,7 @@ class Lowering(Members):
         self.bodies: dict[Loop, Body] = {}
         self.states: dict[Loop, list[State]] = {}
         self.derivatives: list[Value] = []
+        self.last: Value | None = None  # the node of which nothing more is made
         self.pending: Value | None = None  # a derivative of which only the pattern is wanted
         self.kept: list[Any] = []  # nodes are known by id, so they must live
 
@@ -83,6 +84,7 @@ class Lowering(Members):
         self.size += len(graph)
         hubs = [node for node in graph if type(op_of(node)) is Derivative]
         self.derivatives += hubs
+        self.last = next((node for node in reversed(graph) if op_of(node) is not item), None)
         variables = {id(x): id(node) for node in hubs for x in sides_of(node)[0][op_of(node).results :]}  # type: ignore[union-attr]
         groups = grouped(summed, self.groups, replaced, lambda node: variables.get(id(node)))
         wide = {group for group in groups if group.is_wide(bool(self.rows and self.rows.batches))}
@@ -235,7 +237,10 @@ class Lowering(Members):
         return joined(results or [Literal(0)])
 
     def _body(self, loop: Loop) -> Body:
-        return self.bodies.get(loop) or self.bodies.setdefault(loop, Body(loop.turns))
+        for each in (*loop.around, loop):  # a body must be younger than those around it
+            if each not in self.bodies:
+                self.bodies[each] = Body(each.turns)
+        return self.bodies[loop]
 
     def pattern(self, hub: Value, is_given: Callable[[Value], bool]) -> np.ndarray:
         """The sorted places of the numbers of a `Derivative` hub that may not be 0."""
@@ -268,7 +273,10 @@ class Lowering(Members):
         # A loop over seeds cannot be differentiated again if it holds a loop of the function's own.
         others: list[tuple[Any, float]] = [(op_of(other), birth_of(other)) for other in self.derivatives]
         outermost = not any(other.start < birth_of(node) < end for other, end in others)
+        is_last = node is self.last
         rows, columns, values = entries(result, variables, self, outermost or not self.states)
+        if values and self.doubtful and not is_last:  # a comparison could keep a false NaN from the results
+            self.require(mapped(ops.equal, whole := total(values), whole))
         width, kept = int(position.max()) + 1, position[columns] >= 0
         places, count = rows * width + position[columns], op.results * width
         if op.places is not None:  # both patterns hold all that is not 0, though each may hold more

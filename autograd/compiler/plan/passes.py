@@ -90,14 +90,14 @@ def _passes(program: list[Instruction], exits: list[Exit], axes: Axes) -> list[P
     direct: dict[Body, list[Run]] = defaultdict(list)
     for run in sorted({x.run for x in states}, key=lambda run: run.serial):
         direct[run.body].append(run)
-    level, passes = _levels(program, axes, direct), dict[tuple[int, int], Pass]()
+    level, passes = _levels(program, axes, direct), dict[tuple[int, Body], Pass]()
     members: list[State | Exit] = [*states, *exits]
     for x in members:
         each = passes.setdefault(
-            (level[x], x.body.serial), Pass(x.body, ordered=x.body in direct or x.body.in_order)
+            (level[x], x.body), Pass(x.body, ordered=x.body in direct or x.body.in_order)
         )
         (each.states if type(x) is State else each.exits).append(x)  # type: ignore[arg-type]
-    order = [passes[key] for key in sorted(passes)]
+    order = [passes[key] for key in sorted(passes, key=lambda key: (key[0], key[1].serial))]
     taped: dict[Body, dict[Instruction, Pass]] = defaultdict(dict)
     earlier: dict[Body, list[Pass]] = defaultdict(list)
     for each in order:

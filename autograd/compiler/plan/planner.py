@@ -55,6 +55,7 @@ def plan(inputs: list[Given], outputs: list[Instruction], hardware: Hardware, re
     # Zeroing the unused rows of a tile could leave a while loop with no end.
     _Planner(may_clear=not any(type(x) is State and x.body.going for x in program)).compute(top, outputs)
     ends = [top.contiguous(x).start if x.count else 0 for x in outputs]
+    top.append()  # the caller reads the outputs, so they must reach memory
     top.keep_products_in_registers()
     steps, starts = finished(top), [top.places[x].start for x in inputs]
     return Plan(steps, top.frame.size + 4 * hardware.lanes, top.constants, starts, ends, len(program))

@@ -57,11 +57,15 @@ class Variables:
                 vars(given)["_passed_on"] = True
 
     def refuse_if_bypassed(self, results: list[Scalar], graph: list[Value], kwargs: dict[str, Any]) -> None:
-        """Refuse results that depend on a leaf which was passed, but not on the variable that f got."""
-        if not (unused := self.originals.keys() - graph if self.originals else None):
+        """Refuse results that depend on a leaf which was passed, but not on the variable that f got.
+
+        A model always uses its own weights, so for those it is no excuse that a penalty uses the variable.
+        """
+        if not self.originals:
             return
-        ignored = {self.originals[x] for x in unused if "_passed_on" not in vars(x)}
-        ignored -= {leaf for x, leaf in self.originals.items() if x not in unused}
+        unused = self.originals.keys() - graph
+        ignored = {leaf for x, leaf in self.originals.items() if "_passed_on" not in vars(x)}
+        ignored -= {leaf for x, leaf in self.originals.items() if x not in unused and not leaf.place}
         behind = walk(results, lambda x: op_of(x) not in _STOPS) if ignored else []
         bypassed = ignored.intersection([*results, *(x for node in behind for x in operands_of(node))])
         if bypassed and (bypassed := bypassed - _held([self.arguments, kwargs])):

@@ -225,7 +225,7 @@ def cost(steps: list[Step], rows: int = 1) -> float:
         if isinstance(step, Fused):
             calls = [line for line in step.lines if type(line) is Operate and line.op.value is None]
             found += (
-                (4 * len(step.lines) + sum(250 if x.exact else 60 for x in calls)) * len(step.members) * rows
+                (4 * len(step.lines) + sum(120 if x.exact else 60 for x in calls)) * len(step.members) * rows
             )
         elif isinstance(step, Multiply):
             found += (

@@ -6,6 +6,7 @@ from collections import namedtuple
 import numpy as np
 import pytest
 
+import nn
 from autograd import Value, grad, hessian, jacobian, value_and_grad
 
 
@@ -152,3 +153,9 @@ def test_data_that_changes_during_the_call_is_an_error():
 def test_mistakes_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_penalty_on_the_argument_does_not_hide_a_model_that_uses_its_own_weights():
+    model = nn.MLP(1, [2, 1], "tanh", seed=0)
+    with pytest.raises(ValueError, match=r"loss\.backward"):
+        grad(lambda ps: model([2.0]) + sum(p * p for p in ps))(model.parameters())

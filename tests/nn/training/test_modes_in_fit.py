@@ -243,6 +243,8 @@ def test_rows_targets_and_predictions_keep_their_shapes(compile):
     assert nn.fit(model, images.tolist(), outputs + 2, epochs=1, compile=compile).loss == near([4])
     with pytest.raises(ValueError, match=r"target of shape \(2, 2, 3\), got \(2, 3, 2\)"):
         nn.fit(model, images, outputs.reshape(5, 2, 3, 2), compile=compile)
+    with pytest.raises(ValueError, match=r"flat row, got shape \(2, 2, 3\).*each position"):
+        nn.fit(model, images, [0] * 5, loss=nn.cross_entropy_with_logits, compile=compile)
     images[3, 0, 2, 1] = np.nan
     with pytest.raises(ValueError, match=r"row 3, at \[0, 2, 1\]"):
         model.predict(images)

@@ -24,8 +24,8 @@ def items(x: Any) -> list[Scalar]:
     """An output or target as a list, whether it came as a sequence or as one number."""
     if getattr(x, "ndim", 0) > 1:
         raise ValueError(
-            f"expected a number or a flat row, got shape {x.shape}. For a class at each position, pass a loss "
-            "such as lambda outputs, targets: mean(map(nn.cross_entropy, outputs, targets))"
+            f"expected a number or a flat row, got shape {x.shape}. For a class at each position, use "
+            "loss=lambda outputs, targets: mean(map(nn.cross_entropy, outputs, targets))"
         )
     several = isinstance(x, Iterable) and not isinstance(x, str) and getattr(x, "ndim", None) != 0
     return [operand(item) for item in x] if several else [operand(x)]

@@ -39,7 +39,7 @@ class Module:
     _buffers: tuple[str, ...] = ()  # the attributes that are saved but not trained
     _threshold: float | None = None  # between the classes of a linear output, as `fit` last trained it
     _columns: tuple[Any, ...] | None = None  # the names of the inputs, if `fit` was given any
-    _steps_fitted = 0  # by all calls of `fit`, so that each call draws new Dropout masks
+    _steps_fitted = 0  # with Dropout, by all calls of `fit`: each goes on to new masks
 
     def forward(self, x: Any) -> Any:
         """Compute one row's output from its inputs."""

@@ -14,6 +14,7 @@ from .objective import Traced
 from .program import BUFFERS, WEIGHTS, Settings, Writer
 from .rules import TracedRule
 from .state import Batches, Outcome, State
+from .trainee import addresses
 
 
 class Descent:
@@ -49,8 +50,7 @@ class Descent:
         parts: list[int | str] = [WEIGHTS, *self.names, BUFFERS]
         starts = {part: k * len(weights) for k, part in enumerate(parts)}
         ids = _ids([*weights, *buffers])
-        sorter = np.argsort(ids)
-        ids.sort()
+        sorter, ids = np.argsort(ids), np.sort(ids)
         before, after = np.full((2, starts[BUFFERS] + len(buffers)), -1)
         members: dict[int, np.ndarray] = {}  # weights and their memory share one list of Values
         for (part, values, given, _), final in zip(writer.carried, self.kernel.outputs[1:], strict=True):
@@ -97,4 +97,4 @@ class Descent:
 
 def _ids(values: Sequence[Value]) -> np.ndarray:
     """Searching these takes a third of the time of a dict."""
-    return np.fromiter(map(id, values), np.uintp, len(values))
+    return np.frombuffer(addresses(values), np.uintp)

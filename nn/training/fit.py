@@ -18,7 +18,7 @@ from ..optimizers import Optimizer
 from .history import History, Patience, Stopping
 from .objective import Objective
 from .progress import Progress
-from .run import Run
+from .run import Callback, Run
 from .schedule import Schedule
 from .trainee import Trainee
 
@@ -38,7 +38,7 @@ def fit(
     sample_weight: Any = None,
     patience: int | Patience | None = None,
     target_loss: float | None = None,
-    callback: Callable[[int, History], Any] | None = None,
+    callback: Callback | None = None,
     every: int = 1,
     clip_norm: float | None = None,
     progress: bool | None = None,
@@ -76,8 +76,7 @@ def fit(
     if trainee.buffers:
         _check_batches(model, data.size, batch)
     schedule = Schedule(data, batch, epochs, rng() if shuffle and batch < data.size else None)
-    run, bar = Run(trainee, schedule, stopping, compile), Progress(progress, epochs)
-    initial, between = run.state, every if callback is not None else max(1, epochs)
+    run = Run(trainee, schedule, stopping, compile)
     is_signed = data.training.y.min() < 0
 
     def note() -> None:
@@ -86,13 +85,23 @@ def fit(
         if columns:  # names that it had before may no longer fit
             vars(model)["_columns"] = columns if len(columns) == data.training.X.shape[1] else None
 
+    _train(run, epochs, callback, every, note, Progress(progress, epochs))
+    return run.history
+
+
+def _train(
+    run: Run, epochs: int, callback: Callback | None, every: int, note: Callable[[], None], bar: Progress
+) -> None:
+    """Go from one callback to the next. However that ends, leave a completed step in the model."""
+    initial, per_epoch = run.state, run.schedule.per_epoch
+    between = max(1, epochs) if callback is None else every
     try:
         for first in range(0, epochs, between):
             run.choose_engine()
-            end = min(first + between, epochs) * schedule.per_epoch
+            end = min(first + between, epochs) * per_epoch
             while run.done < end and not run.stopping.stopped:
                 run.advance(end)
-                bar.show(run.done / schedule.per_epoch, run.history)
+                bar.show(run.done / per_epoch, run.history)
             if callback is not None and run.stopping.epochs == first + between:
                 note()
                 if run.call_back(callback):
@@ -107,10 +116,9 @@ def fit(
         raise
     finally:
         run.store()
-        if run.done and run.state is not initial:
+        if run.state is not initial:
             note()
         bar.close()
-    return run.history
 
 
 def _generator(seed: Any) -> Callable[[], np.random.Generator]:

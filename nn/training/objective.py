@@ -30,6 +30,7 @@ class Traced:
     captured: Capture
     loss: Loss | None
     buffers: list[Value]  # those that a step changes
+    draws: bool  # whether it has Dropout masks
     built: list[Any] = field(default_factory=list)  # the machine code made from it, for its maker to reuse
 
     @cached_property
@@ -48,6 +49,7 @@ class Objective:
             raise TypeError(f"loss must be a function, got {loss!r}")
         self.model, self.roots = model, [model, loss]
         self.loss = loss  # None until the first output says which suits it
+        self.draws = False  # whether a row has been seen to have Dropout masks
         self.look_again()
 
     def look_again(self) -> None:
@@ -80,6 +82,7 @@ class Objective:
                 if type(error) is not ValueError:
                     raise
                 raise ValueError(f"{rows.name} {row}: {error}") from error
+            self.draws |= batch.sites > 0
             return [x * (1.0 if rows.weights is None else float(rows.weights[row])) for x in results]
 
         return batch.run(one)
@@ -93,23 +96,22 @@ class Objective:
         key = rows.X.shape[1:], rows.y.shape[1:], training
         path, make = self.version.first.get(key), partial(self._trace, rows, row, training)
         traced: Traced = path.code if path else paths_of(self.model).single(self.roots, key, make)
-        self.loss = traced.loss
+        self.loss, self.draws = traced.loss, self.draws or traced.draws
         return traced
 
     def _trace(self, rows: Rows, row: int, training: bool, snapshot: Snapshot) -> tuple[Capture, Traced]:
-        x_shape, y_shape, buffers = rows.X.shape[1:], rows.y.shape[1:], list[Value]()
+        x_shape, y_shape, batches = rows.X.shape[1:], rows.y.shape[1:], list[modes.Batch]()
 
         def weighted(inputs: list[Value], _: object) -> list[Scalar]:
             *example, weight, position, step, size = inputs
             x, y = example[: math.prod(x_shape)], example[math.prod(x_shape) :]
-            batch = modes.TracedBatch(step, position, size, training)
+            batches.append(batch := modes.TracedBatch(step, position, size, training))
             with setting(modes.current, batch):
                 results = self(in_shape(x, x_shape), in_shape(y, y_shape))
-            buffers[:] = batch.kept
             return [*(result * weight for result in results), *batch.kept.values()]
 
         self.model._prepare()
         with traced_or_eager(lambda: self.sample(rows, row, training), snapshot):
             numbers = [*rows.X[row].ravel().tolist(), *rows.y[row].ravel().tolist(), 1.0, 0.0, 1.0, 2.0]
             captured = capture(weighted, numbers, may_branch=False, snapshot=snapshot)
-        return captured, Traced(captured, self.loss, buffers)
+        return captured, Traced(captured, self.loss, list(batches[-1].kept), batches[-1].sites > 0)

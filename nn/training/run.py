@@ -17,6 +17,8 @@ from .schedule import Schedule
 from .state import Batches, Outcome, State
 from .trainee import Trainee
 
+Callback = Callable[[int, History], Any]
+
 _STRETCH = 0.1  # seconds between chances to hear Ctrl-C
 
 
@@ -30,6 +32,8 @@ class Run:
     def __init__(self, trainee: Trainee, schedule: Schedule, stopping: Stopping, compile: bool) -> None:
         self.trainee, self.schedule, self.stopping, self.compile = trainee, schedule, stopping, compile
         self.data, self.history = schedule.data, History()
+        trained_on, held_out = float(self.data.size), float(len(self.data.held_out) or 1)
+        self.rows = np.array([trained_on, trained_on, held_out, held_out])  # behind each of an epoch's sums
         self.eager = Eager(trainee, self.data)
         self.compiled: Compiled | None = None
         self.state = trainee.state()
@@ -92,7 +96,7 @@ class Run:
             self.store()
             raise
 
-    def call_back(self, callback: Callable[[int, History], Any]) -> bool:
+    def call_back(self, callback: Callback) -> bool:
         """Show the callback the model as it stands, and take up whatever it changes. True means stop."""
         if self.best:  # find it now: after the callback, running its stretch again may give another
             best = self.best()
@@ -134,7 +138,7 @@ class Run:
 
     def _epochs(self, sums: np.ndarray) -> tuple[list[list[float]], np.ndarray | None]:
         """The mean loss and score, in training and validation, of each finished epoch; and what is left."""
-        per_epoch, steps, data = self.schedule.per_epoch, len(sums), self.data
+        per_epoch, steps = self.schedule.per_epoch, len(sums)
         if per_epoch > 1:
             # Added strictly in order, so that the bits do not depend on where the stretches end.
             with np.errstate(over="ignore"):
@@ -142,8 +146,7 @@ class Run:
                 sums = sums.reshape(-1, min(steps, per_epoch), 4).cumsum(axis=1)[:, -1]
         if (self.done + steps) % per_epoch:
             return [[], [], [], []], sums[0]
-        held_out = len(data.held_out) or 1
-        return (sums / (data.size, data.size, held_out, held_out)).T.tolist(), None
+        return (sums / self.rows).T.tolist(), None
 
     def _record(self, means: list[list[float]], epochs: int) -> None:
         history, classifies = self.history, self.trainee.objective.classifies

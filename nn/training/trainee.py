@@ -1,6 +1,5 @@
 """What a run trains: a model with its loss and its optimiser, from which a `State` is read and put back."""
 
-import operator
 import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -22,15 +21,23 @@ class _Held(NamedTuple):
     weights: list[Value]
     buffers: list[Value]
     checked: list[Value]  # the last optimiser's weights that were all found to belong
+    addresses: bytes  # theirs
 
 
 # Searching a model takes longer than a step. What its snapshot does not watch, the loss cannot reach.
 _held: WeakKeyDictionary[Any, _Held] = WeakKeyDictionary()
 
 
+def addresses(values: Sequence[Value]) -> bytes:
+    """What is equal only for lists of the very same Values. Their `==` would compare their numbers."""
+    return np.fromiter(values, object, len(values)).tobytes()
+
+
 def are_same(these: Sequence[Value], those: Sequence[Value]) -> bool:
-    """Whether two lists hold the very same Values. `==` would compare their numbers."""
-    return these is those or (len(these) == len(those) and all(map(operator.is_, these, those)))
+    """Whether two lists hold the very same Values."""
+    return these is those or (
+        len(these) == len(those) and (not these or addresses(these) == addresses(those))
+    )
 
 
 class Trainee:
@@ -40,15 +47,18 @@ class Trainee:
         self.objective, self.clip_norm, self.follows_model = objective, clip_norm, optimizer is None
         self._find()
         self.optimizer = optimizer or Adam(self.held.weights)
-        checked, given = self.held.checked, self.optimizer.params
-        self.weights = checked if are_same(checked, given) else list(given)  # a new list if they change
+        self._addresses = addresses(self.optimizer.params)
+        is_known = self._addresses == self.held.addresses
+        self.weights = (
+            self.held.checked if is_known else list(self.optimizer.params)
+        )  # never changed in place
         self._stored: tuple[list[float], np.ndarray] = [], np.empty(0)
 
     def _find(self) -> None:
         model, reach = self.objective.model, self.objective.version.snapshot.reach
         if (held := _held.get(reach)) is None:
             buffers = [x for root in self.objective.roots if isinstance(root, Module) for x in root.buffers()]
-            held = _held[reach] = _Held(model.parameters(), buffers, [])
+            held = _held[reach] = _Held(model.parameters(), buffers, [], b"")
         self.held, self.buffers, self._reach = held, held.buffers, reach
 
     def look_again(self) -> bool:
@@ -56,11 +66,10 @@ class Trainee:
         weights, buffers, held = self.weights, self.buffers, self.held
         self.objective.look_again()
         self._find()
-        if not self.follows_model:
-            if not are_same(weights, self.optimizer.params):
-                self.weights = list(self.optimizer.params)
-        elif self.held is not held and set(self.held.weights) != set(weights):
-            self.optimizer, self.weights = Adam(self.held.weights), self.held.weights
+        if self.follows_model and self.held is not held and set(self.held.weights) != set(weights):
+            self.optimizer = Adam(self.held.weights)
+        if (found := addresses(self.optimizer.params)) != self._addresses:
+            self.weights, self._addresses = list(self.optimizer.params), found
         return self.weights is not weights or not are_same(self.buffers, buffers)
 
     def check_weights(self, data: Data) -> None:
@@ -73,7 +82,7 @@ class Trainee:
                 raise ValueError(
                     "the optimiser holds weights that are not this model's: build it from model.parameters()"
                 )
-        self.held = _held[self._reach] = self.held._replace(checked=self.weights)
+        self.held = _held[self._reach] = self.held._replace(checked=self.weights, addresses=self._addresses)
 
     def _used(self, data: Data) -> list[Value]:
         undo = self.objective.version.snapshot.undo()  # this run of the model is not one of training's
@@ -96,4 +105,5 @@ class Trainee:
         set_numbers(self.weights, self._stored[0])
         set_numbers(self.buffers, state.buffers.tolist())
         self.optimizer.state, self.optimizer.steps = dict(state.memory), state.steps
-        vars(self.objective.model)["_steps_fitted"] = state.draws
+        if self.objective.draws:  # a model whose attributes stay as they are is quicker to check
+            vars(self.objective.model)["_steps_fitted"] = state.draws

@@ -171,6 +171,14 @@ def test_each_call_goes_on_to_new_masks_whatever_its_optimiser(compile):
     assert len(set(apart)) == 3 and apart == epochs(network(), 3)
 
 
+def test_eager_training_goes_on_from_the_masks_of_compiled_training():
+    got, want = network(), network()
+    for compile in True, False, True:
+        nn.fit(got, X, Y, epochs=1, compile=compile)
+        nn.fit(want, X, Y, epochs=1)
+    assert held(got) == near(held(want))
+
+
 def test_training_from_a_checkpoint_draws_the_masks_that_would_have_come(tmp_path):
     model, loaded = network(), network()
     own, other = nn.Adam(model.parameters()), nn.Adam(loaded.parameters())

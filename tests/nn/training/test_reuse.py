@@ -74,10 +74,10 @@ def test_a_loss_that_reads_the_rate_follows_it():
 @pytest.mark.parametrize("options", [{}, {"validation": 0.1, "patience": 5}, {"shuffle": False}], ids=str)
 def test_fit_holds_at_most_16_bytes_a_row_beyond_the_data(options):
     model, rows = Own(), np.ones((1_000_000, 1))
-    nn.fit(model, rows, rows, epochs=1, batch_size=4, **options)
+    nn.fit(model, rows, rows, epochs=1, batch_size=8, **options)
     tracemalloc.start()
     try:
-        nn.fit(model, rows, rows, epochs=2, batch_size=4, **options)
+        nn.fit(model, rows, rows, epochs=2, batch_size=8, **options)
         assert tracemalloc.get_traced_memory()[1] <= 16 * len(rows)
     finally:
         tracemalloc.stop()

@@ -111,9 +111,13 @@ class Jit(Compiled):
                 return result
         with plain_numbers(version.snapshot):
             if are_floats:
-                return self._on_floats(blocks)
-            results, tree = self._eagerly(shape, scalars(blocks), False, keeps_ints)
-        return rebuild(tree, iter(results))
+                answer = self._on_floats(blocks)
+            else:
+                results, tree = self._eagerly(shape, scalars(blocks), False, keeps_ints)
+                answer = rebuild(tree, iter(results))
+        if path and result >= path.code.branches:
+            self._paths.note_doubts(version, 1)
+        return answer
 
     def _trace(self, version: Version, shape: Tree, blocks: Any, keeps_ints: bool) -> Capture:
         """Trace with stand-ins for large arrays if that will do, and else with a Value for each number."""

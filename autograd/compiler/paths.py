@@ -163,9 +163,20 @@ class Paths(Unwatched):
         # Each path that has not paid for itself doubles the price of the next.
         return float(_PRICE << sum([path.was_paid_for and path.runs < _PRICE for path in paths]))
 
-    def _warn(self, version: Version, parent: Path | None, runs: int) -> None:
+    def _passes_grace(self, runs: int) -> bool:
         was_quiet, self._warned = self._warned < _GRACE, self._warned + runs
-        if not (was_quiet and self._warned >= _GRACE):
+        return was_quiet and self._warned >= _GRACE
+
+    def note_doubts(self, version: Version, runs: int) -> None:
+        """Count calls or rows that failed a check, and that eager code then answered."""
+        if self._passes_grace(runs):
+            warn_eager(
+                f"{quoted(version.snapshot.reach.start.line)} meets NaN or infinity in a derivative or a "
+                "custom_op. Keep those out, even of numbers that are not used"
+            )
+
+    def _warn(self, version: Version, parent: Path | None, runs: int) -> None:
+        if not self._passes_grace(runs):
             return
         if branch_lines := (parent or version).branch_lines:
             ((line, _),) = branch_lines.most_common(1)

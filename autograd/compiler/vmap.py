@@ -99,6 +99,8 @@ class Vmap(Compiled):
                 if not path:
                     with plain_numbers(snapshot):
                         self._in_python(given, results, rows)
+                    if parent and key >= parent.code.branches:
+                        self._paths.note_doubts(version, len(rows))
                 if undo and (snapshot.moves != moves or not snapshot.is_settled()):
                     undo()
                     return self._in_order(given, version)

@@ -147,6 +147,8 @@ class _Call:
         for x in xs if self.trace else ():
             if self.trace and isinstance(x, Value):
                 self.trace.settle(x)
+                if math.isnan(number(x)):  # eager code may have a number here
+                    self.trace.check(apply(ops.equal, x, x))
         return list(map(number, xs))
 
 

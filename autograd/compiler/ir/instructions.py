@@ -206,20 +206,23 @@ class Call(Instruction):
 
 
 class Row(Instruction):
-    """The present turn's row of a table."""
+    """The present turn's row of a table.
+
+    It lies in the loops `around` its own too, or a gradient would be summed over those from inside it.
+    """
 
     __slots__ = ("array", "body")
 
-    def __init__(self, body: Body, table: Instruction | Array) -> None:
+    def __init__(self, body: Body, table: Instruction | Array, around: Axes = NOWHERE) -> None:
         if isinstance(table, Array):
             super().__init__(table.width)
         else:
             super().__init__(table.count // (body.turns or 1), table)
         self.body, self.array = body, table if isinstance(table, Array) else None
-        self.axes |= body.around | {body}
+        self.axes |= around | body.around | {body}
 
     def detail(self) -> Hashable:
-        return self.body, self.array
+        return self.body, self.array, self.axes
 
 
 class State(Instruction):

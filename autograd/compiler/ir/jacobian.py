@@ -37,7 +37,7 @@ def pattern(
     return dependence(Sweep(result, variables, rules))
 
 
-def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules, may_loop: bool) -> Entries:
+def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules, outermost: bool) -> Entries:
     """The derivative of each member of `result` with respect to each member of the variables, end to end."""
     sweep, width = Sweep(result, variables, rules), sum(x.count for x in variables)
     kinds = set(map(type, sweep.steps))
@@ -57,7 +57,7 @@ def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules,
     costs = np.arange(result.count) + lengths[order]  # with that many of the fullest rows taken apart
     if 4 * costs.min() < min(tallest, costs[0]):  # an arrow: a few full rows, and a few full columns
         parts = np.split(order, [costs.argmin()])
-        found = [entries(gather(result, part), variables, rules, may_loop) for part in parts]
+        found = [entries(gather(result, part), variables, rules, outermost) for part in parts]
         return Entries(
             np.concatenate([part[each.rows] for part, each in zip(parts, found, strict=True)]),
             np.concatenate([each.columns for each in found]),
@@ -65,16 +65,16 @@ def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules,
         )
     most = 2 * costs[0] + 2 if may_turn else result.count  # a forward sweep costs more
     if not forward and tallest <= most and (colours := _colours(rows, columns)).max() < most:
-        return Entries(rows, columns, _swept(sweep, rows, columns, colours, may_loop))
+        return Entries(rows, columns, _swept(sweep, rows, columns, colours, outermost))
     order = np.argsort(columns, kind="stable")
-    return _forward(sweep, rows[order], columns[order], may_loop)
+    return _forward(sweep, rows[order], columns[order], outermost)
 
 
-def _forward(sweep: Sweep, rows: np.ndarray, columns: np.ndarray, may_loop: bool) -> Entries:
+def _forward(sweep: Sweep, rows: np.ndarray, columns: np.ndarray, outermost: bool) -> Entries:
     """The derivatives at some rows and sorted columns, from one sweep for each colour of column."""
     seed = Map(ops.identity, sweep.result.count, Literal(1))
     way_back = joined(sweep(Gradient(seed)))
-    values = _swept(Sweep(way_back, [seed], sweep.rules), columns, rows, _colours(columns, rows), may_loop)
+    values = _swept(Sweep(way_back, [seed], sweep.rules), columns, rows, _colours(columns, rows), outermost)
     # The two directions agree only on finite numbers, so eager code has the word on any other. Going
     # forward, a flat side would hide an infinity before it, which the way back meets.
     has_flats = any(type(x) is Map and x.op.flat for x in sweep.steps)
@@ -84,17 +84,18 @@ def _forward(sweep: Sweep, rows: np.ndarray, columns: np.ndarray, may_loop: bool
 
 
 def _swept(
-    sweep: Sweep, rows: np.ndarray, columns: np.ndarray, colours: np.ndarray, may_loop: bool
+    sweep: Sweep, rows: np.ndarray, columns: np.ndarray, colours: np.ndarray, outermost: bool
 ) -> Instruction:
     """The derivatives at some rows and columns, from one sweep for each colour of row."""
     width, count = sum(x.count for x in sweep.variables), int(colours.max()) + 1
     colours = np.pad(colours, (0, sweep.result.count - len(colours)))
-    if count <= _WRITTEN_OUT or not may_loop:
+    # A loop over seeds cannot be differentiated again if it holds a loop of the function's own.
+    if count <= _WRITTEN_OUT or (sweep.closed and not outermost):
         table = joined([joined(sweep(Gradient(Literal(1)), members)) for _, members in by_source(colours)])
     else:
         body = Body(count)
         body.serial = nextafter(min(x.serial for x in (body, *sweep.closed)), -1)  # it encloses those
-        chosen = mapped(ops.equal, Row(body, Data(np.arange(count))), Data(colours))
+        chosen = mapped(ops.equal, Row(body, Data(np.arange(count)), sweep.result.axes), Data(colours))
         table = Stack(body, joined(sweep(Gradient(chosen, chosen, True))))
     return gather(table, colours[rows] * width + columns)
 

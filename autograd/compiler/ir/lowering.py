@@ -216,11 +216,13 @@ class Lowering(Members):
             return Sum(self.rows, self.vector(operands))
         assert isinstance(op, (Enter, RowOf, Leave))
         body = self._body(op.loop)
-        if type(op) is RowOf:
-            return Row(body, self.single(operands[0]))
+        around = frozenset(map(self._body, op.loop.around))
+        if type(op) is RowOf:  # only a batch's rows are ever summed over
+            batch = self.around if self.rows and self.rows.batches else NOWHERE
+            return Row(body, self.single(operands[0]), around | batch)
         parts = _parts(op.loop)
         if type(op) is Enter:
-            around, run = self.around | set(map(self._body, op.loop.around)), Run(body)
+            around, run = self.around | around, Run(body)
             self.states[op.loop] = states = [
                 State(run, self.vector(operands[part]), around) for part in parts
             ]
@@ -270,11 +272,10 @@ class Lowering(Members):
         if node is self.pending:
             return Literal(0)
         result, variables, position = self._sides(node)
-        # A loop over seeds cannot be differentiated again if it holds a loop of the function's own.
         others: list[tuple[Any, float]] = [(op_of(other), birth_of(other)) for other in self.derivatives]
         outermost = not any(other.start < birth_of(node) < end for other, end in others)
         is_last = node is self.last
-        rows, columns, values = entries(result, variables, self, outermost or not self.states)
+        rows, columns, values = entries(result, variables, self, outermost)
         if values and self.doubtful and not is_last:  # a comparison could keep a false NaN from the results
             self.require(mapped(ops.equal, whole := total(values), whole))
         width, kept = int(position.max()) + 1, position[columns] >= 0

@@ -312,7 +312,7 @@ class Sweep:
             if type(x) is Row:
                 move, axes = partial(Stack, x.body), axes - {x.body}
             elif type(x) is Stack:
-                move, axes = partial(Row, x.body), axes | {x.body}
+                move, axes = partial(Row, x.body, around=axes), axes | {x.body}
             elif type(x) is Take:
                 move = partial(Put, first.count, indices=x.operands[1])
             else:

@@ -42,6 +42,8 @@ class Recorder(Trace):
         # A while loop ends once this fails: the run has left the path on which it was known to end.
         self.sound: Scalar = 1.0
         self.tables: dict[Any, tuple[Value, Lookup, np.ndarray]] = {}
+        # An early node behind all that uses a large argument, so that no derivative passes for a constant.
+        self.arguments: dict[int, Value] = {}
 
     def _hub(self, op: ops.Op, operands: Sequence[Scalar]) -> Value:
         self.placeholders_since = min(self.placeholders_since, now())
@@ -102,7 +104,8 @@ class Recorder(Trace):
     def _table(self, array: np.ndarray) -> Value:
         if isinstance(array, StandIn):
             members = array.members()
-            return self._hub(Table(data=array.numbers[members], argument=(array.position, members)), [])
+            table = Table(data=array.numbers[members], argument=(array.position, members))
+            return self._hub(table, [self.arguments[array.position]])
         if array.dtype != object:
             return self._hub(Table(data=array.astype(float).ravel()), [])
         flat = array.ravel().tolist()
@@ -137,6 +140,7 @@ class Recorder(Trace):
 
     def stand_in(self, position: int, numbers: np.ndarray) -> StandIn:
         """An array that stands for a large argument."""
+        self.arguments[position] = self._hub(Table(data=np.zeros(1)), [])
         return StandIn.of(position, numbers, self._hub(stand_in, []))
 
     def across(self, xs: list[Scalar]) -> list[Value]:

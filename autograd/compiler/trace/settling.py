@@ -49,7 +49,7 @@ class Settling(Recorder):
         if hubs := [x for x in graph if isinstance(op_of(x), Hub)]:
             kinds: list[Any] = list(map(op_of, hubs))
             ended = {op.loop for op in kinds if type(op) is Leave}
-            if any(type(op) in (Enter, RowOf) and op.loop not in ended for op in kinds):
+            if any(type(op) in (Enter, RowOf) and {op.loop, *op.loop.around} - ended for op in kinds):
                 self.refuse(
                     "branches or indexes on a Value that changes from turn to turn of a loop",
                     "Use where(condition, a, b), maximum, minimum or take",
@@ -63,7 +63,9 @@ class Settling(Recorder):
                     exact and birth_of(x) < since and not isinstance(op_of(x), Hub)
                 )
 
-            for each, found in zip(hubs, Settling.evaluate(hubs, is_true), strict=True):
+            with unwatched():  # machine code may call the user's own operations
+                computed = Settling.evaluate(hubs, is_true)
+            for each, found in zip(hubs, computed, strict=True):
                 if found is not None:
                     self.settled[id(each)] = each, found
             graph = self._pending(node)

@@ -1,9 +1,25 @@
 """Programs that the random ones are unlikely to write give eager's answer."""
 
+import math
+
 import numpy as np
 import pytest
 
-from autograd import array, grad, jacobian, jit, scan, sum_over, take, tanh, vmap, while_loop
+from autograd import (
+    TraceError,
+    array,
+    custom_op,
+    grad,
+    hessian,
+    jacobian,
+    jit,
+    scan,
+    sum_over,
+    take,
+    tanh,
+    vmap,
+    while_loop,
+)
 from autograd.engine.graph import number
 
 W = np.random.default_rng(0).normal(size=(8, 8))
@@ -68,3 +84,55 @@ def test_an_inner_loop_may_start_from_less_than_the_outer_one(outer):
         return outer(lambda r: scan(lambda a, _: (tanh(a * x[0] + r), None), 0.5, length=3)[0], W @ x)
 
     assert_as_eager(grad(f), X)
+
+
+NESTED = {
+    "layers": lambda w: sum_over(lambda x: scan(lambda h, a: (tanh(a * h), None), x, w)[0], X),
+    "sum in scan": lambda w: scan(lambda h, _: (sum_over(lambda a: tanh(a * h), w), None), 0.5, length=3)[0],
+    "sum in sum": lambda w: sum_over(lambda x: sum_over(lambda a: tanh(a * x), w) ** 2, X),
+    "sum in while": lambda w: while_loop(lambda h: h > 0.1, lambda h: sum_over(tanh, w * w * h) / 20, 1.0),
+    "lookup": lambda w: sum_over(lambda x: scan(lambda h, i: (tanh(h * take(w, i)), None), x, [0, 2])[0], X),
+    "seeds in sum": lambda w: sum_over(
+        lambda t: (jacobian(lambda y: np.tanh(W @ y * t) * w)(w) ** 2).sum() ** 2, X[:2]
+    ),
+    "sum in seeds": lambda w: (
+        hessian(lambda y: tanh(sum_over(lambda t: np.tanh(W @ np.sin(y) * t).sum(), X[:2])))(w) ** 2
+    ).sum(),
+}
+
+
+@pytest.mark.parametrize("name", NESTED)
+def test_a_gradient_reaches_an_inner_loops_rows_that_are_the_same_on_each_outer_turn(name):
+    assert_as_eager(grad(NESTED[name]), X)
+
+
+def test_a_derivative_at_a_constant_follows_a_large_argument():
+    f = jit(lambda rows: grad(lambda p: sum_over(lambda r: p * p * r, rows))(1.0))
+    assert [f(np.full(5000, k)) for k in (1.0, 2.0)] == [10_000, 20_000]
+
+
+def test_a_derivative_at_a_constant_keeps_no_false_nan():
+    slopes = grad(lambda t: take(np.sqrt(t), t[1]))
+    assert jit(lambda x: x * slopes(np.array([0.0, 1, 4])))(2.0).tolist() == [0, 1, 0]
+
+
+def test_a_branch_on_an_inner_loops_result_is_refused_by_scan_and_written_out_by_vmap():
+    def row(x, r):
+        return 2 * r if while_loop(lambda a: a < 5, lambda a: a * x, 1.0) > 0 else r
+
+    assert_as_eager(lambda x: vmap(lambda r: row(x[0], r))(X), np.array([1.5]))
+    with pytest.raises(TraceError, match="from turn to turn"):
+        jit(lambda x: scan(lambda s, _: (row(x, s), None), x, length=2))(1.5)
+
+
+def test_a_branch_on_the_derivative_of_an_operation_on_floats_stays_compiled():
+    sine = custom_op(math.sin, math.cos)
+    f = jit(lambda x: 2 * x if grad(sine)(x) > 0 else 3 * x)
+    assert [f(0.5) for _ in range(10)] == [1.0] * 10  # ten eager runs would warn
+
+
+@pytest.mark.parametrize("compiled", [jit, vmap])
+def test_calls_that_keep_needing_eager_code_warn(compiled):
+    f, p = compiled(grad(lambda p: take(np.log(p.ravel()), 2 * p.ravel()[1]))), np.array([[0, 0.5, 0.5]])
+    with pytest.warns(RuntimeWarning, match="NaN or infinity"):
+        assert [f(p).tolist() for _ in range(8)] == [[[0, 2, 0]]] * 8

@@ -12,7 +12,7 @@ import numpy as np
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.metrics import accuracy_score, r2_score
+    from sklearn.metrics import r2_score
     from sklearn.model_selection import train_test_split
     from sklearn.preprocessing import LabelBinarizer
     from sklearn.utils import check_random_state, column_or_1d
@@ -264,9 +264,9 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         """By how much the score of the held-out rows beats its best."""
         outputs = self.model_.predict(X).reshape(y.shape)
         if self.out_activation_ == "softmax":
-            score = accuracy_score(y.argmax(axis=1), outputs.argmax(axis=1), sample_weight=weights)
+            score = float(np.average(y.argmax(axis=1) == outputs.argmax(axis=1), weights=weights))
         elif self.out_activation_ == "logistic":
-            score = accuracy_score(y, outputs > 0.5, sample_weight=weights)
+            score = float(np.average((y == (outputs > 0.5)).all(axis=1), weights=weights))
         else:
             score = r2_score(y, outputs, sample_weight=weights)
         self.validation_scores_ = [*(self.validation_scores_ or []), score]

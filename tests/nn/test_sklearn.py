@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,7 +31,7 @@ TARGETS = {
 
 @pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
 def test_scikit_learns_own_checks_pass(kind):
-    estimator = kind((8,), learning_rate_init=0.02, max_iter=100, batch_size=32)
+    estimator = kind((8,), learning_rate_init=0.02, max_iter=100)
     results = check_estimator(estimator, on_skip=None, on_fail=None)
     assert len(results) > 40
     assert {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"} == {}
@@ -171,11 +172,13 @@ def test_a_pipeline_learns_text_labels_from_a_data_frame():
     assert pipeline.predict(iris.data[:1]).tolist() == ["setosa"]
 
 
+@pytest.mark.needs_fork
 def test_a_grid_search_in_two_processes_gives_the_scores_of_one():
     X, y = make_moons(120, noise=0.1, random_state=0)
     model = MLPClassifier(8, learning_rate_init=0.05, tol=0.002, random_state=0)
     grid = {"activation": ["identity", "tanh"]}
-    one, two = (GridSearchCV(model, grid, cv=2, n_jobs=jobs).fit(X, y) for jobs in (1, 2))
+    with joblib.parallel_config("multiprocessing"):  # a forked worker need not import scikit-learn again
+        one, two = (GridSearchCV(model, grid, cv=2, n_jobs=jobs).fit(X, y) for jobs in (1, 2))
     assert two.cv_results_["mean_test_score"].tolist() == one.cv_results_["mean_test_score"].tolist()
     assert two.best_params_ == {"activation": "tanh"}
 

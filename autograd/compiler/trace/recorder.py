@@ -64,7 +64,7 @@ class Recorder(Trace):
 
     @contextmanager
     def _inside(self, loop: Loop) -> Iterator[None]:
-        before = self.open, self.sound, len(self.checks), len(self.loops)
+        before = self.open, self.sound, len(self.checks), len(self.loops), len(self.guards)
         self.open = (*self.open, loop)
         try:
             yield
@@ -73,6 +73,8 @@ class Recorder(Trace):
             raise
         finally:
             self.open, self.sound = before[:2]
+        for guard in self.guards[before[4] :]:  # the loop's results are right only if these hold
+            self._rely_on(guard)
 
     def loop(
         self,
@@ -130,8 +132,12 @@ class Recorder(Trace):
 
     def several(self, op: ops.Op, operands: list[Scalar], count: int) -> list[Value]:
         if isinstance(op, CustomOp):
-            return [self._hub(op, operands)]
-        return items(self._hub(Opaque(op=op, count=count), operands), count)
+            results = [self._hub(op, operands)]
+        else:
+            results = items(self._hub(Opaque(op=op, count=count), operands), count)
+        if results and any(loop.turns is None for loop in self.open):  # an error leaves NaN
+            self._rely_on(apply(ops.equal, results[0], results[0]))
+        return results
 
     def derivatives(self, results: list[Scalar], variables: list[Value], start: float) -> list[Value]:
         self.spend(len(results) * len(variables))

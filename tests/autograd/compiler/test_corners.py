@@ -136,3 +136,19 @@ def test_calls_that_keep_needing_eager_code_warn(compiled):
     f, p = compiled(grad(lambda p: take(np.log(p.ravel()), 2 * p.ravel()[1]))), np.array([[0, 0.5, 0.5]])
     with pytest.warns(RuntimeWarning, match="NaN or infinity"):
         assert [f(p).tolist() for _ in range(8)] == [[[0, 2, 0]]] * 8
+
+
+def test_a_while_loop_ends_on_a_row_that_left_its_path_in_an_earlier_loop():
+    def f(p):
+        size = scan(lambda s, _: (s * p if p > 0 else -s * p, None), 1.0, length=1)[0]
+        return while_loop(lambda x: x < 10, lambda x: 2 * x, size)
+
+    assert vmap(f)(np.array([1.0, -3.0])).tolist() == [16, 12]
+
+
+def test_an_error_in_a_custom_op_ends_a_while_loop():
+    root = custom_op(math.sqrt, lambda x: 0.5 * x**-0.5)
+    f = jit(lambda x: while_loop(lambda x: x != 1, root, x))
+    assert f(2.0) == 1
+    with pytest.raises(ValueError, match=r"domain|nonnegative"):
+        f(-2.0)

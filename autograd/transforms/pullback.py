@@ -167,6 +167,8 @@ class _OnValues:
     where = staticmethod(pick)
 
     def __getattr__(self, name: str) -> ops.Formula:
+        if name not in ops.TABLE:
+            raise AttributeError(name)
         return partial(compute, ops.TABLE[name])
 
 

@@ -90,7 +90,7 @@ def write_crew(module: Module) -> None:
     idle = [zero := code.constant(0, "i64")]
 
     def wanted() -> Register:
-        found = [idle[0] < _SPINS]
+        found: list[Register] = [idle[0] < _SPINS]
         with code.when(idle[0] >= _SPINS, found):
             _give_way(code)
             found[0] = ((board + Board.CALLS).acquire() > 0) | (idle[0] < _SPINS + _YIELDS)

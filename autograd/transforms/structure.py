@@ -197,10 +197,9 @@ def rebuild(shape: Tree, items: Iterator[Any]) -> Any:
     """The inverse of `flatten`."""
 
     def block(part: Tree) -> Any:
-        if part.kind is np.ndarray:
-            return pack([next(items) for _ in range(size(part))], part.detail)
-        if part.kind is np.bool_:
-            return np.array([bool(next(items)) for _ in range(size(part))], bool).reshape(part.detail)
+        if part.kind in (np.ndarray, np.bool_):
+            array = pack([next(items) for _ in range(size(part))], part.detail)
+            return array if part.kind is np.ndarray else array != 0
         return next(items) if part.kind is float else next(items) != 0
 
     return assemble(shape, block)

@@ -14,7 +14,20 @@ from ...engine.methods import operand
 from ...engine.tracing import TraceError
 from ...engine.value import Scalar, Value
 from ...transforms.derivatives import grad
-from ..trace.deferred import Across, Derivative, Enter, Hub, Leave, Lookup, Loop, Opaque, RowOf, Table, item
+from ..trace.deferred import (
+    Across,
+    Derivative,
+    Enter,
+    Hub,
+    Lapses,
+    Leave,
+    Lookup,
+    Loop,
+    Opaque,
+    RowOf,
+    Table,
+    item,
+)
 from ..trace.recorder import Recorder
 from .groups import SHORT, Group, grouped
 from .instructions import (
@@ -214,8 +227,10 @@ class Lowering(Members):
             if not self.rows:
                 raise TraceError("a mean over the batch cannot be compiled here")
             return Sum(self.rows, self.vector(operands))
-        assert isinstance(op, (Enter, RowOf, Leave))
+        assert isinstance(op, (Enter, RowOf, Leave, Lapses))
         body = self._body(op.loop)
+        if type(op) is Lapses:
+            return Sum(body, mapped(ops.equal, self.vector(operands[1:]), Literal(0)))
         around = frozenset(map(self._body, op.loop.around))
         if type(op) is RowOf:  # only a batch's rows are ever summed over
             batch = self.around if self.rows and self.rows.batches else NOWHERE

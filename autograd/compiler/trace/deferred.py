@@ -64,6 +64,13 @@ class Leave(Hub):
 
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
+class Lapses(Hub):
+    """The number of a loop's turns on which a condition fails. The operands are `Leave` and the condition."""
+
+    loop: Loop
+
+
+@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
 class Lookup(Hub):
     """A row of a table. The operands are the table and the index."""
 

@@ -18,6 +18,7 @@ from .deferred import (
     Across,
     Derivative,
     Enter,
+    Lapses,
     Leave,
     Lookup,
     Loop,
@@ -64,7 +65,7 @@ class Recorder(Trace):
 
     @contextmanager
     def _inside(self, loop: Loop) -> Iterator[None]:
-        before = self.open, self.sound, len(self.checks), len(self.loops), len(self.guards)
+        before = self.open, self.sound, len(self.checks), len(self.loops)
         self.open = (*self.open, loop)
         try:
             yield
@@ -73,8 +74,6 @@ class Recorder(Trace):
             raise
         finally:
             self.open, self.sound = before[:2]
-        for guard in self.guards[before[4] :]:  # the loop's results are right only if these hold
-            self._rely_on(guard)
 
     def loop(
         self,
@@ -97,8 +96,12 @@ class Recorder(Trace):
             if condition:
                 self._rely_on(before.pop())
             row = [x for table, width in tables for x in items(self._hub(RowOf(loop=loop), [table]), width)]
+            assumed = self.sound
             after, outputs = turn(before, row)
             end = self._hub(Leave(loop=loop), [*entry, *after, *going(after), *outputs])
+            needed = self.sound
+        if needed is not assumed:  # the loop's results are right only if this held on every turn
+            self._rely_on(apply(ops.equal, items(self._hub(Lapses(loop=loop), [end, needed]), 1)[0], 0.0))
         self.loops.append(end)
         results = items(end, len(initial) + len(outputs) * (1 if summed else count))
         return results[: len(state)], results[len(initial) :]
@@ -135,8 +138,8 @@ class Recorder(Trace):
             results = [self._hub(op, operands)]
         else:
             results = items(self._hub(Opaque(op=op, count=count), operands), count)
-        if results and any(loop.turns is None for loop in self.open):  # an error leaves NaN
-            self._rely_on(apply(ops.equal, results[0], results[0]))
+        if results:  # an error leaves NaN, and eager code raises it even if the result is not used
+            self.check(apply(ops.equal, results[0], results[0]))
         return results
 
     def derivatives(self, results: list[Scalar], variables: list[Value], start: float) -> list[Value]:

@@ -152,3 +152,31 @@ def test_an_error_in_a_custom_op_ends_a_while_loop():
     assert f(2.0) == 1
     with pytest.raises(ValueError, match=r"domain|nonnegative"):
         f(-2.0)
+
+
+@pytest.mark.parametrize("compiled", [jit, vmap])
+def test_a_bad_index_in_one_loop_ends_a_later_while_loop(compiled):
+    def f(index):
+        size = sum_over(lambda shift: take([-1.0, 1.0, -1.0], index + shift), [0.0])
+        return while_loop(lambda x: (x < 10) | (x != x), lambda x: 2 * x, size)
+
+    f, as_argument = compiled(f), float if compiled is jit else np.atleast_1d
+    assert f(as_argument(1.0)) == 16
+    with pytest.raises(IndexError):
+        f(as_argument(7.0))
+
+
+def test_an_error_in_a_custom_op_is_raised_though_only_its_derivative_is_used():
+    slope = jit(grad(custom_op(math.log, lambda x: 1 / x)))
+    assert slope(2.0) == 0.5
+    with pytest.raises(ValueError, match=r"domain|positive"):
+        slope(-2.0)
+
+
+def test_a_loop_runs_over_a_mask_for_each_row():
+    X = np.arange(12.0).reshape(4, 3)
+
+    def f(p):
+        return sum_over(lambda x, mask: np.where(mask, p * x, 0).sum() + (p * mask).sum(), X, X % 2 == 0)
+
+    assert jit(grad(f))(1.5) == grad(f)(1.5) == 30 + 6

@@ -63,6 +63,7 @@ def test_rows_follow_backward_at_kinks_nan_and_infinity(results, variables):
         assert_close([[slope.data for slope in row] for row in jacobian(f)(list(map(Value, x)))], want)
 
 
+@pytest.mark.filterwarnings("ignore:running eagerly.*meets NaN")  # these programs are full of it
 @pytest.mark.parametrize("seed", range(9))
 def test_compiled_rows_follow_backward_too(seed):
     results, variables = [(12, 2), (10, 10), (3, 12)][seed // 3]

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..engine import ops
 from ..engine.graph import as_value, birth_of, nodes, now, number, op_of
+from ..engine.keys import keys_checked
 from ..engine.numeric import tracer
 from ..engine.tracing import needs_graph, setting
 from ..engine.value import Scalar, Value, apply
@@ -32,7 +33,7 @@ class _Call:
     ) -> None:
         self.start, self.trace = now(), tracer.get()
         variables = Variables(args, argnums, self.trace.start if self.trace else self.start)
-        with setting(needs_graph, True):
+        with setting(needs_graph, True), keys_checked(f, *args[1:]):
             returned = f(*variables.arguments, **kwargs)
         self.variables, self.wrt = variables.nodes, variables.shape
         self.needs_nodes = self.gives_values = False

@@ -6,6 +6,7 @@ Eagerly each is a plain Python loop over Values. In a trace the body runs once, 
 from collections.abc import Callable
 from typing import Any
 
+from ..engine.keys import keys_checked
 from ..engine.numeric import tracer
 from ..engine.reductions import total
 from .turns import Outputs, Rows, State, Turns, truth
@@ -32,9 +33,10 @@ def scan(step: Callable[[Any, Any], Any], state: Any, rows: Any = None, length: 
     if (trace := tracer.get()) and rows.count:
         carried, stacked = trace.loop(turn, carried, rows.arrays, rows.count)
     else:
-        for row in turns.over(rows):
-            carried, output = turn(carried, row)
-            stacked += output
+        with keys_checked(step):
+            for row in turns.over(rows):
+                carried, output = turn(carried, row)
+                stacked += output
     carried, stacked = turns.finish(carried, stacked)
     return state.rebuild(carried), outputs.rebuild(stacked, rows.count)
 
@@ -57,9 +59,10 @@ def while_loop(condition: Callable[[Any], Any], step: Callable[[Any], Any], stat
     if trace := tracer.get():
         carried, _ = trace.loop(turn, carried, condition=holds)
     else:
-        while holds(carried):
-            turns.begin()
-            carried, _ = turn(carried)
+        with keys_checked(condition, step):
+            while holds(carried):
+                turns.begin()
+                carried, _ = turn(carried)
     return state.rebuild(*turns.finish(carried))
 
 
@@ -81,5 +84,7 @@ def sum_over(f: Callable[..., Any], *arrays: Any) -> Any:
     if trace := tracer.get():
         _, sums = trace.loop(turn, [], rows.arrays, rows.count, summed=True)
     else:
-        sums = [total(column) for column in zip(*[turn([], row)[1] for row in turns.over(rows)], strict=True)]
+        with keys_checked(f):
+            found = [turn([], row)[1] for row in turns.over(rows)]
+        sums = [total(column) for column in zip(*found, strict=True)]
     return terms.rebuild(turns.finish(sums)[0])

@@ -28,6 +28,7 @@ class Tree(NamedTuple):
 
 
 NUMBER = Tree(float)
+_EXACT = 2**53  # a float holds every integer up to this
 _CONSTANTS = (str, bytes, int, np.integer, enum.Enum)
 
 
@@ -101,11 +102,29 @@ def as_array(x: Any) -> np.ndarray:
     if isinstance(x, StandIn):
         return x
     array = np.asarray(unmasked(x))
+    if array.dtype.kind in "iuO":
+        _refuse_rounding(array)
     if array.dtype == object:
         return pack([x.node if isinstance(x, Condition) else operand(x) for x in array.flat], array.shape)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"expected an array of real numbers, got one of {array.dtype}")
     return array
+
+
+def _refuse_rounding(array: np.ndarray) -> None:
+    """Refuse an integer that would reach the function as another number."""
+    if array.dtype == object:
+        integers = [x for x in array.flat if type(x) is int]
+    elif array.size and max(int(array.max()), -int(array.min())) > _EXACT:
+        integers = array.ravel().tolist()
+    else:
+        return
+    for integer in integers:
+        if float(integer) != integer:
+            raise OverflowError(
+                f"a Value holds a float, which cannot hold the integer {integer}. Subtract an offset first, "
+                "or round the array with .astype(float)"
+            )
 
 
 def pack(items: list[Any], shape: tuple[int, ...]) -> np.ndarray:

@@ -34,12 +34,12 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.bytecode import Line, Names, Reading, read
 from ...engine.custom import CustomOp
 from ...engine.ops import Op
 from ...engine.place import Place
 from ...engine.tracing import LIBRARIES, Condition, Trace
 from ...engine.value import Value
-from .bytecode import Line, Names, Reading, read
 from .libraries import (
     ENGINE,
     MADE_AT_RUN_TIME,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .bytecode import Line
+from ...engine.bytecode import Line
 
 MISSING = object()  # what an unset variable or attribute holds
 

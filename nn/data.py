@@ -133,12 +133,13 @@ def prepare(
     sample_weight: Any,
     dtype: Any,
     columns: Columns,
+    targets: Columns,
     rng: Callable[[], np.random.Generator],
 ) -> Data:
     """Check `fit`'s data, and split off the validation rows."""
     if sample_weight is not None:
         check_indices({"X": X, "y": y, "sample_weight": sample_weight})
-    targets, (X, y) = columns_of(y), examples(X, y, dtype, columns)
+    X, y = examples(X, y, dtype, columns, targets)
     held_out, is_trained_on, separate, size = np.arange(0), None, None, len(X)
     if isinstance(validation, (tuple, list)) and len(validation) == 2:
         pair = examples(validation[0], validation[1], dtype, columns, targets, "validation ")

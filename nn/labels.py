@@ -1,6 +1,7 @@
 """The labels of tables such as pandas's: columns are matched by name, and rows must not contradict theirs."""
 
 import numbers
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
@@ -29,6 +30,13 @@ def order_of(names: Sequence[Any], columns: Columns, whose: str) -> list[int] | 
     raise ValueError(
         f"{whose} the columns {list(columns)}, got {list(names)}. To go by position, pass a NumPy array"
     )
+
+
+def target_order(y: Any, known: Columns) -> Columns:
+    """The order for y's columns: the known one if it has those names, and else its own, if it has any."""
+    names = columns_of(y)
+    is_known = names and known and Counter(map(_key, names)) == Counter(map(_key, known))
+    return known if is_known else names
 
 
 def _key(name: Any) -> Any:

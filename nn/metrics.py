@@ -12,6 +12,7 @@ from autograd.engine.tracing import setting
 
 from . import losses, modes
 from .data import examples
+from .labels import target_order
 from .losses import Loss, items, source
 from .module import Module
 from .prediction import as_inputs
@@ -54,7 +55,7 @@ def accuracy(model: Module, X: Any, y: Any, threshold: float | None = None) -> f
     and 0 if it is a logit or the labels are -1 and 1. The loss that `fit` last used says which.
     If nothing says, you must pass it.
     """
-    X, y = examples(X, y, columns=model._columns)
+    X, y = examples(X, y, None, model._columns, target_order(y, model._targets))
     outputs = model.predict(X)
     if outputs.ndim > 2 or y.ndim > 2:
         raise ValueError(f"accuracy takes flat outputs and targets, got shapes {outputs.shape} and {y.shape}")

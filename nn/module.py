@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, product
@@ -39,6 +40,7 @@ class Module:
     _buffers: tuple[str, ...] = ()  # the attributes that are saved but not trained
     _threshold: float | None = None  # between the classes of a linear output, as `fit` last trained it
     _columns: tuple[Any, ...] | None = None  # the names of the inputs, if `fit` was given any
+    _targets: tuple[Any, ...] | None = None  # likewise, of the outputs
     _steps_fitted = 0  # with Dropout, by all calls of `fit`: each goes on to new masks
 
     def forward(self, x: Any) -> Any:
@@ -60,6 +62,9 @@ class Module:
             before, after = (x if isinstance(x, (list, tuple)) else [x] for x in (old, new))
             if any(x is not None and moved_from(y) is x for x, y in zip(before, after, strict=False)):
                 self._refuse_replacing(name)
+        is_users = type(new) not in PLAIN and not is_library(type(self).__module__)
+        if is_users and sys._getframe(1).f_code.co_name in ("__init__", "__post_init__"):
+            self._refuse_results(name, new)
         super().__setattr__(name, new)
 
     def train(self, mode: bool = True) -> Self:
@@ -190,6 +195,17 @@ class Module:
                     "Do the arithmetic on the number, as in Value(0.1 * w), or use .detach()"
                 )
 
+    def _refuse_results(self, name: str, new: Any) -> None:
+        """Refuse what `__init__` computed from a leaf: it would keep its first number as that trains."""
+        for path, part in search(name, new, Module, set()):
+            x = part.thing if isinstance(part, Stray) else None
+            if isinstance(x, Value) and op_of(x) and not all(map(op_of, nodes([x]))):
+                raise TypeError(
+                    f"{type(self).__name__}.{path} is the result of {x.op!r} in __init__, so it would keep "
+                    "its first number. Compute it in forward, or in a property. For a new weight, do the "
+                    "arithmetic on the number, as in Value(0.1 * w)"
+                )
+
     def _refuse_replacing(self, name: str) -> NoReturn:
         raise TypeError(
             f"a result takes the place of the weight {type(self).__name__}.{name}, which would leave "
@@ -252,7 +268,7 @@ class Module:
                         weight.place, weight.role = home, short + ",".join(position)
 
 
-BOOKKEEPING[Module] = {"_named", "_place", "_threshold", "_columns", "_steps_fitted", "_paths"}
+BOOKKEEPING[Module] = {"_named", "_place", "_threshold", "_columns", "_targets", "_steps_fitted", "_paths"}
 
 
 def _check_ties(tensors: dict[str, Tensor], arrays: dict[str, np.ndarray]) -> None:

@@ -45,6 +45,7 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
             **({} if activations else {"layers": described}),
             "ties": ties,
             "columns": model._columns,
+            "targets": model._targets,
             "threshold": model._threshold,
             "optimizer": None if optimizer is None else describe_optimizer(optimizer, model),
         },
@@ -70,7 +71,10 @@ def load(
         tensors, contents = _read(path)
         saved = contents.get("layers", layers.from_activations(contents.get("activations")))
         threshold = None if contents.get("threshold") is None else float(contents["threshold"])
-        columns = None if contents.get("columns") is None else tuple(map(_label, contents["columns"]))
+        columns, targets = (
+            None if contents.get(key) is None else tuple(map(_label, contents[key]))
+            for key in ("columns", "targets")
+        )
         layers.check_counters(saved or {})
         if model is None:
             model = _rebuilt(saved or {}, tensors, contents.get("ties", ""))
@@ -81,7 +85,7 @@ def load(
     if optimizer:
         vars(optimizer).update(resumed)
     layers.resume_dropout(saved or {}, model)
-    vars(model).update(_threshold=threshold, _columns=columns)
+    vars(model).update(_threshold=threshold, _columns=columns, _targets=targets)
     return model
 
 

@@ -13,7 +13,7 @@ from ..module import Module
 from ..training.history import History
 from .parts import check_model
 
-_NOTED_BY_FIT = "_threshold", "_columns", "_steps_fitted"
+_NOTED_BY_FIT = "_threshold", "_columns", "_targets", "_steps_fitted"
 
 
 class Recording:

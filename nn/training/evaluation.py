@@ -12,6 +12,7 @@ from autograd.engine.graph import number
 from autograd.engine.numeric import tracer
 
 from ..data import Rows, examples
+from ..labels import target_order
 from ..losses import Loss
 from ..modes import EagerBatch
 from ..module import Module
@@ -32,7 +33,7 @@ def evaluate(model: Module, X: Any, y: Any, loss: Loss | None = None) -> float:
     if listen := cut_listener.get():
         listen("evaluate")
     objective = Objective(model, loss)
-    rows = Rows(*examples(X, y, float, model._columns))
+    rows = Rows(*examples(X, y, float, model._columns, target_order(y, model._targets)))
     try:
         losses, failed = _compiled(objective, rows)
     except TraceError as error:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arguments import amount, count
 from ..data import prepare
-from ..labels import Columns, columns_of, order_of
+from ..labels import Columns, columns_of, order_of, target_order
 from ..layers.norms import BatchNorm
 from ..losses import Loss
 from ..metrics import note_threshold
@@ -69,8 +69,8 @@ def fit(
     epochs, every = count("epochs", epochs, least=0), count("every", every)
     clip_norm = None if clip_norm is None else amount("clip_norm", clip_norm)
     stopping, rng = _stopping(patience, target_loss), _generator(seed)
-    columns = _columns(model, X)
-    data = prepare(X, y, validation, sample_weight, dtype, columns, rng)
+    columns, targets = _columns(model, X), target_order(y, model._targets)
+    data = prepare(X, y, validation, sample_weight, dtype, columns, targets, rng)
     batch = data.size if batch_size is None else min(data.size, count("batch_size", batch_size))
     trainee = Trainee(objective, optimizer, clip_norm)
     if trainee.buffers:
@@ -84,6 +84,8 @@ def fit(
         note_threshold(model, objective.loss, is_signed)
         if columns:  # names that it had before may no longer fit
             vars(model)["_columns"] = columns if len(columns) == data.training.X.shape[1] else None
+        if targets:
+            vars(model)["_targets"] = targets
 
     _train(run, epochs, callback, every, note, Progress(progress, epochs))
     return run.history

@@ -127,7 +127,7 @@ class Assorted(nn.Module):
         self.scale, self.grid = Value(1), [[Value(2), Value(3)], [Value(4), Value(5)]]
         self.heads = {"a": nn.Neuron(1, init=6, bias_init=7), "b": (Value(8), "text", 9.0)}
         self.array = np.array([Value(10), Value(11)])
-        self.again, self.computed, self.table = self.scale, self.scale * 2, np.ones(3)
+        self.again, self.table = self.scale, np.ones(3)
         self.heads["a"].owner = self
 
 

@@ -1,6 +1,8 @@
 """On each platform, pip is asked only for what has a wheel there."""
 
 import runpy
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -49,3 +51,20 @@ def test_free_threaded_python_goes_without_what_has_no_wheel_for_it():
     assert "numpy" in old and not old.keys() & {"llvmlite", "safetensors", "pygraphviz"}
     assert new.keys() - old.keys() == {"llvmlite", "safetensors"}
     assert list(new["safetensors"].filter(["0.8.0", "0.9.0"])) == ["0.9.0"]
+
+
+def test_without_llvmlite_training_is_eager_and_jit_names_the_cause():
+    program = """
+import sys
+sys.modules["llvmlite"] = None
+import nn
+from autograd import jit
+model = nn.MLP(1, [1], seed=0)
+sgd = nn.SGD(model.parameters(), lr=0.3)
+print(nn.fit(model, [0.0, 1.0], [1.0, 3.0], loss=nn.mse, optimizer=sgd, epochs=50).loss[-1] < 0.1)
+jit(lambda x: x * x)(2.0)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "True\n"
+    assert "running eagerly" in done.stderr
+    assert "TraceError: compiling needs llvmlite" in done.stderr.splitlines()[-1]

@@ -12,7 +12,7 @@ import numpy as np
 from ...engine.graph import number, op_of
 from ...engine.tracing import Condition, quoted
 from ...engine.value import Value
-from .reach import Reach, Unwatched
+from .reach import Reach, Unwatched, reach_from
 from .watches import MISSING, Attributes, Draws, Entries, Field, Items, Variable, Watch, same
 
 _FEW = 24  # up to this many fields are quicker to test one by one than in bulk
@@ -34,7 +34,7 @@ class Snapshot(Unwatched):
 
     def take(self) -> None:
         """Start again from how things are now."""
-        reach = Reach(self.roots, self.around.reach if self.around else None)
+        reach = reach_from(self.roots, self.around.reach if self.around else None)
         for watch in reach.watches + reach.outputs:
             watch.remember()
         self.reach, self._restless = reach, set[int]()

@@ -9,6 +9,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..engine.collector import collector_paused
 from ..engine.value import Value
 from .fold import LEVELS, foldings
 from .groups import Folding
@@ -113,6 +114,7 @@ def draw(
         raise ValueError(f"max_nodes must be at least 1, got {max_nodes}")
     if fold is not None and fold not in LEVELS:
         raise ValueError(f"unknown fold {fold!r}: use None or one of {', '.join(LEVELS)}")
-    tape = with_implied_weights(read(root))
-    candidates = islice(foldings(tape, most, fold), None if max_nodes is None else 1)
-    return Drawing(tape, candidates, bool(slopes), bool(legend))
+    with collector_paused():
+        tape = with_implied_weights(read(root))
+        candidates = islice(foldings(tape, most, fold), None if max_nodes is None else 1)
+        return Drawing(tape, candidates, bool(slopes), bool(legend))

@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 
 import pytest
@@ -5,6 +6,13 @@ import pytest
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs_fork: the test forks, so it is skipped where there is no fork")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def earlier_objects_frozen():
+    """Else each full garbage collection would search all the libraries that the tests have imported."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):

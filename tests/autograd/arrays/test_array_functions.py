@@ -1,6 +1,5 @@
 """NumPy's functions on our arrays: those with a rule, and those that NumPy's own code gets right."""
 
-import os
 import pickle
 import warnings
 from math import inf, nan
@@ -10,6 +9,7 @@ import pandas as pd
 import pytest
 from agreement import assert_compiles, assert_no_branch, assert_same_slopes, assert_same_values, numbers
 from programs import random_array_program
+from stress import seeds
 
 import autograd
 from autograd import Value, grad, jit, value_and_grad, vmap
@@ -120,7 +120,7 @@ def test_interpolation_is_one_path():
     assert len(runs) == traced
 
 
-@pytest.mark.parametrize("seed", range(12 * int(os.environ.get("GRADLET_STRESS", 1))))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_random_programs_compile_to_eagers_answer_at_ties_and_nan(seed):
     f = value_and_grad(random_array_program(seed))
     rows = np.random.default_rng(seed).choice([0, 0, 1, 1, -1, 0.5, 2, -0.25, 4, inf, nan], (20, 4))

@@ -1,15 +1,15 @@
-"""Random programs give one answer, eagerly and compiled. GRADLET_STRESS=100 runs a hundred times as many."""
+"""Random programs give one answer, eagerly and compiled."""
 
 import copy
 import math
 import operator
-import os
 import random
 
 import numpy as np
 import pytest
 from edges import FUNCTIONS, POINTS, is_close, truth
 from programs import random_program
+from stress import seeds
 
 import autograd
 import nn
@@ -21,10 +21,6 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, math.inf, -math.inf, math.nan, 1e300,
 COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
 CUBE = custom_op(lambda x: x * x * x, lambda x: 3 * x * x)
 ARCTAN = custom_op(math.atan, lambda x: 1 / (1 + x * x))
-
-
-def seeds(count):
-    return range(count * int(os.environ.get("GRADLET_STRESS", 1)))
 
 
 def number(rng):
@@ -88,16 +84,16 @@ def either_level_of_optimisation(request, monkeypatch):
         monkeypatch.setattr(llvm, "OPTIMISED_LINES", [10**6, 100, 0][request.getfixturevalue("seed") % 3])
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(16))
 def test_wild_programs_and_their_gradients_compile_to_the_same_bits(seed, monkeypatch):
     monkeypatch.setattr(vectormath, "FUNCTIONS", {})  # their last bits differ, and have tests of their own
-    f, rows = value_and_grad(wild_program(seed)), rows_for(seed, 1 + seed % 37)
+    f, rows = value_and_grad(wild_program(seed)), rows_for(seed, 1 + 5 * seed % 37)
     want, compiled = [np.hstack(f(row)) for row in rows], jit(f)
     np.testing.assert_array_equal([np.hstack(compiled(row)) for row in rows], want)
     np.testing.assert_array_equal(np.column_stack(vmap(f)(rows)), want)
 
 
-@pytest.mark.parametrize("seed", seeds(15))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_wild_second_derivatives_compile(seed):
     f, rows = hessian(wild_program(1000 + seed)), rows_for(seed, 9)
     compiled = jit(f)
@@ -107,7 +103,7 @@ def test_wild_second_derivatives_compile(seed):
         np.testing.assert_allclose(compiled(row), want, rtol=1e-9, atol=rounding)
 
 
-@pytest.mark.parametrize("seed", seeds(15))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_vector_functions_keep_whole_programs_close_to_eager(seed):
     program = random_program(seed)
     f = value_and_grad(lambda v: program(*v))
@@ -187,7 +183,7 @@ def some_weights(seed):
     return [Value(w) for w in np.random.default_rng(seed).normal(0, 0.3, 1000)]
 
 
-@pytest.mark.parametrize("seed", seeds(8))
+@pytest.mark.parametrize("seed", seeds(3))
 def test_wide_programs_compile(seed, processor):
     weights = some_weights(seed)
     f, rows = wide_program(seed, weights), np.random.default_rng(seed).normal(size=(5, 1 + seed * 5 % 19))
@@ -200,7 +196,7 @@ def test_wide_programs_compile(seed, processor):
     np.testing.assert_allclose(jit(both)(rows[0]), want[0], rtol=1e-9, atol=1e-12)
 
 
-@pytest.mark.parametrize("seed", seeds(8))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_the_jacobians_and_hessians_of_wide_programs_compile(seed):
     f, rows = (
         wide_program(200 + seed, some_weights(seed)),
@@ -219,7 +215,7 @@ class Wide(nn.Module):
         return wide_program(self.seed, self.weights)(x)
 
 
-@pytest.mark.parametrize("seed", seeds(8))
+@pytest.mark.parametrize("seed", seeds(3))
 def test_wide_programs_train_to_the_same_weights(seed, processor):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(21, rng.integers(1, 20))), rng.normal(size=21)

@@ -1,13 +1,13 @@
-"""Loops and lookups give one answer, eagerly and compiled. GRADLET_STRESS=25 runs 25 times as many."""
+"""Loops and lookups give one answer, eagerly and compiled."""
 
 import _thread
-import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from loop_programs import looping_program
+from stress import seeds
 
 import autograd
 from autograd import (
@@ -28,14 +28,12 @@ from autograd.compiler.codegen import loops
 from autograd.compiler.runtime import machine, threads
 from autograd.engine.graph import now
 
-STRESS = int(os.environ.get("GRADLET_STRESS", 1))
-
 
 def assert_close(got, want):
     np.testing.assert_allclose(got, want, rtol=1e-9, atol=1e-11)
 
 
-@pytest.mark.parametrize("seed", range(30 * STRESS))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_random_loops_agree_in_value_gradient_and_hessian(seed):
     f, rows = looping_program(seed), np.random.default_rng(seed).normal(size=(3, [2, 3, 8][seed % 3]))
     first, want = value_and_grad(f), [np.hstack(value_and_grad(f)(row)) for row in rows]

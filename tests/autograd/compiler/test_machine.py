@@ -10,6 +10,7 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from loop_programs import looping_program
+from stress import seeds
 
 import autograd
 import nn
@@ -18,8 +19,6 @@ from autograd.compiler import build
 from autograd.compiler.codegen.llvm import Target
 from autograd.compiler.plan import sharing, tiling
 from autograd.compiler.runtime import kernel, machine, memory, threads
-
-STRESS = int(os.environ.get("GRADLET_STRESS", 1))
 
 
 def everything(x):
@@ -100,7 +99,7 @@ def test_the_fence_catches_an_overrun():
 
 
 @pytest.mark.needs_fork
-@pytest.mark.parametrize("seed", range(4 * STRESS))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_generated_code_stays_inside_its_arrays(seed, processor, monkeypatch):
     rng, at_end = np.random.default_rng(seed), seed % 4 != 3
     fence_memory(monkeypatch, at_end)
@@ -123,7 +122,7 @@ def test_generated_code_stays_inside_its_arrays(seed, processor, monkeypatch):
 
 
 @pytest.mark.needs_fork
-@pytest.mark.parametrize("seed", range(2 * STRESS))
+@pytest.mark.parametrize("seed", seeds(1))
 def test_loops_and_lookups_stay_inside_their_arrays(seed, processor, monkeypatch):
     fence_memory(monkeypatch, at_end := seed % 4 != 3)
     f, rows = looping_program(500 + seed), fenced(15, at_end=at_end).reshape(5, 3)

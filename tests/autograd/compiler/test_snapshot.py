@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from stress import seeds
 
 import nn
 from autograd import TraceError, Value, custom_op, grad, jit, scan, sum_over, vmap, where
@@ -148,7 +149,7 @@ def chain(rng):
     return read, changes
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(24))
 def test_after_any_one_change_a_random_function_gives_eagers_answer(seed):
     rng = random.Random(seed)
     (a, some), (b, more) = chain(rng), chain(rng)

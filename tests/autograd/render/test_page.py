@@ -56,21 +56,37 @@ def browser():
         browser.close()
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One tab for each kind of screen, since opening a tab takes longer than most of these tests."""
+    tabs = {}
+
+    def tab(**options):
+        if (key := repr(options)) not in tabs:
+            tabs[key] = browser.new_page(offline=True, **{"reduced_motion": "reduce"} | options)
+        return tabs[key]
+
+    return tab
+
+
 @pytest.fixture
-def show(browser, tmp_path):
+def show(tab, tmp_path):
     """Opens a drawing's page. It must raise no error and ask for no other file."""
     pages, errors, requests = [], [], []
+    listeners = {"pageerror": lambda error: errors.append(error), "request": lambda x: requests.append(x.url)}
 
     def show(drawing, **options):
-        pages.append(page := browser.new_page(offline=True, **{"reduced_motion": "reduce"} | options))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: requests.append(request.url))
+        pages.append(page := tab(**SLIDE | options))
+        for event, listener in listeners.items():
+            page.on(event, listener)
         page.goto(drawing.save(tmp_path / "graph.html").as_uri())
         return page
 
     yield show
     for page in pages:
-        page.close()
+        page.mouse.move(0, 0)
+        for event, listener in listeners.items():
+            page.remove_listener(event, listener)
     assert (errors, len(requests)) == ([], len(pages))
 
 

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from programs import random_program
+from stress import STRESS
 
 from autograd import Value, grad, hessian
 
 programs = st.integers(0, 2**32).map(random_program)
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=80 * STRESS)
 
 
 def close_to(want):

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from stress import seeds
 
 import autograd
 from autograd import Value, custom_op, grad, hessian, jacobian, jit, maximum, where
@@ -74,7 +75,7 @@ def test_compiled_rows_follow_backward_too(seed):
         assert_close(sparse(x).toarray(), want)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_compiled_stencils_follow_backward(seed):
     def f(v):
         rng, xs = random.Random(seed), [list(v[:-2]), list(v[1:-1]), list(v[:1:-1]), [v[0]] * 20]

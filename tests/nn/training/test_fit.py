@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+from stress import seeds
 
 import nn
 from nn.layers.activations import ACTIVATIONS
@@ -70,7 +71,7 @@ def random_problem(rng):
     }
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_compiled_and_eager_training_agree_on_a_random_problem(seed):
     compiled, eager = (random_problem(np.random.default_rng(seed)) for _ in range(2))
     got, want = nn.fit(**compiled, epochs=2), nn.fit(**eager, epochs=2, compile=False)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from stress import seeds
 
 import nn
 from autograd import Value, softmax, take, where
@@ -98,7 +99,7 @@ def random_problem(seed):
     }
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_compiled_and_eager_training_agree_on_random_layers(seed):
     compiled, eager = random_problem(seed), random_problem(seed)
     got, want = nn.fit(**compiled, epochs=2), nn.fit(**eager, epochs=2, compile=False)

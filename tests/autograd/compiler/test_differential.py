@@ -84,10 +84,10 @@ def either_level_of_optimisation(request, monkeypatch):
         monkeypatch.setattr(llvm, "OPTIMISED_LINES", [10**6, 100, 0][request.getfixturevalue("seed") % 3])
 
 
-@pytest.mark.parametrize("seed", seeds(16))
+@pytest.mark.parametrize("seed", seeds(24))
 def test_wild_programs_and_their_gradients_compile_to_the_same_bits(seed, monkeypatch):
     monkeypatch.setattr(vectormath, "FUNCTIONS", {})  # their last bits differ, and have tests of their own
-    f, rows = value_and_grad(wild_program(seed)), rows_for(seed, 1 + 5 * seed % 37)
+    f, rows = value_and_grad(wild_program(seed)), rows_for(seed, 1 + seed % 37)
     want, compiled = [np.hstack(f(row)) for row in rows], jit(f)
     np.testing.assert_array_equal([np.hstack(compiled(row)) for row in rows], want)
     np.testing.assert_array_equal(np.column_stack(vmap(f)(rows)), want)

@@ -2,8 +2,10 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
+from collections import Counter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -96,3 +98,12 @@ def test_importing_loads_no_heavy_library():
     heavy = {"llvmlite", "graphviz", "pygraphviz", "matplotlib", "scipy", "sklearn", "safetensors", "tqdm"}
     assert "nn" in loaded
     assert heavy.isdisjoint(loaded)
+
+
+def test_no_two_classes_or_aliases_of_types_share_a_name():
+    names = Counter()
+    for file in FILES.values():
+        pattern = r"^(?:class _?(\w+)|_?([A-Z][a-z]\w*)(?:: TypeAlias)? = )"
+        names.update(map("".join, re.findall(pattern, file.read_text(encoding="utf-8"), re.MULTILINE)))
+    assert names["Value"] == 1
+    assert [name for name, count in names.items() if count > 1] == []

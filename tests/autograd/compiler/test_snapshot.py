@@ -462,3 +462,16 @@ def test_a_deep_copy_of_a_model_compiles_with_its_own_weights():
     twin = copy.deepcopy(model)
     twin.w.data = 5.0
     assert [model.fast(1.0), twin.fast(1.0), twin.slope([1.0])[0]] == [2, 5, 5]
+
+
+def test_a_change_through_an_object_is_seen_in_its_captured_dict():
+    class Settings:
+        pass
+
+    settings = Settings()
+    settings.gain = 2.0
+    space = vars(settings)
+    f = jit(lambda x: space["gain"] * x)
+    assert [f(1.0) for _ in range(3)] == [2, 2, 2]
+    settings.gain = 3.0
+    assert f(1.0) == 3

@@ -98,7 +98,7 @@ def examples(
     return X, y
 
 
-class Rows(NamedTuple):
+class Examples(NamedTuple):
     """Examples, as contiguous arrays of one float type."""
 
     X: np.ndarray
@@ -107,11 +107,11 @@ class Rows(NamedTuple):
     name: str = "row"  # what an error calls one
 
 
-class Data(NamedTuple):
+class Dataset(NamedTuple):
     """What `fit` learns from and validates on."""
 
-    training: Rows
-    validation: Rows  # the same, unless the user gave a pair
+    training: Examples
+    validation: Examples  # the same, unless the user gave a pair
     held_out: np.ndarray  # the numbers of the rows of `validation` to use
     is_trained_on: np.ndarray | None  # for each row of `training`, if some are held out
     size: int  # how many are trained on
@@ -135,7 +135,7 @@ def prepare(
     columns: Columns,
     targets: Columns,
     rng: Callable[[], np.random.Generator],
-) -> Data:
+) -> Dataset:
     """Check `fit`'s data, and split off the validation rows."""
     if sample_weight is not None:
         check_indices({"X": X, "y": y, "sample_weight": sample_weight})
@@ -146,13 +146,13 @@ def prepare(
         for name, own, other in zip("Xy", (X, y), pair, strict=True):
             if own.shape[1:] != other.shape[1:]:
                 raise ValueError(f"{name} has {_extent(own)}, but validation {name} has {_extent(other)}")
-        separate, held_out = Rows(*pair, None, "validation row"), np.arange(len(pair[0]))
+        separate, held_out = Examples(*pair, None, "validation row"), np.arange(len(pair[0]))
     elif validation is not None:
         held_out, is_trained_on = _drawn(validation, len(X), rng()), np.ones(len(X), bool)
         is_trained_on[held_out], size = False, len(X) - len(held_out)
     weights = None if sample_weight is None else _normalised(sample_weight, len(X), is_trained_on)
-    rows = Rows(X, y, None if weights is None else weights.astype(dtype, copy=False))
-    return Data(rows, separate or rows, held_out, is_trained_on, size)
+    rows = Examples(X, y, None if weights is None else weights.astype(dtype, copy=False))
+    return Dataset(rows, separate or rows, held_out, is_trained_on, size)
 
 
 def _extent(array: np.ndarray) -> str:

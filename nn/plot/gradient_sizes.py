@@ -69,7 +69,7 @@ def _layers(model: Module) -> dict[str, list[int]]:
     return {f"step {name}" if name.isdigit() else name: own for name, own in layers.items()}
 
 
-class _Reader(Optimizer):
+class _GradientKeeper(Optimizer):
     """Keeps each gradient and moves nothing, so that `fit` computes gradients in machine code."""
 
     def rule(self, weight: Any, grad: Any, state: dict[str, Any], step: Any) -> Any:
@@ -79,7 +79,7 @@ class _Reader(Optimizer):
 
 def _gradients(recording: Recording, X: Any, y: Any, loss: Loss | None) -> np.ndarray:
     """A row for each frame. From the first that is not finite they are NaN."""
-    frames, reader = len(recording.epochs), _Reader(recording.model.parameters(), lr=0.0)
+    frames, reader = len(recording.epochs), _GradientKeeper(recording.model.parameters(), lr=0.0)
     found = np.full((frames, len(reader.params)), np.nan)
 
     def next_frame(done: int, _: Any) -> None:

@@ -24,7 +24,7 @@ _WHOLE = BatchNorm, Conv2d, Embedding, LSTM, Layer, LayerNorm, Neuron  # no hidd
 
 def stages_of(model: Module, X: Any) -> list[np.ndarray]:
     """The input, each hidden layer and the output, each with a first axis over the rows of X."""
-    probe = _Probe(model)
+    probe = _StagesAsOutputs(model)
     if hasattr(X, "__len__") and not len(X):
         raise ValueError("X has no rows")
     table, stages = probe.predict(X), []
@@ -38,7 +38,7 @@ def stages_of(model: Module, X: Any) -> list[np.ndarray]:
     return stages
 
 
-class _Reading(NamedTuple):
+class _Use(NamedTuple):
     """One call of a module, or one product with weights, and what it was given."""
 
     start: float
@@ -47,7 +47,7 @@ class _Reading(NamedTuple):
     given: np.ndarray
 
 
-class _Probe(Module):
+class _StagesAsOutputs(Module):
     """A model that outputs each stage, after its `ndim` and shape, so that `predict` can compute them."""
 
     _named = True  # the model keeps its own name in pictures of graphs
@@ -65,7 +65,7 @@ class _Probe(Module):
         return [("model", self.model)]
 
     def forward(self, x: Any) -> list[Any]:
-        calls: list[_Reading] = []
+        calls: list[_Use] = []
         with ExitStack() as stack:
             for module, has_weights in self._watched:
                 stack.enter_context(_watching(module, has_weights, calls))
@@ -75,7 +75,7 @@ class _Probe(Module):
         stages = [first, *_hidden(first, readings), output]
         return [number for stage in stages for number in (stage.ndim, *stage.shape, *stage.flat)]
 
-    def _products(self, output: np.ndarray, calls: list[_Reading]) -> Iterator[_Reading]:
+    def _products(self, output: np.ndarray, calls: list[_Use]) -> Iterator[_Use]:
         """The vectors that the user's own code multiplies by weights with `dot`."""
         whole = {id(module) for module, _ in self._watched if isinstance(module, _WHOLE)}
         bounds = np.sort([moment for call in calls if call.reader in whole for moment in call[:2]])
@@ -85,11 +85,11 @@ class _Probe(Module):
                 for factors, vector in (left, right), (right, left):
                     reader = tuple(map(id, factors))
                     if self._weights.issuperset(reader) and self._weights.isdisjoint(map(id, vector)):
-                        yield _Reading(born, born, reader, array_of("dot", vector))
+                        yield _Use(born, born, reader, array_of("dot", vector))
 
 
 @contextmanager
-def _watching(module: Module, has_weights: bool, calls: list[_Reading]) -> Iterator[None]:
+def _watching(module: Module, has_weights: bool, calls: list[_Use]) -> Iterator[None]:
     """Note what a module is called on. One without weights counts only if it reads an image."""
     forward, own = module.forward, vars(module).get("forward")
 
@@ -99,7 +99,7 @@ def _watching(module: Module, has_weights: bool, calls: list[_Reading]) -> Itera
         with suppress(IndexError, TypeError, ValueError):  # a user's module may take anything
             given = np.atleast_1d(array_of("activations", args[0]))
         if has_weights or given.ndim == 3:
-            calls.append(_Reading(start, now(), id(module) if has_weights else (start,), given))
+            calls.append(_Use(start, now(), id(module) if has_weights else (start,), given))
         return result
 
     vars(module)["forward"] = watched
@@ -110,7 +110,7 @@ def _watching(module: Module, has_weights: bool, calls: list[_Reading]) -> Itera
         vars(module).update({"forward": own} if own else {})
 
 
-def _hidden(first: np.ndarray, readings: list[_Reading]) -> Iterator[np.ndarray]:
+def _hidden(first: np.ndarray, readings: list[_Use]) -> Iterator[np.ndarray]:
     """What each reader was given, unless it is already shown. Its calls at many positions make one stage."""
     by_reader: dict[Hashable, list[np.ndarray]] = {}
     for reading in readings:

@@ -8,13 +8,13 @@ import numpy as np
 from autograd import TraceError, Value
 from autograd.engine.collector import collector_paused
 
-from ..data import Data
+from ..data import Dataset
 from ..optimizers import MISSED, Optimizer
 from .descent import Descent
 from .objective import Traced
 from .program import Settings
 from .rules import TracedRule, refuse_reading_the_books, traced_rule
-from .state import Batches, Outcome, State
+from .state import Batches, Outcome, TrainingState
 from .trainee import Trainee, are_same
 
 _SUSPECTS = 16
@@ -32,10 +32,10 @@ class _Built(NamedTuple):
     buffers: list[Value]
 
 
-class Compiled:
-    """The same training as `Eager`'s. Making one raises a `TraceError` if it cannot be compiled."""
+class CompiledEngine:
+    """The same training as `EagerEngine`'s. Making one raises a `TraceError` if it cannot be compiled."""
 
-    def __init__(self, trainee: Trainee, data: Data, batch_size: int) -> None:
+    def __init__(self, trainee: Trainee, data: Dataset, batch_size: int) -> None:
         optimizer = trainee.optimizer
         self.optimizer, self.data = optimizer, data
         if getattr(optimizer.step, "__func__", None) is not Optimizer.step:
@@ -56,13 +56,13 @@ class Compiled:
         )
         self.descent = _descent(trainee, training, validation, traced_rule(optimizer), settings)
 
-    def advance(self, state: State, batches: Batches) -> Outcome:
+    def advance(self, state: TrainingState, batches: Batches) -> Outcome:
         """Run some batches."""
         optimizer, steps = self.optimizer, range(state.steps + 1, state.steps + 1 + len(batches.training))
         rates = np.array(list(map(optimizer.rate_at, steps))) if optimizer.scheduled else optimizer.rate_at(1)
         return self.descent.advance(state, self.data, batches, rates)
 
-    def suspects(self, state: State, batches: Batches, validating: bool) -> list[int]:
+    def suspects(self, state: TrainingState, batches: Batches, validating: bool) -> list[int]:
         """A few rows of one batch, among which is one whose loss is not finite, if there is any."""
         ((start, size),) = (batches.validation if validating else batches.training).tolist()
         while size > _SUSPECTS:

@@ -1,4 +1,4 @@
-"""Runs the program of gradient descent: puts a `State` in its memory, and takes the next one out."""
+"""Runs the program of gradient descent: puts a `TrainingState` in its memory, and takes the next one out."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,12 @@ from autograd import TraceError, Value
 from autograd.compiler import Kernel, ir
 from autograd.engine.graph import nodes, numbers, op_of
 
-from ..data import Data, Rows
+from ..data import Dataset, Examples
 from ..optimizers import MISSED
 from .objective import Traced
-from .program import BUFFERS, WEIGHTS, Settings, Writer
+from .program import BUFFERS, WEIGHTS, ProgramWriter, Settings
 from .rules import TracedRule
-from .state import Batches, Outcome, State
+from .state import Batches, Outcome, TrainingState
 from .trainee import addresses
 
 
@@ -31,7 +31,7 @@ class Descent:
     ) -> None:
         if not set(buffers).issuperset(training.buffers):
             raise TraceError("a BatchNorm outside the model cannot be compiled. Keep it in an attribute")
-        writer = Writer(training, weights, settings)
+        writer = ProgramWriter(training, weights, settings)
         program = writer.program(rule, validation)
         self.fixed = [x for _, values in writer.fixed for x in values]
         results = list(filter(op_of, self.fixed))
@@ -45,7 +45,7 @@ class Descent:
         self.write_fixed = self.kernel.writer([given for given, _ in writer.fixed])
         self._lay_out(writer, weights, buffers)
 
-    def _lay_out(self, writer: Writer, weights: Sequence[Value], buffers: Sequence[Value]) -> None:
+    def _lay_out(self, writer: ProgramWriter, weights: Sequence[Value], buffers: Sequence[Value]) -> None:
         """Find where each number of a state, laid end to end, lies in memory before and after a run."""
         parts: list[int | str] = [WEIGHTS, *self.names, BUFFERS]
         starts = {part: k * len(weights) for k, part in enumerate(parts)}
@@ -63,7 +63,9 @@ class Descent:
         self.carried = np.flatnonzero(before >= 0) if before.min() < 0 else slice(None)
         self.before, self.after = before[self.carried], after[self.carried]
 
-    def advance(self, state: State, data: Data, batches: Batches, rates: np.ndarray | float) -> Outcome:
+    def advance(
+        self, state: TrainingState, data: Dataset, batches: Batches, rates: np.ndarray | float
+    ) -> Outcome:
         """Take some steps."""
         kernel, count, size = self.kernel, len(batches.training), len(state.weights)
         counts, sums = np.empty((count, 3), kernel.dtype), np.empty((count, 4), kernel.dtype)
@@ -84,10 +86,10 @@ class Descent:
         if self.unreached is not None:
             after[MISSED] = after.get(MISSED, 0.0) + count * self.unreached
         buffers = flat[len(flat) - len(state.buffers) :]
-        following = State(flat[:size], after, state.steps + count, buffers, state.draws + count)
+        following = TrainingState(flat[:size], after, state.steps + count, buffers, state.draws + count)
         return Outcome(following, sums.astype(float, copy=False))
 
-    def _arrays(self, rows: Rows, order: np.ndarray, bounds: np.ndarray) -> list[np.ndarray]:
+    def _arrays(self, rows: Examples, order: np.ndarray, bounds: np.ndarray) -> list[np.ndarray]:
         """What a loop over rows reads. Machine code trusts the types and shapes that `prepare` gave."""
         weights = rows.weights
         if weights is None:

@@ -10,20 +10,20 @@ import numpy as np
 from autograd import TraceError, Value, total
 from autograd.engine.graph import as_value, number
 
-from ..data import Data, Rows
+from ..data import Dataset, Examples
 from ..modes import EagerBatch
 from ..optimizers import MISSED, NO_GRADIENT
-from .state import Batches, Outcome, State
+from .state import Batches, Outcome, TrainingState
 from .trainee import Trainee
 
 
-class Eager:
+class EagerEngine:
     """Runs one batch at a time. Trying some `suspects` first finds a bad row of a long batch sooner."""
 
-    def __init__(self, trainee: Trainee, data: Data) -> None:
+    def __init__(self, trainee: Trainee, data: Dataset) -> None:
         self.trainee, self.data = trainee, data
 
-    def advance(self, state: State, batches: Batches, suspects: Sequence[int] = ()) -> Outcome:
+    def advance(self, state: TrainingState, batches: Batches, suspects: Sequence[int] = ()) -> Outcome:
         """Take one step, and validate if that follows it."""
         trainee, ((start, size),), sums = self.trainee, batches.training.tolist(), np.zeros((1, 4))
         trainee.restore(state)
@@ -47,7 +47,7 @@ class Eager:
         return trained._replace(sums=sums)
 
     def _sums(
-        self, rows: Rows, chosen: list[int], batch: EagerBatch, suspects: Sequence[int]
+        self, rows: Examples, chosen: list[int], batch: EagerBatch, suspects: Sequence[int]
     ) -> tuple[list[float], list[int]]:
         """The sums of the loss and the score, and the row whose loss is not finite, if there is one."""
         objective = self.trainee.objective

@@ -11,7 +11,7 @@ from autograd.engine.cuts import cut_listener
 from autograd.engine.graph import number
 from autograd.engine.numeric import tracer
 
-from ..data import Rows, examples
+from ..data import Examples, examples
 from ..labels import target_order
 from ..losses import Loss
 from ..modes import EagerBatch
@@ -33,7 +33,7 @@ def evaluate(model: Module, X: Any, y: Any, loss: Loss | None = None) -> float:
     if listen := cut_listener.get():
         listen("evaluate")
     objective = Objective(model, loss)
-    rows = Rows(*examples(X, y, float, model._columns, target_order(y, model._targets)))
+    rows = Examples(*examples(X, y, float, model._columns, target_order(y, model._targets)))
     try:
         losses, failed = _compiled(objective, rows)
     except TraceError as error:
@@ -48,7 +48,7 @@ def evaluate(model: Module, X: Any, y: Any, loss: Loss | None = None) -> float:
         return float(losses.mean())
 
 
-def _compiled(objective: Objective, rows: Rows) -> tuple[np.ndarray, list[int]]:
+def _compiled(objective: Objective, rows: Examples) -> tuple[np.ndarray, list[int]]:
     """Each row's loss, and the rows that are left to eager code."""
     traced, count = objective.traced(rows, 0, training=False), len(rows.X)
     rest = np.tile([1.0, 0.0, 1.0, count], (count, 1))  # the weight, position, step and size

@@ -18,7 +18,7 @@ from ..optimizers import Optimizer
 from .history import History, Patience, Stopping
 from .objective import Objective
 from .progress import Progress
-from .run import Callback, Run
+from .run import EpochCallback, TrainingRun
 from .schedule import Schedule
 from .trainee import Trainee
 
@@ -38,7 +38,7 @@ def fit(
     sample_weight: Any = None,
     patience: int | Patience | None = None,
     target_loss: float | None = None,
-    callback: Callback | None = None,
+    callback: EpochCallback | None = None,
     every: int = 1,
     clip_norm: float | None = None,
     progress: bool | None = None,
@@ -76,7 +76,7 @@ def fit(
     if trainee.buffers:
         _check_batches(model, data.size, batch)
     schedule = Schedule(data, batch, epochs, rng() if shuffle and batch < data.size else None)
-    run = Run(trainee, schedule, stopping, compile)
+    run = TrainingRun(trainee, schedule, stopping, compile)
     is_signed = data.training.y.min() < 0
 
     def note() -> None:
@@ -92,7 +92,12 @@ def fit(
 
 
 def _train(
-    run: Run, epochs: int, callback: Callback | None, every: int, note: Callable[[], None], bar: Progress
+    run: TrainingRun,
+    epochs: int,
+    callback: EpochCallback | None,
+    every: int,
+    note: Callable[[], None],
+    bar: Progress,
 ) -> None:
     """Go from one callback to the next. However that ends, leave a completed step in the model."""
     initial, per_epoch = run.state, run.schedule.per_epoch

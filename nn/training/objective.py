@@ -12,7 +12,7 @@ from autograd.engine.tracing import setting
 from autograd.engine.value import Scalar
 
 from .. import modes
-from ..data import Rows
+from ..data import Examples
 from ..losses import Loss, default_loss, items
 from ..metrics import CORRECTNESS
 from ..module import Module
@@ -70,7 +70,7 @@ class Objective:
         """Whether accuracy applies."""
         return id(self.loss) in map(id, CORRECTNESS)
 
-    def over(self, rows: Rows, chosen: Sequence[int], batch: modes.EagerBatch) -> Iterator[list[Scalar]]:
+    def over(self, rows: Examples, chosen: Sequence[int], batch: modes.EagerBatch) -> Iterator[list[Scalar]]:
         """The weighted loss and score of each of the chosen rows, which make up the batch."""
 
         def one(position: int) -> list[Scalar]:
@@ -87,11 +87,11 @@ class Objective:
 
         return batch.run(one)
 
-    def sample(self, rows: Rows, row: int, training: bool) -> Scalar:
+    def sample(self, rows: Examples, row: int, training: bool) -> Scalar:
         """A row's loss, in a batch with a copy of itself, since some layers refuse a row that is alone."""
         return next(self.over(rows, [row, row], modes.EagerBatch(2, 1, training)))[0]
 
-    def traced(self, rows: Rows, row: int, training: bool) -> Traced:
+    def traced(self, rows: Examples, row: int, training: bool) -> Traced:
         """The trace for rows of this shape, or a `TraceError` that says why there is none."""
         key = rows.X.shape[1:], rows.y.shape[1:], training
         path, make = self.version.first.get(key), partial(self._trace, rows, row, training)
@@ -99,7 +99,7 @@ class Objective:
         self.loss, self.draws = traced.loss, self.draws or traced.draws
         return traced
 
-    def _trace(self, rows: Rows, row: int, training: bool, snapshot: Snapshot) -> tuple[Capture, Traced]:
+    def _trace(self, rows: Examples, row: int, training: bool, snapshot: Snapshot) -> tuple[Capture, Traced]:
         x_shape, y_shape, batches = rows.X.shape[1:], rows.y.shape[1:], list[modes.Batch]()
 
         def weighted(inputs: list[Value], _: object) -> list[Scalar]:

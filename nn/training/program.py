@@ -40,7 +40,7 @@ class Carried(NamedTuple):
     state: ir.State
 
 
-class _Rows:
+class _BatchLoop:
     """One traced row, as a loop over those of a batch."""
 
     def __init__(
@@ -72,10 +72,10 @@ class _Rows:
         return [ir.Sum(self.body, loss), ir.Sum(self.body, score)]
 
 
-class Writer:
+class ProgramWriter:
     """Writes the program that trains some weights. Those that the loss does not reach are left alone.
 
-    Its arrays are each step's number, rate and draw; each step's sums; and those of each `_Rows`.
+    Its arrays are each step's number, rate and draw; each step's sums; and those of each `_BatchLoop`.
     """
 
     def __init__(self, training: Traced, weights: Iterable[Value], settings: Settings) -> None:
@@ -90,7 +90,7 @@ class Writer:
 
     def program(self, rule: TracedRule, validation: Traced | None) -> Program:
         """Its outputs after the first are those of `carried`, after the last step."""
-        rows = _Rows(self.training.captured, self.settings, self.settings.batch, self.steps, self.draw)
+        rows = _BatchLoop(self.training.captured, self.settings, self.settings.batch, self.steps, self.draw)
         rows.lowering.kinds, rows.lowering.wrap = self.parts, self._wrap
         if self.training.buffers:
             rows.lowering.vector(self.training.buffers)
@@ -103,7 +103,7 @@ class Writer:
         self._track(rows, buffers)
         self.fixed += [entry for entry in rows.lowering.captured if id(entry[1][0]) not in self.parts]
         if validation:
-            held_out = _Rows(
+            held_out = _BatchLoop(
                 validation.captured, self.settings, self.settings.held_out, self.steps, self.draw
             )
             sums, arrays = sums + self._validate(held_out, weights + buffers), arrays + held_out.arrays
@@ -124,7 +124,9 @@ class Writer:
         self.carried.append(Carried(part, values, given, ir.State(self.run, given, frozenset())))
         return self.carried[-1].state
 
-    def _gradients(self, rows: _Rows, loss: ir.Instruction, weights: list[Carried]) -> list[ir.Instruction]:
+    def _gradients(
+        self, rows: _BatchLoop, loss: ir.Instruction, weights: list[Carried]
+    ) -> list[ir.Instruction]:
         """Those of the batch's mean loss."""
         if not weights:
             return []
@@ -147,7 +149,7 @@ class Writer:
         for old, new in zip([weights, *memory], after, strict=True):
             old.close(ir.spread(new, old.count))
 
-    def _track(self, rows: _Rows, buffers: list[Carried]) -> None:
+    def _track(self, rows: _BatchLoop, buffers: list[Carried]) -> None:
         """Move the running statistics to what the row kept."""
         kept = dict(zip(map(id, self.training.buffers), self.training.captured.results[2:], strict=True))
         for block in buffers:
@@ -158,7 +160,7 @@ class Writer:
                 )
             block.state.close(new)
 
-    def _validate(self, held_out: _Rows, blocks: list[Carried]) -> list[ir.Instruction]:
+    def _validate(self, held_out: _BatchLoop, blocks: list[Carried]) -> list[ir.Instruction]:
         """The sums over the held-out rows, with the weights and statistics as they are after the step."""
         for block in blocks:
             assert block.state.next

@@ -10,14 +10,14 @@ from autograd import TraceError
 from autograd.compiler import warn_eager
 
 from ..data import all_finite
-from .compiled import Compiled
-from .eager import Eager
+from .compiled import CompiledEngine
+from .eager import EagerEngine
 from .history import History, Stopping
 from .schedule import Schedule
-from .state import Batches, Outcome, State
+from .state import Batches, Outcome, TrainingState
 from .trainee import Trainee
 
-Callback = Callable[[int, History], Any]
+EpochCallback = Callable[[int, History], Any]
 
 _STRETCH = 0.1  # seconds between chances to hear Ctrl-C
 
@@ -26,7 +26,7 @@ class DivergenceError(ArithmeticError):
     """The loss or the weights stopped being finite. The model holds the last weights that were."""
 
 
-class Run:
+class TrainingRun:
     """Trains stretch by stretch. `state` is always that of a completed step."""
 
     def __init__(self, trainee: Trainee, schedule: Schedule, stopping: Stopping, compile: bool) -> None:
@@ -34,11 +34,13 @@ class Run:
         self.data, self.history = schedule.data, History()
         trained_on, held_out = float(self.data.size), float(len(self.data.held_out) or 1)
         self.rows = np.array([trained_on, trained_on, held_out, held_out])  # behind each of an epoch's sums
-        self.eager = Eager(trainee, self.data)
-        self.compiled: Compiled | None = None
+        self.eager = EagerEngine(trainee, self.data)
+        self.compiled: CompiledEngine | None = None
         self.state = trainee.state()
         self.is_stored = True  # whether the model holds that state, or what a callback has made of it
-        self.best: Callable[[], State] | None = None  # finds the best epoch's state, when it is wanted
+        self.best: Callable[[], TrainingState] | None = (
+            None  # finds the best epoch's state, when it is wanted
+        )
         self.done = 0  # batches
         self.sums: np.ndarray | None = None  # of the batches so far, if an epoch is in progress
         self.span = 1  # how many batches to try at once
@@ -47,10 +49,10 @@ class Run:
     def choose_engine(self) -> None:
         """Get ready to train the model as it is now: in machine code, if that can be."""
         self.trainee.check_weights(self.data)
-        self.eager, self.compiled = Eager(self.trainee, self.data), None
+        self.eager, self.compiled = EagerEngine(self.trainee, self.data), None
         try:
             if self.compile:
-                self.compiled = Compiled(self.trainee, self.data, self.schedule.batch_size)
+                self.compiled = CompiledEngine(self.trainee, self.data, self.schedule.batch_size)
         except TraceError as error:
             self.compile = False
             warn_eager(error)
@@ -82,7 +84,7 @@ class Run:
         self.stopping, self.sums = stopping, sums
         self.span = max(1, int(count * _STRETCH / (time.perf_counter() - began)))
 
-    def go_back(self, state: State) -> None:
+    def go_back(self, state: TrainingState) -> None:
         """End the run on an earlier state."""
         self.is_stored, self.state = False, state
 
@@ -96,7 +98,7 @@ class Run:
             self.store()
             raise
 
-    def call_back(self, callback: Callback) -> bool:
+    def call_back(self, callback: EpochCallback) -> bool:
         """Show the callback the model as it stands, and take up whatever it changes. True means stop."""
         if self.best:  # find it now: after the callback, running its stretch again may give another
             best = self.best()
@@ -108,7 +110,7 @@ class Run:
         self.state = self.trainee.state()
         return answer is True or answer is np.True_
 
-    def _state_after(self, epoch: int, batches: Batches, outcome: Outcome) -> Callable[[], State]:
+    def _state_after(self, epoch: int, batches: Batches, outcome: Outcome) -> Callable[[], TrainingState]:
         """The state after an epoch of this stretch. Unless that was its last, it must be run again."""
         steps, engine = epoch * self.schedule.per_epoch - self.done, self.compiled or self.eager
         start, last = self.state, outcome.state

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..data import Data
+from ..data import Dataset
 from .state import Batches
 
 _ROWS_AHEAD = 2**17  # shuffling many short epochs at once saves returning to Python for each
@@ -14,7 +14,7 @@ _MOST_STEPS = 2**13  # in a stretch, so that their records take little memory
 class Schedule:
     """Numbers the batches of a run from 0. If there is validation, it follows each epoch's last batch."""
 
-    def __init__(self, data: Data, batch_size: int, epochs: int, rng: np.random.Generator | None) -> None:
+    def __init__(self, data: Dataset, batch_size: int, epochs: int, rng: np.random.Generator | None) -> None:
         self.data, self.batch_size, self.rng = data, batch_size, rng
         self.per_epoch = -(-data.size // batch_size)
         # A block's shuffled epochs follow each other in `order`. Unshuffled ones all use the same stretch.

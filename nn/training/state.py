@@ -1,6 +1,7 @@
 """What the two engines take and give.
 
-Neither changes a `State`, so `fit` can stop at any moment with a completed step, or go back and run again.
+Neither changes a `TrainingState`, so `fit` can stop at any moment with a completed step, or go back and
+run again.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import numpy as np
 from ..data import all_finite
 
 
-class State(NamedTuple):
+class TrainingState(NamedTuple):
     """All that training changes."""
 
     weights: np.ndarray
@@ -40,6 +41,6 @@ class Batches(NamedTuple):
 class Outcome(NamedTuple):
     """What came of some batches."""
 
-    state: State
+    state: TrainingState
     sums: np.ndarray  # for each, the weighted sums of the loss and the score, and then those of validation
     bad: Sequence[int] = ()  # the row whose loss was not finite, if it is known

@@ -1,4 +1,4 @@
-"""What a run trains: a model with its loss and its optimiser, from which a `State` is read and put back."""
+"""What a run trains: a model, its loss and its optimiser, which give and take a `TrainingState`."""
 
 import struct
 from collections.abc import Sequence
@@ -10,11 +10,11 @@ import numpy as np
 from autograd import Value
 from autograd.engine.graph import nodes, numbers, set_numbers
 
-from ..data import Data
+from ..data import Dataset
 from ..module import Module
 from ..optimizers import Adam, Optimizer
 from .objective import Objective
-from .state import State
+from .state import TrainingState
 
 
 class _Held(NamedTuple):
@@ -72,7 +72,7 @@ class Trainee:
             self.weights, self._addresses = list(self.optimizer.params), found
         return self.weights is not weights or not are_same(self.buffers, buffers)
 
-    def check_weights(self, data: Data) -> None:
+    def check_weights(self, data: Dataset) -> None:
         """An optimiser may move the model's weights, and any others that the loss uses."""
         if self.weights is self.held.checked:
             return
@@ -84,22 +84,24 @@ class Trainee:
                 )
         self.held = _held[self._reach] = self.held._replace(checked=self.weights, addresses=self._addresses)
 
-    def _used(self, data: Data) -> list[Value]:
+    def _used(self, data: Dataset) -> list[Value]:
         undo = self.objective.version.snapshot.undo()  # this run of the model is not one of training's
         try:
             return nodes([self.objective.sample(data.training, data.first, training=True)])
         finally:
             undo()
 
-    def state(self) -> State:
+    def state(self) -> TrainingState:
         """What the model and the optimiser hold now."""
         optimizer, found, (stored, weights) = self.optimizer, numbers(self.weights), self._stored
         if found != stored:  # quick, while they are the very floats that were stored
             weights = np.frombuffer(struct.pack(f"{len(found)}d", *found))  # a third of the time of `array`
         draws = max(self.objective.model._steps_fitted, optimizer.steps)
-        return State(weights, dict(optimizer.state), optimizer.steps, np.array(numbers(self.buffers)), draws)
+        return TrainingState(
+            weights, dict(optimizer.state), optimizer.steps, np.array(numbers(self.buffers)), draws
+        )
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: TrainingState) -> None:
         """Put a state into the model and the optimiser."""
         self._stored = state.weights.tolist(), state.weights
         set_numbers(self.weights, self._stored[0])

@@ -215,7 +215,7 @@ def test_a_network_kept_from_nan_by_where_trains_without_eager_help(monkeypatch)
         return where(x[0] > 0, m.net([x[0].log(), x[1]]), m.s)
 
     want = train(guarded, compile=False)
-    monkeypatch.delattr(nn.training.eager.Eager, "advance")
+    monkeypatch.delattr(nn.training.eager.EagerEngine, "advance")
     assert train(guarded) == pytest.approx(want, rel=0, abs=1e-9)
 
 

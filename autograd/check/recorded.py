@@ -35,7 +35,7 @@ from .replay import Replay
 from .report import Entry
 from .rounding import ROUNDING, noise
 from .subject import Subject, parts, places, read_results, require_finite
-from .tape import OUTSIDE_THE_DOMAIN, Tape
+from .tape import OUTSIDE_THE_DOMAIN, ReplayTape
 
 FEW = 32  # for no more inputs than this, calling f is as quick as a replay
 
@@ -128,7 +128,7 @@ class Recorded(Subject):
         self.results, tree = self._run(self.arguments)
         self.start(self.results, tree)
         self.graph = nodes(self.results)
-        self.tape = Tape(self.inputs, self.results, self.began)
+        self.tape = ReplayTape(self.inputs, self.results, self.began)
         self.noise = noise(self.tape)
         self.gradients = self._jacobian(self.results)
         self._all_gradients = lru_cache(1)(self._find_all_gradients)
@@ -191,7 +191,7 @@ class Recorded(Subject):
         return self._faithful(group[:half], rng) + self._faithful(group[half:], rng)
 
     def _tape_holds(self, group: range, xs: list[float]) -> bool:
-        found = self.results_at(group, xs, partial(Tape, self.inputs, since=now()))
+        found = self.results_at(group, xs, partial(ReplayTape, self.inputs, since=now()))
         expected = self.tape.run([*self.point[: group.start], *xs])
         return bool(found.results == self.tape.results and found.numbers == expected)
 

@@ -15,7 +15,7 @@ from ..engine import ops
 from ..engine.array_op import ITEM, ArrayOp
 from ..engine.custom import CustomOp
 from ..engine.floats import IEEE, QUICK, Functions
-from .tape import Step, Tape, evaluate, evaluate_hub
+from .tape import ReplayStep, ReplayTape, evaluate, evaluate_hub
 
 MEMORY = 4_000_000  # the floats that a pass may hold at once
 
@@ -46,7 +46,7 @@ _ARRAYS = Functions(_library, np.where)
 class Replay:
     """The results of a tape as a function of each input alone."""
 
-    def __init__(self, tape: Tape) -> None:
+    def __init__(self, tape: ReplayTape) -> None:
         self.tape, self.numbers = tape, np.array(tape.numbers)
         last_use: dict[int, int] = {}
         for step in tape.steps:
@@ -62,7 +62,9 @@ class Replay:
         """The results with input `chosen[c]` at `points[s, c]`, indexed by result, s and c."""
         width = max(1, MEMORY // (self.arrays * len(points)))
         parts = [slice(start, start + width) for start in range(0, len(chosen), width)]
-        return np.concatenate([_Pass(self, chosen[part], points[:, part]).run() for part in parts], axis=2)
+        return np.concatenate(
+            [_Playback(self, chosen[part], points[:, part]).run() for part in parts], axis=2
+        )
 
 
 class _Side(NamedTuple):
@@ -74,7 +76,7 @@ class _Side(NamedTuple):
     changes: np.ndarray
 
 
-class _Pass:
+class _Playback:
     """One run of the tape, for as many columns as memory allows."""
 
     def __init__(self, replay: Replay, chosen: np.ndarray, points: np.ndarray) -> None:
@@ -117,7 +119,7 @@ class _Pass:
         array[:, column] = self.points[:, column]
         return array
 
-    def elementwise(self, step: Step) -> np.ndarray:
+    def elementwise(self, step: ReplayStep) -> np.ndarray:
         operands, recorded = list(map(self.read, step.operands)), self.numbers[step.result]
         if isinstance(step.op, CustomOp):
             return _item_by_item(lambda *xs: evaluate(step.op, xs), *operands)

@@ -17,7 +17,7 @@ import numpy as np
 from ..engine import ops
 from ..engine.array_op import ITEM, ArrayOp
 from ..engine.custom import CustomOp
-from .tape import Tape, evaluate, evaluate_hub
+from .tape import ReplayTape, evaluate, evaluate_hub
 
 TRIALS = 8
 ROUNDING = 16 * math.ulp(1.0)  # the relative error of a few operations in a row
@@ -27,7 +27,7 @@ _QUARTICS = np.linalg.qr(np.vander(_SPOTS, 5))[0]
 _OFF_THE_CURVE = np.eye(len(_SPOTS)) - _QUARTICS @ _QUARTICS.T  # what a fitted quartic leaves over
 
 
-def noise(tape: Tape) -> np.ndarray:
+def noise(tape: ReplayTape) -> np.ndarray:
     """A bound on the rounding error that a tape's steps put into each of its results."""
     rng, errors = random.Random(0), list(_own_errors(tape))
     results = np.array([tape.numbers[k] for k in tape.results])
@@ -49,7 +49,7 @@ def ulp(x: np.ndarray) -> np.ndarray:
     return np.spacing(np.minimum(abs(x), 1.7e308))  # type: ignore[no-any-return]
 
 
-def _own_errors(tape: Tape) -> Iterator[float]:
+def _own_errors(tape: ReplayTape) -> Iterator[float]:
     """The rounding error that each step adds."""
     hubs: dict[int, np.ndarray] = {}
     for op, operands, result, item in tape.steps:

@@ -18,7 +18,7 @@ from ..engine.value import Scalar, Value
 OUTSIDE_THE_DOMAIN = (ArithmeticError, AssertionError, TypeError, ValueError)  # what a step may make f raise
 
 
-class Step(NamedTuple):
+class ReplayStep(NamedTuple):
     """One operation. Its operands and result are places in the tape's numbers."""
 
     op: ops.Op
@@ -27,7 +27,7 @@ class Step(NamedTuple):
     item: int  # for an ITEM, which of its hub's results it is
 
 
-class Tape:
+class ReplayTape:
     """The nodes behind some results that were made after a moment. An older node is a constant."""
 
     def __init__(self, inputs: Sequence[Value], results: Sequence[Scalar], since: float) -> None:
@@ -40,7 +40,7 @@ class Tape:
         self.numbers = list(map(number, distinct.values()))  # the inputs, the steps' results, the constants
         self.results = list(map(place, map(id, results)))
         self.steps = [
-            Step(op, tuple(map(place, map(id, xs))), place(id(node)), _item(node) if op is ITEM else 0)
+            ReplayStep(op, tuple(map(place, map(id, xs))), place(id(node)), _item(node) if op is ITEM else 0)
             for node, xs in zip(inner, operands, strict=True)
             if (op := op_of(node))
         ]

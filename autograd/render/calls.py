@@ -5,16 +5,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..engine.tags import Tag
-from .groups import Folding, Key, Loop, Part
+from .groups import Folding, Key, Part, RolledLoop
 from .notation import counted
 from .repeats import merge, with_leaves
-from .tape import Tape
+from .tape import GraphTape
 
 Calls = dict[Tag, list[int]]
 ADDING_UP = {"add", "total", "mul", "div"}  # what may come between the rows' losses and the whole loss
 
 
-def find(tape: Tape) -> Calls:
+def find(tape: GraphTape) -> Calls:
     """The nodes of each tagged call, outer calls first. Calls inside a function are left out."""
     calls, taken = {}, set[int]()
     for tag in sorted(tape.results, key=lambda tag: tag.start):
@@ -33,7 +33,7 @@ def find(tape: Tape) -> Calls:
     return calls
 
 
-def _boxed(tape: Tape, calls: Iterable[tuple[Part, list[int]]]) -> list[Key]:
+def _boxed(tape: GraphTape, calls: Iterable[tuple[Part, list[int]]]) -> list[Key]:
     keys: list[Key] = list(range(len(tape)))
     for part, nodes in calls:
         for node in nodes:
@@ -41,7 +41,7 @@ def _boxed(tape: Tape, calls: Iterable[tuple[Part, list[int]]]) -> list[Key]:
     return keys
 
 
-def by_function(tape: Tape, calls: Calls) -> Folding:
+def by_function(tape: GraphTape, calls: Calls) -> Folding:
     """A box for each node, except that each call of a tagged function gets one."""
     functions = {tag: nodes for tag, nodes in calls.items() if not tag.turns}
     keys = _boxed(tape, ((Part(tag.name, nodes[0], tag.kind), nodes) for tag, nodes in functions.items()))
@@ -52,13 +52,15 @@ def by_function(tape: Tape, calls: Calls) -> Folding:
     return Folding(keys, f"a box for each {' and each '.join(titles)}" if titles else "", loss=loss)
 
 
-def _loop(tape: Tape, tag: Tag, nodes: list[int]) -> Loop:
+def _loop(tape: GraphTape, tag: Tag, nodes: list[int]) -> RolledLoop:
     if tag.name == "sum_over":  # its results are the sums, made after the last turn
         nodes = sorted(set(nodes) - {node for node in tape.results[tag] if tape.op[node] == "total"})
-    return Loop(tag.name, len(tag.turns), np.array(nodes, int), np.searchsorted(tag.turns, tape.birth[nodes]))
+    return RolledLoop(
+        tag.name, len(tag.turns), np.array(nodes, int), np.searchsorted(tag.turns, tape.birth[nodes])
+    )
 
 
-def by_operation(tape: Tape, calls: Calls, functions: Folding) -> Folding:
+def by_operation(tape: GraphTape, calls: Calls, functions: Folding) -> Folding:
     """As `by_function`, and each tagged loop is drawn as one turn."""
     loops = [_loop(tape, tag, nodes) for tag, nodes in calls.items() if tag.turns]
     if not (loops := [loop for loop in loops if len(loop.nodes)]):
@@ -72,7 +74,7 @@ def by_operation(tape: Tape, calls: Calls, functions: Folding) -> Folding:
     return Folding(with_leaves(tape, keys, functions.keys), note, loops, functions.loss)
 
 
-def by_whole_loop(tape: Tape, calls: Calls, functions: Folding) -> Folding | None:
+def by_whole_loop(tape: GraphTape, calls: Calls, functions: Folding) -> Folding | None:
     """A box for each tagged loop, for when one turn is too much to draw."""
     if not any(tag.turns for tag in calls):
         return None

@@ -15,7 +15,7 @@ from .fold import LEVELS, foldings
 from .groups import Folding
 from .places import with_implied_weights
 from .reading import read
-from .tape import Tape
+from .tape import GraphTape
 
 if TYPE_CHECKING:
     import graphviz
@@ -32,7 +32,7 @@ class Drawing:
     `graph` is its `graphviz.Digraph`. Changes to that reach every format but the page.
     """
 
-    def __init__(self, tape: Tape, candidates: Iterable[Folding], slopes: bool, legend: bool) -> None:
+    def __init__(self, tape: GraphTape, candidates: Iterable[Folding], slopes: bool, legend: bool) -> None:
         from .dot import digraph  # here, so that importing autograd loads no Graphviz
         from .slide import choose
 

@@ -11,14 +11,14 @@ from .groups import Folding, numbered
 from .network import by_place
 from .places import network
 from .repeats import by_arrays, by_loop, by_rows, by_runs
-from .tape import Tape
+from .tape import GraphTape
 
 LEVELS = ("none", "operation", "rows", "neuron", "layer", "arrays", "loop", "runs")  # most detail first
 NEEDS = {"rows": "sum of like terms", "arrays": "small set of operations on arrays", "loop": "loop"}
 ARROWS_PER_BOX = 3  # more than this for each box allowed is unreadable, and slow to lay out
 
 
-def _fits(tape: Tape, folding: Folding, max_nodes: int) -> bool:
+def _fits(tape: GraphTape, folding: Folding, max_nodes: int) -> bool:
     if len(set(folding.keys)) > max_nodes:
         return False
     keys, box = numbered(folding)
@@ -26,7 +26,7 @@ def _fits(tape: Tape, folding: Folding, max_nodes: int) -> bool:
     return len(np.unique((sources * len(keys) + targets)[sources != targets])) <= ARROWS_PER_BOX * max_nodes
 
 
-def foldings(tape: Tape, max_nodes: int, level: str | None = None) -> Iterator[Folding]:
+def foldings(tape: GraphTape, max_nodes: int, level: str | None = None) -> Iterator[Folding]:
     """The folding at one of `LEVELS`, or by default all that fit `max_nodes`, down to a single box."""
     calls = find(tape)
     functions = by_function(tape, calls)

@@ -22,7 +22,7 @@ class Part(NamedTuple):
 Key = int | Part | Place
 
 
-class Loop(NamedTuple):
+class RolledLoop(NamedTuple):
     """A loop that is drawn as one turn, in a frame."""
 
     title: str
@@ -37,7 +37,7 @@ class Folding:
 
     keys: list[Key]
     note: str = ""  # tells the reader what was folded
-    loops: list[Loop] = field(default_factory=list)  # outer ones first
+    loops: list[RolledLoop] = field(default_factory=list)  # outer ones first
     loss: bool = False  # whether the result is one
     room: int = 0  # for more boxes, which show the plain numbers that a network is fed
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..engine.place import Place
 from .groups import Folding, Key, Part, split
 from .places import Network, is_neuron
-from .tape import Tape
+from .tape import GraphTape
 
 COSTS = {"pow", "abs", "log", "log1p", "softplus", "relu"}  # what a loss written by hand does to one output
 MOST_INPUTS = 8  # more than these share a box
@@ -18,7 +18,7 @@ def layer_of(place: Place) -> Place:
     return place.parent if place.kind == "neuron" and place.parent else place
 
 
-def _with_inputs(tape: Tape, keys: list[Key], homes: list[Place | None], level: str) -> list[Key]:
+def _with_inputs(tape: GraphTape, keys: list[Key], homes: list[Place | None], level: str) -> list[Key]:
     """Give a box to each input of a layer, over all rows, or one to them all."""
     parts: dict[int, tuple[Key, int]] = {}
     for leaf, edge in tape.first_edge.items():
@@ -40,7 +40,7 @@ def _with_inputs(tape: Tape, keys: list[Key], homes: list[Place | None], level: 
     return keys
 
 
-def by_place(tape: Tape, model: Network, functions: Folding, level: str) -> Folding:
+def by_place(tape: GraphTape, model: Network, functions: Folding, level: str) -> Folding:
     """A box for each neuron or layer, over all rows, and one for what follows each layer."""
     keys = list(functions.keys)
     stages: dict[Key, int] = {}  # layers and functions, numbered in order of first use
@@ -73,11 +73,11 @@ def by_place(tape: Tape, model: Network, functions: Folding, level: str) -> Fold
     return Folding(keys, f"a box for each {level}", loss=functions.loss or by_hand)
 
 
-def _of_weights(tape: Tape, inputs: tuple[int, ...], penalty: set[int]) -> bool:
+def _of_weights(tape: GraphTape, inputs: tuple[int, ...], penalty: set[int]) -> bool:
     return all(tape.place[x] or x in penalty for x in inputs)
 
 
-def recurrent(tape: Tape, keys: list[Key], box_of: np.ndarray) -> np.ndarray:
+def recurrent(tape: GraphTape, keys: list[Key], box_of: np.ndarray) -> np.ndarray:
     """For each edge, whether it feeds a layer's own result back to its weights."""
     weighs = tape.made_by("dot") & (np.bincount(tape.target, tape.is_weight[tape.source], len(tape)) > 0)
     weighs &= np.array([isinstance(key, Place) for key in keys])[box_of]
@@ -86,7 +86,7 @@ def recurrent(tape: Tape, keys: list[Key], box_of: np.ndarray) -> np.ndarray:
 
 
 def plain_inputs(
-    tape: Tape, keys: list[Key], box_of: np.ndarray, room: int
+    tape: GraphTape, keys: list[Key], box_of: np.ndarray, room: int
 ) -> list[tuple[str, np.ndarray, list[int]]]:
     """The plain numbers that a network is fed, which are no nodes: a name, the numbers and the boxes fed."""
     if room < 1:

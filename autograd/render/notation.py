@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .tape import Tape
+from .tape import GraphTape
 
 INFIX = {"add": "+", "sub": "\N{MINUS SIGN}", "mul": "\N{MULTIPLICATION SIGN}", "div": "/", "pow": "**"}
 INFIX |= {"mod": "%", "floordiv": "//"}
@@ -39,7 +39,7 @@ def symbol(op: str) -> str:
     return INFIX.get(op) or {"total": "Σ"}.get(op, op)
 
 
-def value_text(tape: Tape, node: int) -> str:
+def value_text(tape: GraphTape, node: int) -> str:
     """The number that the forward pass saw in a node."""
     return "?" if tape.lost[node] else short(tape.value[node])
 
@@ -72,7 +72,9 @@ def _says(label: str, op: str, terms: list[str]) -> bool:
     return plain(label).rpartition("=")[2] in map(plain, forms)
 
 
-def formula(tape: Tape, repeats: np.ndarray, names: dict[int, str], label: str) -> tuple[str, dict[int, str]]:
+def formula(
+    tape: GraphTape, repeats: np.ndarray, names: dict[int, str], label: str
+) -> tuple[str, dict[int, str]]:
     """A node's operation with its constants in place, and marks for the arrows that it refers to.
 
     `repeats` are the nodes that share its box, and `names` those of its operands, by position. After a
@@ -106,7 +108,7 @@ def formula(tape: Tape, repeats: np.ndarray, names: dict[int, str], label: str) 
     return _written(op, terms if op in INFIX else [term.replace(BLANK, "·") for term in terms]), marks
 
 
-def with_numbers(tape: Tape, node: int, inside: Callable[[int], bool] = lambda _: False) -> str:
+def with_numbers(tape: GraphTape, node: int, inside: Callable[[int], bool] = lambda _: False) -> str:
     """What a node computed, such as "log(-5)" or "tanh(2 * 0.5 + 1)", or "" if that takes too much to say.
 
     Operands that are `inside` are written out in their turn.

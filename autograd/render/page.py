@@ -13,8 +13,8 @@ from .groups import Folding
 from .layout import render
 from .markup import PAPER
 from .notation import short
-from .steps import Passes, Step, is_numbered
-from .tape import Tape, replayed
+from .steps import PageStep, Passes, is_numbered
+from .tape import GraphTape, replayed
 from .view import Box, Summary, view
 
 
@@ -54,7 +54,7 @@ def _write(box: int, cell: int, numbers: Summary | None, style: Style) -> dict[s
     return {"box": box, "cell": cell, "text": text, "colour": colour, "exact": repr(numbers.total)}
 
 
-def page(tape: Tape, folding: Folding, arrangement: Arrangement, slopes: bool, legend: bool) -> Page:
+def page(tape: GraphTape, folding: Folding, arrangement: Arrangement, slopes: bool, legend: bool) -> Page:
     """The page for a picture. It replays one backward pass from zero, whatever the Values hold."""
     if tape.summed.any():
         raise ValueError(
@@ -66,7 +66,7 @@ def page(tape: Tape, folding: Folding, arrangement: Arrangement, slopes: bool, l
     passes, style = Passes(tape, picture), style_of(picture, arrangement.flat, slopes)
     svg = render(digraph(picture, arrangement, slopes, legend).source, "svg").decode()
 
-    def plain(step: Step) -> dict[str, Any]:
+    def plain(step: PageStep) -> dict[str, Any]:
         return vars(step) | {"writes": [_write(*write, style) for write in step.writes]}
 
     data = {

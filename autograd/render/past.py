@@ -16,14 +16,14 @@ from ..engine.custom import CustomOp
 from ..engine.floats import partial_of, value_of
 from ..engine.graph import number, op_of, operands_of, slopes_of
 from ..engine.value import Value
-from .tape import Tape
+from .tape import GraphTape
 
 PERIODIC = {"sin", "cos", "tan", "mod"}  # many operands give one result and one slope
 
-Outcome = tuple[float, float]  # a node's result, and its slope for one operand
+ResultAndSlope = tuple[float, float]  # a node's result, and its slope for one operand
 
 
-def _outcome(op: ops.Op, operands: Sequence[float], position: int) -> Outcome:
+def _outcome(op: ops.Op, operands: Sequence[float], position: int) -> ResultAndSlope:
     if op is ops.total:
         return sum(operands, 0.0), 1.0
     if isinstance(op, CustomOp):
@@ -34,12 +34,12 @@ def _outcome(op: ops.Op, operands: Sequence[float], position: int) -> Outcome:
     return result, partial_of(op, position, result, operands) if position < len(op.partials) else 0.0
 
 
-def _alike(found: Outcome, recorded: Outcome) -> bool:
+def _alike(found: ResultAndSlope, recorded: ResultAndSlope) -> bool:
     pairs = zip(found, recorded, strict=True)
     return all(math.isclose(a, b, rel_tol=1e-12) or (a != a and b != b) for a, b in pairs)
 
 
-def _solve(f: Callable[[float], Outcome], recorded: Outcome, present: float) -> float | None:
+def _solve(f: Callable[[float], ResultAndSlope], recorded: ResultAndSlope, present: float) -> float | None:
     """The operand that gives the recorded outcome, by Newton's method, if that pins it down."""
     result, slope = recorded
     for x in present, 0.0, 1.0, -1.0:
@@ -89,11 +89,13 @@ def _recall(users: list[Value], known: dict[Value, float], unsure: set[Value]) -
     return past
 
 
-def _varying(op: ops.Op, operands: list[float], position: int) -> Callable[[float], Outcome]:
+def _varying(op: ops.Op, operands: list[float], position: int) -> Callable[[float], ResultAndSlope]:
     return lambda x: _outcome(op, [*operands[:position], x, *operands[position + 1 :]], position)
 
 
-def forward_pass(tape: Tape, graph: list[Value], slopes: np.ndarray, kept: dict[int, float]) -> Tape:
+def forward_pass(
+    tape: GraphTape, graph: list[Value], slopes: np.ndarray, kept: dict[int, float]
+) -> GraphTape:
     """The tape with the numbers that the forward pass saw, whatever has been written to its leaves since.
 
     `slopes` has one for every operand, and `kept` the numbers that operations on arrays remember.

@@ -11,7 +11,7 @@ from ..engine.tags import Tag
 from .calls import Calls, by_function, find
 from .groups import Folding, Key
 from .repeats import rows_of, shared_by
-from .tape import Tape
+from .tape import GraphTape
 
 SUMS = {"add", "total"}
 WEIGHING = {"dot", "mul", "sub", "div", *SUMS}
@@ -19,7 +19,7 @@ ACTIVATIONS = {"relu", "leaky_relu", "gelu", "silu", "softplus", "tanh", "sigmoi
 FEWEST_WEIGHTS = 9  # the smallest network with a hidden layer to speak of, 2-2-1
 
 
-def with_implied_weights(tape: Tape) -> Tape:
+def with_implied_weights(tape: GraphTape) -> GraphTape:
     """In a network written with no Module, the leaves that all its rows share stand in for weights."""
     reused = (tape.arity == 0) & (np.array(tape.uses) > 1)
     if any(tape.place) or reused.sum() < FEWEST_WEIGHTS or ACTIVATIONS.isdisjoint(tape.op):
@@ -37,7 +37,7 @@ def is_neuron(place: Place | None) -> bool:
     return place is not None and place.kind == "neuron"
 
 
-def _weight_places(tape: Tape, layers: set[Place]) -> list[Place | None]:
+def _weight_places(tape: GraphTape, layers: set[Place]) -> list[Place | None]:
     """Each weight's neuron or tagged layer. In a module of bare weights, those in one sum make a neuron."""
     whole = {place: next(filter(place.lies_in, layers), place) for place in filter(None, set(tape.place))}
     places = [place and whole[place] for place in tape.place]
@@ -72,7 +72,7 @@ def _weight_places(tape: Tape, layers: set[Place]) -> list[Place | None]:
     return places
 
 
-def _weighs(tape: Tape, node: int) -> bool:
+def _weighs(tape: GraphTape, node: int) -> bool:
     """Whether a node applies a weight to the data. Weights alone, as in w * w, are a penalty."""
     op, inputs = tape.op[node], tape.inputs[node]
     weights = [x for x in inputs if tape.place[x]]
@@ -85,7 +85,7 @@ def _weighs(tape: Tape, node: int) -> bool:
     return op == "take" or len(weights) < tape.arity[node]
 
 
-def _statistics(tape: Tape, calls: Calls, layers: dict[int, Place]) -> dict[int, Place]:
+def _statistics(tape: GraphTape, calls: Calls, layers: dict[int, Place]) -> dict[int, Place]:
     """A mean that several calls of a layer use is the layer's, though made before them: BatchNorm's are."""
     users: dict[int, set[Tag]] = defaultdict(set)
     means = {nodes[-1]: nodes for tag, nodes in calls.items() if tag.kind == "sum"}
@@ -110,7 +110,7 @@ class Network(NamedTuple):
     calls: dict[Key, list[int]]  # the nodes of each tagged function
 
 
-def network(tape: Tape, calls: Calls, functions: Folding) -> Network:
+def network(tape: GraphTape, calls: Calls, functions: Folding) -> Network:
     """Find each node's place."""
     home = _weight_places(tape, {tag.layer for tag in calls if tag.layer})
     trained = set(home)

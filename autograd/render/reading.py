@@ -12,10 +12,10 @@ from ..engine.tags import Tag
 from ..engine.value import Scalar, Value
 from .hubs import unhub
 from .past import forward_pass
-from .tape import Tape
+from .tape import GraphTape
 
 
-def read(root: Value) -> Tape:
+def read(root: Value) -> GraphTape:
     """The graph behind root."""
     graph = nodes([root])
     end = next(k for k in reversed(range(len(graph))) if graph[k] is root) + 1
@@ -49,7 +49,7 @@ def read(root: Value) -> Tape:
         results[mark] = [index[id(item)] for item in items]
         for k in results[mark]:
             op[k] = mark.name
-    tape = Tape(
+    tape = GraphTape(
         op=op,
         label=[str(own_label(node) or "") for node in graph],
         place=place,

@@ -6,14 +6,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from .groups import Folding, Key, Loop, Part
-from .tape import Tape
+from .groups import Folding, Key, Part, RolledLoop
+from .tape import GraphTape
 
 LONGEST_TURN = 150  # operations in the body of a loop
 MOST_RUNS, MOST_LEAVES = 5, 8  # more than these do not fit across a slide
 
 
-def _summation(tape: Tape, keys: list[Key]) -> set[int]:
+def _summation(tape: GraphTape, keys: list[Key]) -> set[int]:
     """The nodes at the top of the graph that only add terms up and scale them."""
     top = len(tape) - 1
     while len(tape.inputs[top]) == 1:
@@ -29,7 +29,7 @@ def _summation(tape: Tape, keys: list[Key]) -> set[int]:
     return found
 
 
-def rows_of(tape: Tape, keys: list[Key]) -> dict[int, int]:
+def rows_of(tape: GraphTape, keys: list[Key]) -> dict[int, int]:
     """Each node's row, below the sum at the top. Nodes joined other than through a leaf share one."""
     summation = _summation(tape, keys)
     nodes = [node for node in tape.inner if node not in summation] if summation else []
@@ -48,7 +48,7 @@ def rows_of(tape: Tape, keys: list[Key]) -> dict[int, int]:
     return {node: row_of(node) for node in nodes}
 
 
-def with_leaves(tape: Tape, keys: list[Key], unmerged: list[Key]) -> list[Key]:
+def with_leaves(tape: GraphTape, keys: list[Key], unmerged: list[Key]) -> list[Key]:
     """Give one box to the leaves that play the same part in repeats of a node.
 
     A weight keeps its own box, unless it was looked up in a table.
@@ -64,7 +64,7 @@ def with_leaves(tape: Tape, keys: list[Key], unmerged: list[Key]) -> list[Key]:
     return keys
 
 
-def shared_by(tape: Tape, row: dict[int, int]) -> set[int]:
+def shared_by(tape: GraphTape, row: dict[int, int]) -> set[int]:
     """The nodes outside the rows that several of them use."""
     owner = np.full(len(tape), -1)
     owner[list(row)] = list(row.values())
@@ -75,7 +75,7 @@ def shared_by(tape: Tape, row: dict[int, int]) -> set[int]:
     return set(np.unique(sources[users != some_user[sources]]).tolist())
 
 
-def merge(tape: Tape, keys: list[Key], row: dict[int, int]) -> int:
+def merge(tape: GraphTape, keys: list[Key], row: dict[int, int]) -> int:
     """Give one key to the nodes that do the same thing in different rows. Returns the most that share one.
 
     `row` holds the row, or turn, of each node to merge, oldest first.
@@ -102,7 +102,7 @@ def merge(tape: Tape, keys: list[Key], row: dict[int, int]) -> int:
     return max(repeats.values(), default=0)
 
 
-def by_rows(tape: Tape, operations: Folding) -> Folding | None:
+def by_rows(tape: GraphTape, operations: Folding) -> Folding | None:
     """Draw the terms of a sum as one, where they do the same operations on the same weights."""
     keys = list(operations.keys)
     summation, row = _summation(tape, keys), rows_of(tape, keys)
@@ -116,7 +116,7 @@ def by_rows(tape: Tape, operations: Folding) -> Folding | None:
     )
 
 
-def by_arrays(tape: Tape, functions: Folding, max_nodes: int) -> Folding | None:
+def by_arrays(tape: GraphTape, functions: Folding, max_nodes: int) -> Folding | None:
     """One box for the nodes that do one thing to the items of the same boxes, as NumPy's functions do."""
     keys = list(functions.keys)
     unnamed = {leaf for leaf in tape.first_edge if not tape.label[leaf]}
@@ -146,7 +146,7 @@ def _stretch(tokens: np.ndarray, period: int) -> range:
     return range(breaks[after - 1] + 1, breaks[after] + period)
 
 
-def _repeats(tape: Tape, node: int, near: int, far: int) -> bool:
+def _repeats(tape: GraphTape, node: int, near: int, far: int) -> bool:
     """Whether a node at the edge of a loop does what its counterparts in the two nearest turns do."""
     if tape.op[node] != tape.op[near]:
         return False
@@ -156,7 +156,7 @@ def _repeats(tape: Tape, node: int, near: int, far: int) -> bool:
     return True
 
 
-def by_loop(tape: Tape, functions: Folding) -> Folding | None:
+def by_loop(tape: GraphTape, functions: Folding) -> Folding | None:
     """Roll up the operations that repeat through the middle of the graph, and draw one turn."""
     inner = np.array(tape.inner, int)
     ops = np.unique(np.array(tape.op), return_inverse=True)[1]
@@ -191,12 +191,12 @@ def by_loop(tape: Tape, functions: Folding) -> Folding | None:
     first[body] = np.resize(body[:period], len(body))
     keys = [functions.keys[node] for node in first.tolist()]
     keys = [own if own == functions.keys[-1] else key for key, own in zip(keys, functions.keys, strict=True)]
-    loops = [Loop("loop", turns, body, np.arange(len(body)) // period + 1)]
+    loops = [RolledLoop("loop", turns, body, np.arange(len(body)) // period + 1)]
     note = f"{turns:,} turns of a loop drawn as one"
     return Folding(with_leaves(tape, keys, functions.keys), note, loops, functions.loss)
 
 
-def by_runs(tape: Tape, max_nodes: int) -> Folding:
+def by_runs(tape: GraphTape, max_nodes: int) -> Folding:
     """Cut the operations into a few runs, in the order made. This fits any graph into any limit."""
     inner, leaves = tape.inner[:-1], tape.first_edge
     if max_nodes < 3:

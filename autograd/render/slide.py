@@ -8,7 +8,7 @@ from .dot import digraph
 from .groups import Folding
 from .layout import size
 from .markup import SMALL
-from .tape import Tape
+from .tape import GraphTape
 from .view import View, view
 
 WIDTH, HEIGHT, SMALLEST_TEXT = 1280, 720, 11  # pixels
@@ -22,7 +22,7 @@ class Picture(NamedTuple):
     arrangement: Arrangement
 
 
-def choose(tape: Tape, foldings: Iterable[Folding], slopes: bool, legend: bool) -> Picture:
+def choose(tape: GraphTape, foldings: Iterable[Folding], slopes: bool, legend: bool) -> Picture:
     """The first of the foldings whose text is readable when fitted to a slide, or else the last."""
     for folding in foldings:
         content = view(tape, folding)

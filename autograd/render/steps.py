@@ -11,7 +11,7 @@ import numpy as np
 
 from .groups import split
 from .notation import counted, short, value_text, with_numbers
-from .tape import Tape
+from .tape import GraphTape
 from .view import Box, Summary, View
 
 MOST_VISITS = 3  # to each box of a cycle. With more, the turns in the middle are one step
@@ -19,7 +19,7 @@ MOST_LISTED, MOST_TERMS = 8, 4  # nodes in a step's table, and products for each
 
 
 @dataclass
-class Step:
+class PageStep:
     """What happens to one box, or to all those of a loop over many turns."""
 
     says: str
@@ -48,7 +48,7 @@ def _by_box(view: View, chosen: np.ndarray) -> dict[int, np.ndarray]:
     return {int(view.box_of[nodes[each[0]]]): nodes[each] for each in split(view.box_of[nodes])}
 
 
-def _cycles(tape: Tape, view: View) -> list[list[int]]:
+def _cycles(tape: GraphTape, view: View) -> list[list[int]]:
     """The boxes in backward's order. Those that feed one another in a cycle come together."""
     by_age = sorted(range(len(view.boxes)), key=lambda box: view.boxes[box].last)
     behind = {box: 1 << rank for rank, box in enumerate(by_age)}  # as bits: a box and all that feed it
@@ -63,7 +63,7 @@ def _cycles(tape: Tape, view: View) -> list[list[int]]:
     return [list(boxes) for _, boxes in groupby(order, behind.__getitem__)]
 
 
-def _visits(tape: Tape, view: View) -> Iterator[np.ndarray]:
+def _visits(tape: GraphTape, view: View) -> Iterator[np.ndarray]:
     """The inner nodes of each step of the backward pass, youngest first."""
     own = _by_box(view, tape.arity > 0)
     rolled = {arrow.target for arrow in view.arrows if arrow.source == arrow.target}
@@ -86,7 +86,7 @@ def _visits(tape: Tape, view: View) -> Iterator[np.ndarray]:
 class Passes:
     """Works out the steps of a view."""
 
-    def __init__(self, tape: Tape, view: View) -> None:
+    def __init__(self, tape: GraphTape, view: View) -> None:
         self.tape, self.view = tape, view
         self.visits = list(_visits(tape, view))
         self.step_of = np.full(len(tape), len(self.visits))  # a leaf has none
@@ -124,7 +124,7 @@ class Passes:
             return f"{self.titles[box]}, {np.searchsorted(outputs, node) + 1:,} of {len(outputs):,}"
         return f"{self.tape.op[node] or 'input'} in {self.titles[box]}"
 
-    def _begin(self, step: int, verb: str) -> Step:
+    def _begin(self, step: int, verb: str) -> PageStep:
         nodes, edges = self.visits[step], self.edges[step]
         boxes = list(dict.fromkeys(self.view.box_of[nodes].tolist()))
         first, last = self.view.turn[nodes].min(), self.view.turn[nodes].max()
@@ -136,7 +136,7 @@ class Passes:
         arrows += [
             k for k, arrow in enumerate(self.view.arrows) if arrow.target in boxes and not len(arrow.edges)
         ]
-        return Step(f"{verb} {what}", boxes, [arrow for arrow in arrows if arrow >= 0])
+        return PageStep(f"{verb} {what}", boxes, [arrow for arrow in arrows if arrow >= 0])
 
     def _derivatives(self, node: int, step: int) -> list[tuple[int, float]]:
         """The derivative of each result of a step with respect to a node that the step uses."""
@@ -195,7 +195,7 @@ class Passes:
         ]
         return listed, len(reached) - len(listed)
 
-    def backward(self) -> list[Step]:
+    def backward(self) -> list[PageStep]:
         """The backward pass. Each step adds the gradients of its results into the nodes that it uses."""
         tape, view = self.tape, self.view
         grad, root = np.zeros(len(tape)), int(view.box_of[-1])
@@ -204,7 +204,9 @@ class Passes:
         np.maximum.at(complete, tape.source, self.step_of[tape.target])
         weights = tape.is_weight & ~view.is_output
         cells = (1, view.is_output & ~tape.data, self.outputs), (2, weights, _by_box(view, weights))
-        steps = [Step("The result's gradient starts at 1", [root], writes=[(root, 1, Summary.of(grad[-1:]))])]
+        steps = [
+            PageStep("The result's gradient starts at 1", [root], writes=[(root, 1, Summary.of(grad[-1:]))])
+        ]
         for number in range(len(self.visits)):
             step, edges, before = self._begin(number, "Back through"), self.edges[number], grad.copy()
             tape.send_back(edges, grad)
@@ -236,12 +238,14 @@ class Passes:
             return f"{box.operation}, from {', '.join(value_text(tape, x) for x in operands)}"
         return f"{counted(len(made), 'operation')} on {counted(len(operands), 'value')}"
 
-    def forward(self) -> list[Step]:
+    def forward(self) -> list[PageStep]:
         """The forward pass: the same steps in the other order."""
         view = self.view
         made = set(view.box_of[self.tape.arity > 0].tolist())
         given = [box for box in range(len(view.boxes)) if box not in made]
-        steps = [Step("The inputs are given", given[:1], writes=[(k, 0, view.boxes[k].value) for k in given])]
+        steps = [
+            PageStep("The inputs are given", given[:1], writes=[(k, 0, view.boxes[k].value) for k in given])
+        ]
         for number, nodes in reversed(list(enumerate(self.visits))):
             step, results = self._begin(number, "Compute"), nodes[self.is_result[nodes]][::-1].tolist()
             step.rows = [

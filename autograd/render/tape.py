@@ -11,7 +11,7 @@ from ..engine.tags import Tag
 
 
 @dataclass(frozen=True)
-class Tape:
+class GraphTape:
     """A graph as plain data. Nodes are numbered in the order made, so the root is the last."""
 
     # One entry for each node.
@@ -134,7 +134,7 @@ class Tape:
         return self.label[node] or (place.path(self.role[node]) if place else "")
 
 
-def replayed(tape: Tape) -> Tape:
+def replayed(tape: GraphTape) -> GraphTape:
     """The tape with the gradients of one fresh backward pass, whatever the Values hold."""
     grad = np.zeros(len(tape))
     grad[-1] = 1.0

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..engine.place import Place
-from .groups import Folding, Key, Loop, Part, numbered, split
+from .groups import Folding, Key, Part, RolledLoop, numbered, split
 from .network import layer_of, plain_inputs, recurrent
 from .notation import counted, short
-from .tape import Tape
+from .tape import GraphTape
 from .words import Words, caption, of_part, of_place, of_repeats, remarks_on
 
 
@@ -91,7 +91,7 @@ class View:
     turn: np.ndarray
 
 
-def _dead(tape: Tape, box_of: np.ndarray) -> set[Place | None]:
+def _dead(tape: GraphTape, box_of: np.ndarray) -> set[Place | None]:
     """The neurons that send none of their weights a gradient. A penalty may still send some."""
     own = tape.is_weight[tape.source] & (box_of[tape.source] == box_of[tape.target]) & tape.has_gradients
     used, learning = (np.unique(tape.source[edges]).tolist() for edges in (own, own & (tape.flow != 0)))
@@ -99,7 +99,7 @@ def _dead(tape: Tape, box_of: np.ndarray) -> set[Place | None]:
 
 
 def _frames(
-    tape: Tape, loops: list[Loop], box_of: np.ndarray
+    tape: GraphTape, loops: list[RolledLoop], box_of: np.ndarray
 ) -> tuple[dict[int, Place], np.ndarray, np.ndarray]:
     """The loop around each box, the turn of each node, and whether each edge leads into a later turn."""
     turn, loop_of = np.zeros(len(tape), int), np.full(len(tape), -1)
@@ -124,7 +124,7 @@ def _frames(
     return around, turn, carried & (box_of[tape.target] != box_of[-1])
 
 
-def view(tape: Tape, folding: Folding) -> View:
+def view(tape: GraphTape, folding: Folding) -> View:
     """The boxes and arrows of a tape under a folding."""
     keys, box_of = numbered(folding)
     root, sources, targets = len(tape) - 1, box_of[tape.source], box_of[tape.target]

@@ -9,7 +9,7 @@ from ..engine.place import Place
 from .groups import Folding, Part
 from .notation import counted, formula, short, with_numbers
 from .places import ACTIVATIONS
-from .tape import Tape
+from .tape import GraphTape
 
 
 class Words(NamedTuple):
@@ -21,13 +21,13 @@ class Words(NamedTuple):
     marks: dict[int, str] | None = None
 
 
-def _name(tape: Tape, nodes: np.ndarray) -> str:
+def _name(tape: GraphTape, nodes: np.ndarray) -> str:
     first, last = tape.name(nodes[0]), tape.name(nodes[-1])
     return f"{first} … {last}" if first and last and first != last else first if first == last else ""
 
 
 def of_place(
-    tape: Tape, key: Place, nodes: np.ndarray, outputs: np.ndarray, dead: set[Place | None]
+    tape: GraphTape, key: Place, nodes: np.ndarray, outputs: np.ndarray, dead: set[Place | None]
 ) -> Words:
     """The name, operation and detail of a neuron or a layer."""
     activations = sorted({tape.op[node] for node in outputs.tolist()} & ACTIVATIONS)
@@ -43,7 +43,7 @@ def of_place(
     return Words(key.path() or key.kind, ", ".join(activations), "\n".join(lines))
 
 
-def of_part(tape: Tape, key: Part, nodes: np.ndarray, outputs: np.ndarray, name: str) -> Words:
+def of_part(tape: GraphTape, key: Part, nodes: np.ndarray, outputs: np.ndarray, name: str) -> Words:
     """The words for a box that holds different things."""
     ops = Counter(tape.op[node] for node in nodes.tolist())
     name = (tape.label[outputs[0]] if len(outputs) == 1 else "") or name
@@ -65,7 +65,7 @@ def of_part(tape: Tape, key: Part, nodes: np.ndarray, outputs: np.ndarray, name:
     return Words("", key.title or counted(len(nodes), "node"), listed)
 
 
-def of_repeats(tape: Tape, nodes: np.ndarray, is_single: np.ndarray, name: str) -> Words:
+def of_repeats(tape: GraphTape, nodes: np.ndarray, is_single: np.ndarray, name: str) -> Words:
     """The words for a node and its repeats. An operand can be named if it `is_single` in its own box."""
     name, op = _name(tape, nodes) or name, tape.op[nodes[-1]]
     many = f"{len(nodes):,} {'times' if op else 'values'}" * (len(nodes) > 1)
@@ -85,7 +85,7 @@ def of_repeats(tape: Tape, nodes: np.ndarray, is_single: np.ndarray, name: str) 
     return Words(name, operation, "\n".join(filter(None, ("from a table" * (op == "take"), many))), marks)
 
 
-def remarks_on(tape: Tape, nodes: np.ndarray) -> tuple[str, ...]:
+def remarks_on(tape: GraphTape, nodes: np.ndarray) -> tuple[str, ...]:
     """What a reader must know to make a box's numbers agree with those around it."""
     remarks, one = [], len(nodes) == 1
     if tape.changed[nodes].any():
@@ -98,7 +98,7 @@ def remarks_on(tape: Tape, nodes: np.ndarray) -> tuple[str, ...]:
     return tuple(remarks)
 
 
-def caption(tape: Tape, folding: Folding, boxes: int, remarks: str) -> list[str]:
+def caption(tape: GraphTape, folding: Folding, boxes: int, remarks: str) -> list[str]:
     """The lines under a picture that has so many boxes, with these remarks in them."""
     notes = []
     if boxes < len(tape):

@@ -14,7 +14,7 @@ from ..engine.array_op import ITEM
 from ..engine.graph import links_of, nodes, op_of, operands_of
 from ..engine.value import Scalar, Value
 from .pullback import LINEAR, slope_nodes
-from .sweeps import ROOM, Row, forward, spread
+from .sweeps import ROOM, Slopes, forward, spread
 
 Term = tuple[float, Scalar, Scalar]  # a weight, and the two nodes whose tangents it multiplies
 
@@ -45,7 +45,7 @@ def second_derivatives(result: Scalar, variables: list[Value], graph: list[Value
     return table if np.isfinite(table).all() else None
 
 
-def _whole(tangent: Row, width: int) -> np.ndarray:
+def _whole(tangent: Slopes, width: int) -> np.ndarray:
     return spread(tangent, np.zeros(width)) if isinstance(tangent, dict) else tangent
 
 

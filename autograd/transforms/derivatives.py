@@ -25,7 +25,7 @@ from .variables import Argnums, Variables, all_numbers
 Function = Callable[..., Any]
 
 
-class _Call:
+class _Evaluation:
     """One call of a function, with the graph from its variables to its results."""
 
     def __init__(
@@ -113,7 +113,7 @@ class _Call:
             places, entries = self._entries(self._rows())
         return Pattern.of(self.extent, places).matrix(entries)
 
-    def _rows(self) -> Sequence[sweeps.Row]:
+    def _rows(self) -> Sequence[sweeps.Slopes]:
         if not all(self.extent):
             return [{} for _ in self.results]
         if self.needs_nodes:
@@ -174,7 +174,7 @@ class _Transformed:
         self.f, self.argnums, self.transform, self.sparse = f, argnums, transform, sparse
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call = _Call(self.f, self.argnums, args, kwargs, self.transform in ("grad", "value_and_grad"))
+        call = _Evaluation(self.f, self.argnums, args, kwargs, self.transform in ("grad", "value_and_grad"))
         if self.transform == "hessian":
             return call.second(self.sparse)
         found = call.sparse() if self.sparse else call.dense()

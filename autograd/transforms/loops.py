@@ -9,7 +9,7 @@ from typing import Any
 from ..engine.keys import keys_checked
 from ..engine.numeric import tracer
 from ..engine.reductions import total
-from .turns import Outputs, Rows, State, Turns, truth
+from .turns import LoopState, Outputs, Rows, Turns, truth
 
 
 def scan(step: Callable[[Any, Any], Any], state: Any, rows: Any = None, length: int | None = None) -> Any:
@@ -21,7 +21,7 @@ def scan(step: Callable[[Any, Any], Any], state: Any, rows: Any = None, length: 
     >>> scan(lambda so_far, x: (so_far + x, so_far), 0.0, [1, 2, 3])
     (6.0, array([0., 1., 3.]))
     """
-    turns, state, rows, outputs = Turns("scan"), State(state), Rows(rows, length), Outputs("scan")
+    turns, state, rows, outputs = Turns("scan"), LoopState(state), Rows(rows, length), Outputs("scan")
 
     def turn(before: list[Any], row: list[Any]) -> tuple[list[Any], list[Any]]:
         pair = step(state.rebuild(before), rows.rebuild(row))
@@ -47,7 +47,7 @@ def while_loop(condition: Callable[[Any], Any], step: Callable[[Any], Any], stat
     >>> while_loop(lambda x: x < 100, lambda x: 3 * x, 1.0)
     243.0
     """
-    turns, state = Turns("while_loop"), State(state)
+    turns, state = Turns("while_loop"), LoopState(state)
 
     def holds(before: list[Any]) -> Any:
         return truth(condition(state.rebuild(before)))

@@ -16,12 +16,12 @@ from ..engine.graph import links_of, nodes, op_of, operands_of
 from ..engine.value import Scalar, Value
 
 # Derivatives by the position of the variable: a dict while they are few, and then an array of all.
-Row: TypeAlias = dict[int, Any] | np.ndarray
+Slopes: TypeAlias = dict[int, Any] | np.ndarray
 
 ROOM = 2**22  # tangents that could hold more numbers than this in all are dropped after their last use
 
 
-def derivatives(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Row]:
+def derivatives(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Slopes]:
     """A row for each result. `graph` has the nodes behind the results, operands first."""
     # An operation on arrays has only a rule for the way back.
     if 2 * len(variables) > len(results) ** 2 or ITEM in map(op_of, graph):
@@ -45,11 +45,11 @@ def _not_finite(rows: list[Any]) -> list[int]:
     ]
 
 
-def _backward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Row]:
+def _backward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Slopes]:
     before = [node.grad for node in graph]
     positions = {x: k for k, x in enumerate(variables)}
     is_wide = len(results) > 1 and len(results) * len(variables) > 4 * len(graph)
-    rows: list[Row] = []
+    rows: list[Slopes] = []
     for result in results:
         if not isinstance(result, Value):
             rows.append({})
@@ -65,7 +65,7 @@ def _backward(results: Sequence[Scalar], variables: list[Value], graph: list[Val
 
 
 @np.errstate(all="ignore")
-def forward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Row]:
+def forward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Slopes]:
     """The tangent of each result. Nodes that depend on no variable have none, and cost one look.
 
     A slope stands left of `*`, where even a flat side's is a plain 0 that cannot hide an infinity.
@@ -101,7 +101,7 @@ def forward(results: Sequence[Scalar], variables: list[Value], graph: list[Value
     return [tangent_of(result, {}) for result in results]
 
 
-def _combined(terms: list[tuple[float, Any]], width: int, few: int) -> Row:
+def _combined(terms: list[tuple[float, Any]], width: int, few: int) -> Slopes:
     """The sum of each slope times its tangent."""
     entries: dict[int, float] = {}
     slopes, arrays = [], []

@@ -60,7 +60,7 @@ def _outline(shape: Tree) -> Any:
     return shape.detail, tuple(map(_outline, shape.parts))
 
 
-class State:
+class LoopState:
     """What a loop carries from turn to turn."""
 
     def __init__(self, state: Any) -> None:

@@ -13,7 +13,7 @@ import autograd as ag
 import nn
 from autograd import Value, custom_op, gradcheck
 from autograd.check import replay
-from autograd.check.tape import Tape
+from autograd.check.tape import ReplayTape
 from autograd.engine import ops
 from autograd.engine.functions import compute
 from autograd.engine.graph import now, number
@@ -26,7 +26,7 @@ def assert_replays(f, point):
     inputs, start = list(map(Value, point)), now()
     results = f(inputs)
     points = np.array(point) * [[1.0], [1.001], [0.99]]
-    found = replay.Replay(Tape(inputs, results, start))(np.arange(len(point)), points)
+    found = replay.Replay(ReplayTape(inputs, results, start))(np.arange(len(point)), points)
     assert (list(map(number, results)) == found[:, 0].T).all()
     for (row, k), x in np.ndenumerate(points):
         expected = list(map(number, f([*inputs[:k], Value(x), *inputs[k + 1 :]])))

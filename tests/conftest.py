@@ -1,7 +1,11 @@
 import gc
 import multiprocessing
+import os
 
 import pytest
+
+# These libraries' idle threads spin, which takes the cores from pytest's other workers.
+os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 
 def pytest_configure(config):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from edges import FUNCTIONS, POINTS, is_close, truth
 from programs import random_program
-from stress import seeds
+from stress import STRESS, seeds
 
 import autograd
 import nn
@@ -84,6 +84,8 @@ def either_level_of_optimisation(request, monkeypatch):
         monkeypatch.setattr(llvm, "OPTIMISED_LINES", [10**6, 100, 0][request.getfixturevalue("seed") % 3])
 
 
+# Among many such programs, a few meet NaN on most of their rows, and rightly warn of it.
+@pytest.mark.filterwarnings("ignore:running eagerly.*meets NaN" if STRESS > 1 else "error")
 @pytest.mark.parametrize("seed", seeds(24))
 def test_wild_programs_and_their_gradients_compile_to_the_same_bits(seed, monkeypatch):
     monkeypatch.setattr(vectormath, "FUNCTIONS", {})  # their last bits differ, and have tests of their own

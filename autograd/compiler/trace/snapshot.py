@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import itertools
 from collections.abc import Callable, Sequence, Sized
 from types import CellType, FunctionType
 from typing import Any
@@ -102,13 +101,14 @@ class Snapshot(Unwatched):
                 # A class's `vars` is a proxy for a dict. An object's may be replaced, as may its class.
                 parts = gc.get_referents(vars(holder)) if isinstance(holder, type) else [vars(holder), holder]
                 bulk |= {id(part): part for part in parts}
-            elif type(watch) in (Field, Items, Entries):
+            elif type(watch) in (Field, Items):
                 bulk[id(holder)] = holder
-                keyed += [holder] if type(watch) is Entries else []
+            elif type(watch) is Entries and watch.kind is dict:
+                keyed.append(holder)
             else:
                 space[f"holds{k}"] = watch.holds
                 terms.append(f"holds{k}()")
-        if bulk:
+        if bulk or keyed:
             space["bulk"] = _same_referents(list(bulk.values()), keyed)
             terms.append("bulk()")
         # Reading a cell that has been emptied raises ValueError.
@@ -133,8 +133,10 @@ def _same_referents(holders: list[Any], dicts: list[Any]) -> Callable[[], bool]:
 
     def referents() -> list[Any]:
         found = gc.get_referents(*divided)
-        if dicts:  # the collector skips keys that are strings
-            found += itertools.chain.from_iterable(map(dict.keys, dicts))
+        for each in dicts:  # the collector skips keys that are strings, and values that an object keeps
+            found += dict.keys(each)
+            found += dict.values(each)
+            found += divider
         return found
 
     seen = referents()  # held, so that no address is used again

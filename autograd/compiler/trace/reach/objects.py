@@ -82,7 +82,7 @@ def visit_instance(walk: Walk, thing: Any, route: Route) -> None:
     package = package_of(kind.__module__)
     if package == ENGINE and not issubclass(kind, (np.ndarray, tuple)):
         # A transform, say. Only the user's functions in it matter, and the arguments meant for them.
-        parts = gc.get_referents(vars(thing) if hasattr(thing, "__dict__") else thing)
+        parts = vars(thing).values() if hasattr(thing, "__dict__") else gc.get_referents(thing)
         walk.follow([x for x in parts if callable(x) or isinstance(x, tuple)], route)
     elif generators := generator_watches(thing, route):
         walk.found.watches += generators

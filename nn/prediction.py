@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd import TraceError, Value
-from autograd.compiler import Capture, Paths, Snapshot, capture, for_rows, plain_numbers, warn_eager
+from autograd.compiler import Capture, ForRows, Paths, Snapshot, capture, plain_numbers, warn_eager
 from autograd.engine.cuts import cut_listener
 from autograd.engine.graph import as_value, constant, number
 from autograd.engine.numeric import tracer
@@ -95,7 +95,7 @@ def _compiled(model: Module, X: np.ndarray, snapshot: Snapshot) -> tuple[Capture
     with traced_or_eager(lambda: _eagerly(model, X[:1]), snapshot):
         row = X[0].astype(float).ravel().tolist()
         captured = capture(forward, row, may_branch=False, snapshot=snapshot)
-        return captured, (for_rows(captured, [len(row)]), shapes[-1])
+        return captured, (ForRows(captured, [len(row)]), shapes[-1])
 
 
 def _results(output: Any) -> tuple[list[Scalar], tuple[int, ...]]:

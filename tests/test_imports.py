@@ -61,7 +61,7 @@ def lies_in(module, package):
             ),
             "nn",
         ],
-        [f"autograd.compiler.{name}" for name in ("trace", "ir", "plan", "codegen", "runtime", "build")],
+        [f"autograd.compiler.{name}" for name in ("trace", "ir", "plan", "codegen", "runtime", "building")],
     ],
     ids=["folders", "stages"],
 )

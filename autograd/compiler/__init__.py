@@ -4,7 +4,7 @@ These names are all that the rest of the project uses.
 """
 
 from . import ir
-from .build import for_rows
+from .building import ForRows
 from .ir.program import Program
 from .jit import jit
 from .paths import Paths, warn_eager
@@ -17,12 +17,12 @@ from .vmap import vmap
 __all__ = [
     "BOOKKEEPING",
     "Capture",
+    "ForRows",
     "Kernel",
     "Paths",
     "Program",
     "Snapshot",
     "capture",
-    "for_rows",
     "ir",
     "jit",
     "plain_numbers",

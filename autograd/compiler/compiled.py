@@ -5,7 +5,7 @@ import functools
 import inspect
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType, MethodType
 from typing import Any
@@ -16,11 +16,10 @@ from ..engine.graph import ageless, as_value, number
 from ..engine.numeric import tracer
 from ..engine.tracing import needs_graph, quoted, refusal, setting
 from ..engine.value import Scalar
+from ..transforms.derivatives import Function
 from ..transforms.structure import NUMBER, Tree, flatten_results, others, rebuild
 from .paths import Paths, Version
 from .trace.capture import plain_numbers
-
-Function = Callable[..., Any]
 
 _STATIC = (str, bytes, int, np.integer, enum.Enum, type(None))
 _NUMBERED = {0: None}  # among a snapshot's roots, it stands for an argument whose keys are not all strings

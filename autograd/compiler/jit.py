@@ -11,6 +11,7 @@ from ..engine.graph import ageless, nodes, number, op_of
 from ..engine.numeric import tracer
 from ..engine.tracing import is_library, needs_graph
 from ..engine.value import Value
+from ..transforms.derivatives import Function
 from ..transforms.structure import (
     Tree,
     flatten_results,
@@ -21,8 +22,8 @@ from ..transforms.structure import (
     split,
     with_arrays,
 )
-from .build import Failed, for_call, large_arrays
-from .compiled import Compiled, Function
+from .building import Failed, ForCall, large_arrays
+from .compiled import Compiled
 from .paths import Path, Version
 from .trace.capture import Capture, capture, plain_numbers
 from .trace.deferred import stand_in
@@ -101,7 +102,7 @@ class Jit(Compiled):
                 path,
                 key,
                 lambda: self._trace(version, shape, blocks, keeps_ints),
-                lambda captured: for_call(captured, list(blocks)),
+                lambda captured: ForCall(captured, list(blocks)),
             )
             if path is None:
                 break

@@ -9,10 +9,11 @@ import numpy as np
 from ..engine.cuts import cut_listener
 from ..engine.numeric import tracer
 from ..engine.tracing import Trace, TraceError, needs_graph, quoted
+from ..transforms.derivatives import Function
 from ..transforms.structure import NUMBER, Tree, assemble, dimensions, holds_values, leaves, pack, size
 from .axes import Mapped
-from .build import for_rows
-from .compiled import Compiled, Function
+from .building import ForRows
+from .compiled import Compiled
 from .paths import Path, Version, warn_eager
 from .trace.capture import capture, plain_numbers
 from .trace.reach import Unwatched
@@ -136,7 +137,7 @@ class Vmap(Compiled):
                 may_branch=True,
                 snapshot=version.snapshot,
             ),
-            lambda captured: for_rows(captured, [math.prod(array.shape[1:]) for array in given.arrays]),
+            lambda captured: ForRows(captured, [math.prod(array.shape[1:]) for array in given.arrays]),
             waiting,
         )
 

@@ -195,7 +195,7 @@ def _arrays(flat: Any, shapes: Sequence[Extent]) -> list[Any]:
 
 
 @dataclass(eq=False, slots=True)
-class Call:
+class ForwardPass:
     """What a hub remembers of the forward pass."""
 
     op: ArrayOp
@@ -208,7 +208,7 @@ class Position(float):
     """The slope of a result with respect to its hub."""
 
     __slots__ = ("call", "index")
-    call: Call
+    call: ForwardPass
     index: int
 
     def __rmul__(self, upstream: float) -> _Cotangents:
@@ -220,7 +220,7 @@ class Position(float):
 class _Cotangents(float):
     """The gradient of a hub. As a number it is 0."""
 
-    call: Call
+    call: ForwardPass
     found: dict[int, float]
 
     def __radd__(self, _: float) -> _Cotangents:
@@ -248,7 +248,7 @@ def _record(op: ArrayOp, operands: list[Scalar], numbers: np.ndarray, results: n
     wanted = [any(type(x) is not float for x in operands[a:b]) for a, b in _spans(op.shapes)]
     hub, call = (
         record(op, 0.0, operands, list(range(len(operands))), [], []),
-        Call(op, numbers, results, wanted),
+        ForwardPass(op, numbers, results, wanted),
     )
     nodes = []
     for index, result in enumerate(results.tolist()):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from autograd import TraceError
-from autograd.compiler import for_rows, warn_eager
+from autograd.compiler import ForRows, warn_eager
 from autograd.engine.collector import collector_paused
 from autograd.engine.cuts import cut_listener
 from autograd.engine.graph import number
@@ -55,6 +55,6 @@ def _compiled(objective: Objective, rows: Examples) -> tuple[np.ndarray, list[in
     arrays = [rows.X.reshape(count, -1), rows.y.reshape(count, -1), rest]
     if not traced.built:
         with collector_paused():
-            traced.built.append(for_rows(traced.captured, [array.shape[1] for array in arrays]))
+            traced.built.append(ForRows(traced.captured, [array.shape[1] for array in arrays]))
     (results,), failed, _ = traced.built[0].run(arrays, count, ())
     return results[:, 0], failed.tolist()

@@ -49,7 +49,7 @@ class _BatchLoop:
         order, bounds, sizes = ir.Array(1), ir.Array(2), ir.Array(1)
         X, y, weights = ir.Array(settings.x), ir.Array(settings.y), ir.Array(1)
         self.captured, self.arrays = captured, [order, bounds, sizes, X, y, weights]
-        self.body = body = ir.Body(most, ir.Batches(steps, bounds, order))
+        self.body = body = ir.Body(most, ir.BatchRows(steps, bounds, order))
         self.lowering, self.size = ir.Lowering(body), ir.Row(steps, sizes)
         weight = ir.Row(body, weights) if settings.weighted else ir.Literal(1)
         position, start = ir.Row(body, ir.Data(np.arange(most))), 0

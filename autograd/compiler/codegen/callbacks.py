@@ -16,7 +16,7 @@ import numpy as np
 
 from ...engine.custom import CustomOp
 from ...engine.floats import real
-from .llvm import Function, Pointer, Register
+from .llvm import LLVMFunction, Pointer, Register
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double))
 _interrupts: dict[int, BaseException] = {}  # by thread
@@ -43,7 +43,7 @@ def call_back(op: CustomOp, operands: Sequence[Register]) -> Register:
     def run(numbers: Any) -> None:
         numbers[count] = real(op.forward(*numbers[:count]))
 
-    helper = Function(code.module, *["double"] * count)
+    helper = LLVMFunction(code.module, *["double"] * count)
     numbers = helper.stack("double", count + 1)
     for index, number in enumerate([*helper.arguments, helper.constant(math.nan, "double")]):
         (numbers + index).store(number)

@@ -7,7 +7,7 @@ thread that has not begun. Which thread runs a part changes no bit of the result
 from enum import IntEnum
 
 from .header import Word, listen, word
-from .llvm import Function, Index, Module, Pointer, Register
+from .llvm import Integer, LLVMFunction, LLVMModule, Pointer, Register
 
 _SPINS = 200_000  # before giving up the core, which a busy machine is slow to give back
 _YIELDS = 10_000  # and then before sleeping, a few milliseconds in all: waking can take as long
@@ -33,7 +33,7 @@ def board_of(memory: Pointer) -> Pointer:
     return word(memory, Word.CREW).follow("i64")
 
 
-def share(memory: Pointer, work: str, parts: Index) -> None:
+def share(memory: Pointer, work: str, parts: Integer) -> None:
     """Emit a call of the function `work` for each part."""
     code, board = memory.code, board_of(memory)
     code.call_address(
@@ -41,7 +41,7 @@ def share(memory: Pointer, work: str, parts: Index) -> None:
     )
 
 
-def _give_way(code: Function) -> None:
+def _give_way(code: LLVMFunction) -> None:
     code.call("SwitchToThread" if "windows" in code.module.target.triple else "sched_yield")
 
 
@@ -49,9 +49,9 @@ def _has_parts(left: Register) -> Register:
     return (left & 2**32 - 1) < (left >> 32)
 
 
-def write_crew(module: Module) -> None:
+def write_crew(module: LLVMModule) -> None:
     """Write `share`, which the calling thread runs, and `serve`, which the others do while work comes."""
-    code = Function(module, "*i64", "*i64", "*i64", "i64")
+    code = LLVMFunction(module, "*i64", "*i64", "*i64", "i64")
     board, work, memory, parts = code.arguments
     zero, one, address = parts.like(0), parts.like(1), work.as_integer()
     shared = [zero != 0]
@@ -85,7 +85,7 @@ def write_crew(module: Module) -> None:
         (board + Board.OWNER).release(zero)
     code.finish("share")
 
-    code = Function(module, "*i64", "i64")
+    code = LLVMFunction(module, "*i64", "i64")
     board, until = code.arguments  # a number of steps
     idle = [zero := code.constant(0, "i64")]
 
@@ -94,7 +94,8 @@ def write_crew(module: Module) -> None:
         with code.when(idle[0] >= _SPINS, found):
             _give_way(code)
             found[0] = ((board + Board.CALLS).acquire() > 0) | (idle[0] < _SPINS + _YIELDS)
-        return found[0] & ((board + Board.STEPS).acquire() < until)
+        waiting: Register = (board + Board.STEPS).acquire() < until
+        return found[0] & waiting
 
     with code.repeat(idle, wanted):
         left = (board + Board.LEFT).acquire()

@@ -47,7 +47,9 @@ class Register:
 
     __slots__ = ("code", "kind", "lanes", "name", "number")
 
-    def __init__(self, code: Function, kind: str, lanes: int, name: str, number: float | None = None) -> None:
+    def __init__(
+        self, code: LLVMFunction, kind: str, lanes: int, name: str, number: float | None = None
+    ) -> None:
         self.code, self.kind, self.lanes, self.name = code, kind, lanes, name
         self.number = number  # what every lane holds, if that is known
 
@@ -140,7 +142,7 @@ class Register:
             else self.code.call(f"llvm.vector.reduce.or.{self.suffix}", self, kind="i1")
         )
 
-    def least(self, other: Index) -> Register:
+    def least(self, other: Integer) -> Register:
         """The smaller of two integers."""
         return (self < other).where(self, other)
 
@@ -154,8 +156,8 @@ class Register:
         return (f"v{self.lanes}" if self.lanes > 1 else "") + _SUFFIX.get(self.kind, self.kind)
 
 
-Index = Register | int
-Table = np.ndarray | range  # of integers
+Integer = Register | int
+Integers = np.ndarray | range  # of integers
 
 
 class Pointer:
@@ -163,13 +165,13 @@ class Pointer:
 
     __slots__ = ("code", "kind", "name")
 
-    def __init__(self, code: Function, kind: str, name: str) -> None:
+    def __init__(self, code: LLVMFunction, kind: str, name: str) -> None:
         self.code, self.kind, self.name = code, kind, name
 
     def __str__(self) -> str:
         return f"ptr {self.name}"
 
-    def __add__(self, offset: Index) -> Pointer:
+    def __add__(self, offset: Integer) -> Pointer:
         if isinstance(offset, int) and offset == 0:
             return self
         step = offset if isinstance(offset, Register) else f"i64 {offset}"
@@ -248,10 +250,10 @@ def _phi(a: Register, from_a: str, b: Register, from_b: str) -> str:
     return f"phi {type_name(a.kind, a.lanes)} [{a.name}, %{from_a}], [{b.name}, %{from_b}]"
 
 
-class Function:
+class LLVMFunction:
     """A function being written. Each of `parameters` is a kind, with a leading * for a pointer."""
 
-    def __init__(self, module: Module, *parameters: str) -> None:
+    def __init__(self, module: LLVMModule, *parameters: str) -> None:
         self.module = module
         self.lines: list[str] = []
         self.tables: set[bytes] = set()
@@ -295,7 +297,7 @@ class Function:
         """Room for some numbers until the function returns. Not for use inside a loop."""
         return Pointer(self, kind, self.assign("ptr", 1, f"alloca {kind}, i32 {count}").name)
 
-    def lookup(self, table: Table, index: Index) -> Index:
+    def lookup(self, table: Integers, index: Integer) -> Integer:
         """table[index], by arithmetic if the entries are evenly spaced."""
         if isinstance(index, int):
             return int(table[index])
@@ -347,8 +349,8 @@ class Function:
 
     def loop(
         self,
-        start: Index,
-        stop: Index,
+        start: Integer,
+        stop: Integer,
         step: int = 1,
         carry: list[Register] | None = None,
         go_on: Callable[[], Register] | None = None,
@@ -371,7 +373,7 @@ class Function:
     def _count(
         self,
         first: Register,
-        stop: Index,
+        stop: Integer,
         step: int,
         carry: list[Register],
         go_on: Callable[[], Register] | None,
@@ -409,7 +411,7 @@ class Function:
         return module.names[text]
 
 
-class Module:
+class LLVMModule:
     """Functions that are compiled together."""
 
     def __init__(self, target: Target) -> None:
@@ -439,7 +441,7 @@ class Module:
         return "\n".join([*tables, *(self.declarations | self.functions[optimised]).values()])
 
 
-def spacing(numbers: Table) -> int | None:
+def spacing(numbers: Integers) -> int | None:
     """The gap between the numbers, if it is the same throughout."""
     if len(numbers) < 2 or type(numbers) is range:
         return numbers.step if type(numbers) is range else 0

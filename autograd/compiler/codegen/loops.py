@@ -8,10 +8,23 @@ from typing import Any, NamedTuple
 
 from ..ir.instructions import Array, Body
 from ..plan.planner import MOST_BYTES
-from ..plan.steps import Fork, Fused, Multiply, Place, Repeat, Step, Table, Tape, Tiles, Transfer, Zero, cost
+from ..plan.steps import (
+    Fork,
+    Fused,
+    Location,
+    Multiply,
+    Repeat,
+    Step,
+    Tiles,
+    Transfer,
+    TurnRecords,
+    TurnTape,
+    Zero,
+    cost,
+)
 from .crew import share
 from .header import Reason, Word, listen, word
-from .llvm import BITS, Function, Index, Pointer, Register
+from .llvm import BITS, Integer, LLVMFunction, Pointer, Register
 from .matrices import copy, strided, transpose
 from .vectors import WRITERS, TileFunction, evaluate, origin
 
@@ -24,22 +37,22 @@ _FIRST_RECORDS = 64  # on a tape
 class Tile(NamedTuple):
     """The turn of a loop that takes several rows at once."""
 
-    number: Index
+    number: Integer
     order: Pointer | None  # the row numbers of a batch
-    total: Index  # of rows
+    total: Integer  # of rows
 
 
-class Writer:
+class StepWriter:
     """Writes steps into one function."""
 
     def __init__(
-        self, code: Function, memory: Pointer, caller: Register, arrays: Sequence[Array], rows: int = 1
+        self, code: LLVMFunction, memory: Pointer, caller: Register, arrays: Sequence[Array], rows: int = 1
     ) -> None:
         self.code, self.memory, self.caller, self.arrays, self.rows = code, memory, caller, arrays, rows
         self.kind, self.frame, self.used = memory.kind, memory, caller.like(1)
-        self.turns: dict[Body, Index | Tile] = {}
+        self.turns: dict[Body, Integer | Tile] = {}
         self.counts: dict[Body, Register] = {}  # of the turns that each while loop took
-        self.tapes: dict[Tape, Register] = {}
+        self.tapes: dict[TurnTape, Register] = {}
         self.registers: dict[tuple[bool, int], Register] | None = (
             None  # in a tight loop, stands in for memory
         )
@@ -86,7 +99,7 @@ class Writer:
         found = (self.registers or {}).get((local, offset))
         return (self._base(local) + offset).load() if found is None else found
 
-    def _member(self, k: int, _: int, place: Place) -> Register:
+    def _member(self, k: int, _: int, place: Location) -> Register:
         return self._get(place.local, int(place.at[k if len(place.at) > 1 else 0]))
 
     def _in_registers(self, step: Fused) -> None:
@@ -108,7 +121,7 @@ class Writer:
 
     # Loops
 
-    def _listening(self, turn: Index, turns: int | None, each: float) -> None:
+    def _listening(self, turn: Integer, turns: int | None, each: float) -> None:
         """Listen now and then, if the loop may take long."""
         if not isinstance(turn, int) and (turns is None or turns * each >= 2 * _UNHEARD):
             self.code.module.listens = True
@@ -119,7 +132,9 @@ class Writer:
     def _undisturbed(self) -> Register:
         return word(self.memory, Word.STOP).acquire() == 0
 
-    def _loop(self, start: Index, stop: Index, turns: int | None, each: float, carry: list[Register]) -> Any:
+    def _loop(
+        self, start: Integer, stop: Integer, turns: int | None, each: float, carry: list[Register]
+    ) -> Any:
         long = turns is None or turns * each >= 2 * _UNHEARD
         for turn in self.code.loop(start, stop, carry=carry, go_on=self._undisturbed if long else None):
             yield turn
@@ -130,7 +145,7 @@ class Writer:
         keys = [(place.local, int(offset)) for place in step.carried for offset in place.at] if tight else []
         carry = [self._get(*key) for key in keys]
 
-        def turn(number: Index, carry: list[Register]) -> None:
+        def turn(number: Integer, carry: list[Register]) -> None:
             self.turns[body], self.registers = number, dict(zip(keys, carry, strict=False)) if tight else None
             self.write(step.steps)
             carry[: len(keys)] = [self._get(*key) for key in keys]
@@ -153,7 +168,7 @@ class Writer:
             self.code.call("free", self.tapes[tape].address("i64"))
 
     def _while(
-        self, step: Repeat, going: Place, turn: Callable[..., None], carry: list[Register], keys: list[Any]
+        self, step: Repeat, going: Location, turn: Callable[..., None], carry: list[Register], keys: list[Any]
     ) -> None:
         code, zero = self.code, self.caller.like(0)
         code.module.listens = True
@@ -179,7 +194,7 @@ class Writer:
         if step.tape:
             self.tapes[step.tape] = carry[-2]
 
-    def _grow(self, tape: Tape | None, carry: list[Register]) -> None:
+    def _grow(self, tape: TurnTape | None, carry: list[Register]) -> None:
         """Make room for the next record."""
         if not tape:
             return
@@ -190,7 +205,7 @@ class Writer:
             state[:] = (new == 0).where(old, new), more
         carry[-2:] = state
 
-    def _resized(self, tape: Tape, old: Register, records: Register) -> Register:
+    def _resized(self, tape: TurnTape, old: Register, records: Register) -> Register:
         """The address of a tape with room for some records, or else 0, and the kernel stops."""
         code, size, new = self.code, records * (tape.stride * BITS[self.kind] // 8), [old.like(0)]
         with code.when(size <= MOST_BYTES, new):
@@ -199,16 +214,16 @@ class Writer:
             word(self.memory, Word.STOP).release(old.like(Reason.OUT_OF_MEMORY))
         return new[0]
 
-    def _count(self, body: Body) -> Index:
+    def _count(self, body: Body) -> Integer:
         if body.batches:
             return word(self.memory, Word.BATCH_SIZE).load()
         return word(self.memory, Word.COUNT).load() if body.turns is None else body.turns
 
-    def _part(self, rows: int) -> tuple[Writer, Register]:
+    def _part(self, rows: int) -> tuple[StepWriter, Register]:
         """Begin a function that runs one part of some work."""
-        code = Function(self.code.module, f"*{self.kind}", "i64", "i64")
+        code = LLVMFunction(self.code.module, f"*{self.kind}", "i64", "i64")
         memory, part, caller = code.arguments
-        return Writer(code, memory, caller, self.arrays, rows), part
+        return StepWriter(code, memory, caller, self.arrays, rows), part
 
     def _fork(self, step: Fork) -> None:
         writer, part = self._part(1)
@@ -227,7 +242,7 @@ class Writer:
             word(self.memory, Word.BATCH_SIZE).store((bounds + 1).load())
         least = 1 if body.turns else int(_PART_COST / (each + 1)) + 1
 
-        def division(writer: Writer) -> tuple[Register, Register, Register]:
+        def division(writer: StepWriter) -> tuple[Register, Register, Register]:
             """The rows, the tiles, and the tiles in a part."""
             count = writer.caller.like(writer._count(body))
             tiles = (count + (rows - 1)) // rows
@@ -260,12 +275,12 @@ class Writer:
 
     # Records
 
-    def _start(self, table: Table) -> Pointer:
+    def _start(self, table: TurnRecords) -> Pointer:
         if isinstance(table.memory, Array):
             return self._array(table.memory, self.kind)
         base = (
             self.tapes[table.memory].address(self.kind)
-            if isinstance(table.memory, Tape)
+            if isinstance(table.memory, TurnTape)
             else self._base(table.memory)
         )
         return base + table.start
@@ -299,7 +314,7 @@ class Writer:
         order = tile.order if isinstance(step.table.memory, Array) else None
         first, last = self.caller.like(tile.number * rows), tile.total - 1
 
-        def row(k: Index) -> Pointer:
+        def row(k: Integer) -> Pointer:
             """A short tile repeats the last row."""
             number = (first + k).least(last)
             return start + ((order + number).load() if order else number) * width

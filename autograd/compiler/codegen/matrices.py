@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .llvm import Function, Index, Pointer, Register, spacing
+from .llvm import Integer, LLVMFunction, Pointer, Register, spacing
 
-Put = Callable[[Index, Index, Register, int], None]  # an offset in two terms, a vector, and its used lanes
+PutVector = Callable[
+    [Integer, Integer, Register, int], None
+]  # an offset in two terms, a vector, and its used lanes
 
 _FAR = 16_384  # a matrix of more numbers than this is likely in a distant cache, or another core's
 
@@ -29,8 +31,8 @@ class Grid(NamedTuple):
 
 
 def _entries(
-    code: Function, table: np.ndarray, first: Index, steps: Iterable[int]
-) -> tuple[Index, list[Index]]:
+    code: LLVMFunction, table: np.ndarray, first: Integer, steps: Iterable[int]
+) -> tuple[Integer, list[Integer]]:
     """`table[first + step]` for each step, as a common term and the rest, which is constant if it can be."""
     if (gap := spacing(table)) is None:
         return 0, [code.lookup(table, first + step) for step in steps]
@@ -55,18 +57,18 @@ def lane_sums(vectors: list[Register]) -> Register:
     return vectors[0]
 
 
-def strided(start: Pointer, stride: int) -> Callable[[Index], Pointer]:
+def strided(start: Pointer, stride: int) -> Callable[[Integer], Pointer]:
     """Finds evenly spaced rows for `transpose`."""
     return lambda row: start + row * stride
 
 
 def transpose(
-    code: Function,
+    code: LLVMFunction,
     rows: int,
     columns: int,
-    source: Callable[[Index], Pointer],
-    target: Callable[[Index], Pointer],
-    along: Callable[[Index], Index] = lambda j: j,
+    source: Callable[[Integer], Pointer],
+    target: Callable[[Integer], Pointer],
+    along: Callable[[Integer], Integer] = lambda j: j,
     lanes: int = 0,
 ) -> None:
     """Copy the number at `source(i) + along(j)` to `target(j) + i`, a square of vectors at a time."""
@@ -100,7 +102,7 @@ def _even_size(length: int, most: int) -> int:
     return -(-length // -(-length // max(1, most)))
 
 
-def broadcast(c: Grid, a: Grid, b: Grid, put: Put, lanes: int, abreast: bool = False) -> None:
+def broadcast(c: Grid, a: Grid, b: Grid, put: PutVector, lanes: int, abreast: bool = False) -> None:
     """Hold a block of c in registers; add each number of a, broadcast, times vectors along b's rows.
 
     If `abreast`, every number of the three is a vector instead. Vectors of b may run on past its edge.
@@ -144,7 +146,7 @@ def broadcast(c: Grid, a: Grid, b: Grid, put: Put, lanes: int, abreast: bool = F
                 )
 
 
-def inner(c: Grid, a: Grid, b: Grid, put: Put, lanes: int) -> None:
+def inner(c: Grid, a: Grid, b: Grid, put: PutVector, lanes: int) -> None:
     """Run vectors along each dot product, then add up the lanes of several products together."""
     code, rows, columns = c.start.code, len(c.down), len(c.across)
     wide = min(lanes, columns)

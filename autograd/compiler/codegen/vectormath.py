@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from ...engine.special import BERNOULLI
-from .llvm import Function, Register
+from .llvm import LLVMFunction, Register
 
 
 class _Format(NamedTuple):
@@ -49,7 +49,7 @@ def by_lane(function: Callable[[Sequence[Register]], Register], operands: Sequen
     model = operands[0]
     if model.lanes == 1:
         return function([x.to("double") for x in operands]).to(model.kind)
-    helper = Function(model.code.module)
+    helper = LLVMFunction(model.code.module)
     helper.arguments = [Register(helper, x.kind, x.lanes, f"%a{k}") for k, x in enumerate(operands)]
     result = helper.constant(0, model.kind, model.lanes)
     for lane in range(model.lanes):

@@ -15,17 +15,17 @@ from ..plan.steps import (
     Clear,
     Fused,
     Index,
+    Location,
     Matrix,
     Multiply,
     Operate,
     Pack,
-    Place,
     Reduce,
     SumRows,
 )
 from . import llvm
 from .callbacks import call_on_arrays
-from .llvm import Function, Module, Pointer, Register
+from .llvm import LLVMFunction, LLVMModule, Pointer, Register
 from .matrices import Grid, broadcast, copy, inner, lane_sums, strided, transpose
 from .operations import as_number, operate
 
@@ -33,14 +33,14 @@ _INTERLEAVE = 2  # vectors worked on side by side, so that one's long chain of r
 
 
 def evaluate(
-    step: Fused, code: Function, kind: str, lanes: int, load: Callable[[int, Place], Register]
-) -> Iterator[tuple[Place, Register]]:
+    step: Fused, code: LLVMFunction, kind: str, lanes: int, load: Callable[[int, Location], Register]
+) -> Iterator[tuple[Location, Register]]:
     """Run a step's lines on what `load` gives for each place, and yield what is to be stored.
 
     A result is stored at once, which frees its register, unless its place is yet to be loaded.
     """
-    loads = {(line.local, line.start): k for k, line in enumerate(step.lines) if type(line) is Place}
-    due: dict[int, list[tuple[int, Place]]] = {}
+    loads = {(line.local, line.start): k for k, line in enumerate(step.lines) if type(line) is Location}
+    due: dict[int, list[tuple[int, Location]]] = {}
     for source, place in step.stores:
         due.setdefault(max(source, loads.get((place.local, place.start), 0)), []).append((source, place))
     lines: list[Register] = []
@@ -48,7 +48,7 @@ def evaluate(
         if isinstance(line, Operate):
             lines.append(operate(line.op, line.exact, [lines[x] for x in line.lines], kind))
         else:
-            lines.append(load(k, line) if isinstance(line, Place) else code.constant(line, kind, lanes))
+            lines.append(load(k, line) if isinstance(line, Location) else code.constant(line, kind, lanes))
         if k in due:
             yield from ((place, as_number(lines[source], kind)) for source, place in due[k])
 
@@ -67,8 +67,8 @@ def _concatenated(parts: list[Register]) -> Register:
 class TileFunction:
     """A function of the whole memory, a frame, and how many of its rows are in use."""
 
-    def __init__(self, module: Module, kind: str, rows: int, pointers: int = 0) -> None:
-        self.code = Function(module, f"*{kind}", f"*{kind}", "i64", *[f"*{kind}"] * pointers)
+    def __init__(self, module: LLVMModule, kind: str, rows: int, pointers: int = 0) -> None:
+        self.code = LLVMFunction(module, f"*{kind}", f"*{kind}", "i64", *[f"*{kind}"] * pointers)
         self.memory, self.frame, self.used = self.code.arguments[:3]
         self.kind, self.rows, self.lanes = kind, rows, module.lanes(kind, rows)
 
@@ -76,17 +76,17 @@ class TileFunction:
         """Where offsets count from."""
         return self.frame if local else self.memory  # type: ignore[no-any-return]
 
-    def at(self, place: Place, member: llvm.Index, row: llvm.Index = 0) -> Pointer:
+    def at(self, place: Location, member: llvm.Integer, row: llvm.Integer = 0) -> Pointer:
         """The address of one member's number for a row."""
         start = self.base(place.local) + self.code.lookup(place.at, member)
         return start + row if place.local else start
 
-    def load(self, place: Place, member: llvm.Index, row: llvm.Index, lanes: int) -> Register:
+    def load(self, place: Location, member: llvm.Integer, row: llvm.Integer, lanes: int) -> Register:
         """One member's numbers for some rows."""
         address = self.at(place, member if len(place.at) > 1 else 0, row)
         return address.load(lanes) if place.local else address.load().splat(lanes)
 
-    def load_members(self, place: Place, first: llvm.Index, members: int) -> Register:
+    def load_members(self, place: Location, first: llvm.Integer, members: int) -> Register:
         """The numbers of some members for all rows. Past the last member they may be anything."""
         rows, at = self.rows, place.at
         own = rows if place.local else 1
@@ -95,7 +95,9 @@ class TileFunction:
             gaps = np.diff(place.offsets)[np.arange(1, len(at)) % members > 0]
             step = int(gaps[0]) if gaps[0] in (0, own) and (gaps == gaps[0]).all() else None
         if step is None:
-            padded = Place(place.local, np.append(place.offsets, [at[-1]] * (-len(at) % members)).astype(int))
+            padded = Location(
+                place.local, np.append(place.offsets, [at[-1]] * (-len(at) % members)).astype(int)
+            )
             loaded = _concatenated([self.at(padded, first + k).load(own) for k in range(members)])
         else:
             loaded = self.at(place, first if len(at) > 1 else 0).load(own * members if step else own)
@@ -117,7 +119,7 @@ class TileFunction:
             self._over_rows(step, self.lanes * (interleave if rows % (interleave * self.lanes) == 0 else 1))
 
     def _over_members(self, step: Fused, lanes: int) -> None:
-        def load(_: int, place: Place) -> Register:
+        def load(_: int, place: Location) -> Register:
             return self.load_members(place, first, lanes // self.rows)
 
         for first in self.code.loop(step.members.start, step.members.stop, lanes // self.rows):
@@ -125,11 +127,11 @@ class TileFunction:
                 self.at(place, first).store(result)
 
     def _over_rows(self, step: Fused, lanes: int) -> None:
-        def load(line: int, place: Place) -> Register:
+        def load(line: int, place: Location) -> Register:
             start = starts.get(line) or self.at(place, member if len(place.at) > 1 else 0)
             return (start + row).load(lanes) if place.local else start.load().splat(lanes)
 
-        looked_up = {k: x for k, x in enumerate(step.lines) if type(x) is Place and len(x.at) > 1}
+        looked_up = {k: x for k, x in enumerate(step.lines) if type(x) is Location and len(x.at) > 1}
         starts: dict[int, Pointer]
         for member in self.code.loop(step.members.start, step.members.stop):
             starts = {k: self.at(place, member) for k, place in looked_up.items()}
@@ -176,7 +178,7 @@ class TileFunction:
     def _add_across(self, step: Reduce, offsets: np.ndarray, lanes: int) -> None:
         code, (count, length) = self.code, offsets.shape
         padded = np.concatenate([offsets, offsets[-1] + np.arange(1, 1 + -count % lanes)[:, None]])
-        terms = Place(step.terms.local, padded.reshape(-1, lanes, length).transpose(0, 2, 1).ravel())
+        terms = Location(step.terms.local, padded.reshape(-1, lanes, length).transpose(0, 2, 1).ravel())
         for first in code.loop(0, count, lanes):
             sums = [code.constant(0, self.kind, lanes)]
             for k in code.loop(0, length, carry=sums):
@@ -231,16 +233,18 @@ class TileFunction:
                 for start, x in zip(code.arguments[3:], step[:3], strict=True)
             )
 
-            def put(corner: llvm.Index, offset: llvm.Index, result: Register, used: int, c: Grid = c) -> None:
+            def put(
+                corner: llvm.Integer, offset: llvm.Integer, result: Register, used: int, c: Grid = c
+            ) -> None:
                 if not then:
                     at = c.start + corner + offset
                     return at.store(result + at.load(result.lanes, used) if step.adding else result, used)
                 shift = origin(step.c) - then.lines[step.line].start  # type: ignore[union-attr]
 
-                def address(place: Place) -> Pointer:
+                def address(place: Location) -> Pointer:
                     return self.base(place.local) + corner + (offset + (place.start + shift))
 
-                def load(line: int, place: Place) -> Register:
+                def load(line: int, place: Location) -> Register:
                     if line == step.line:
                         return result
                     return (
@@ -266,7 +270,7 @@ class TileFunction:
         length, pitch = len(table.at) // width, table.pitch
         for k in code.loop(0, len(step.indices.at)):
 
-            def entry(row: llvm.Index, k: llvm.Index = k) -> Pointer:
+            def entry(row: llvm.Integer, k: llvm.Integer = k) -> Pointer:
                 """Any index that is out of range counts as 0: a check sends its row to eager code."""
                 index = self.at(step.indices, k, row).load()
                 index = (index < 0).where(index + length, index)

@@ -4,7 +4,7 @@ from .checks import faults
 from .instructions import (
     UNKNOWN_TURNS,
     Array,
-    Batches,
+    BatchRows,
     Body,
     Data,
     Given,
@@ -23,7 +23,7 @@ from .reverse import Gradient, Sweep
 from .views import joined, mapped, pick, spread, total
 
 __all__ = [
-    "UNKNOWN_TURNS", "Array", "Batches", "Body", "Data", "Given", "Gradient", "Instruction", "Literal",
+    "UNKNOWN_TURNS", "Array", "BatchRows", "Body", "Data", "Given", "Gradient", "Instruction", "Literal",
     "Lowering", "Product", "Row", "Run", "Stack", "State", "Sum", "Sweep", "faults", "joined", "listing",
     "mapped", "pick", "reached", "spread", "total",
 ]  # fmt: skip

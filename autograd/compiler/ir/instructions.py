@@ -29,7 +29,7 @@ class Array:
     rare: bool = False  # it starts as zeros and mostly stays so: only other numbers need writing
 
 
-class Batches(NamedTuple):
+class BatchRows(NamedTuple):
     """The rows that a body runs over on each turn of the `outer` one: `order[start : start + size]`."""
 
     outer: Body
@@ -40,7 +40,7 @@ class Batches(NamedTuple):
 class Body:
     """A loop. `turns` is their number, the most that a batch has, or None if that is known only when run."""
 
-    def __init__(self, turns: int | None, batches: Batches | None = None) -> None:
+    def __init__(self, turns: int | None, batches: BatchRows | None = None) -> None:
         self.turns, self.batches = turns, batches
         self.serial: float = next(_serials)  # higher than those of the bodies around it
         self.going: State | None = None  # if given, the loop runs for as long as this holds

@@ -22,7 +22,7 @@ _WRITTEN_OUT = 6  # up to this many colours get a sweep each
 _LONG = 16  # fewer results than this are written out, and gain nothing from bands
 
 
-class Entries(NamedTuple):
+class Nonzeros(NamedTuple):
     """The derivatives that may not be 0."""
 
     rows: np.ndarray
@@ -37,7 +37,7 @@ def pattern(
     return dependence(Sweep(result, variables, rules))
 
 
-def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules, outermost: bool) -> Entries:
+def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules, outermost: bool) -> Nonzeros:
     """The derivative of each member of `result` with respect to each member of the variables, end to end."""
     sweep, width = Sweep(result, variables, rules), sum(x.count for x in variables)
     kinds = set(map(type, sweep.steps))
@@ -45,12 +45,12 @@ def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules,
     # Going forward through a loop stores no states, and so is quicker for a variable or two.
     forward = may_turn and (width <= 2 if State in kinds else 4 * width <= result.count)
     if result.count == 1 and not forward:
-        return Entries(np.zeros(width, np.int64), np.arange(width), joined(sweep(Gradient(Literal(1)))))
+        return Nonzeros(np.zeros(width, np.int64), np.arange(width), joined(sweep(Gradient(Literal(1)))))
     if result.count >= _LONG and (banded := Bands(result, variables, rules).entries()):
-        return Entries(*banded)
+        return Nonzeros(*banded)
     rows, columns = dependence(sweep)
     if not len(rows):
-        return Entries(rows, columns, None)
+        return Nonzeros(rows, columns, None)
     # Reverse sweeps are at least as many as the fullest column's entries, and forward ones the fullest row's.
     lengths, tallest = np.bincount(rows, minlength=result.count), np.bincount(columns).max()
     order = np.argsort(-lengths, kind="stable")
@@ -58,19 +58,19 @@ def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules,
     if 4 * costs.min() < min(tallest, costs[0]):  # an arrow: a few full rows, and a few full columns
         parts = np.split(order, [costs.argmin()])
         found = [entries(gather(result, part), variables, rules, outermost) for part in parts]
-        return Entries(
+        return Nonzeros(
             np.concatenate([part[each.rows] for part, each in zip(parts, found, strict=True)]),
             np.concatenate([each.columns for each in found]),
             joined([each.values for each in found if each.values]),
         )
     most = 2 * costs[0] + 2 if may_turn else result.count  # a forward sweep costs more
     if not forward and tallest <= most and (colours := _colours(rows, columns)).max() < most:
-        return Entries(rows, columns, _swept(sweep, rows, columns, colours, outermost))
+        return Nonzeros(rows, columns, _swept(sweep, rows, columns, colours, outermost))
     order = np.argsort(columns, kind="stable")
     return _forward(sweep, rows[order], columns[order], outermost)
 
 
-def _forward(sweep: Sweep, rows: np.ndarray, columns: np.ndarray, outermost: bool) -> Entries:
+def _forward(sweep: Sweep, rows: np.ndarray, columns: np.ndarray, outermost: bool) -> Nonzeros:
     """The derivatives at some rows and sorted columns, from one sweep for each colour of column."""
     seed = Map(ops.identity, sweep.result.count, Literal(1))
     way_back = joined(sweep(Gradient(seed)))
@@ -80,7 +80,7 @@ def _forward(sweep: Sweep, rows: np.ndarray, columns: np.ndarray, outermost: boo
     has_flats = any(type(x) is Map and x.op.flat for x in sweep.steps)
     zero = mapped(ops.mul, total(joined([values, way_back]) if has_flats else values), Literal(0))
     sweep.rules.require(mapped(ops.equal, zero, Literal(0)))
-    return Entries(rows, columns, values)
+    return Nonzeros(rows, columns, values)
 
 
 def _swept(

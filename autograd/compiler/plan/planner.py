@@ -28,7 +28,7 @@ from ..ir.views import joined
 from .passes import Pass, schedule
 from .scope import Frame, Hardware, Scope
 from .sharing import finished
-from .steps import Fused, Place, Repeat, Step, Table, Tape, Tiles, Transfer, Zero
+from .steps import Fused, Location, Repeat, Step, Tiles, Transfer, TurnRecords, TurnTape, Zero
 from .tiling import MOST_PARTS, Tiling, tiling
 from .totals import Total
 
@@ -66,11 +66,11 @@ class _Planner:
 
     def __init__(self, may_clear: bool) -> None:
         self.may_clear = may_clear
-        self.tapes: dict[Pass, dict[Instruction, Table]] = {}
-        self.left: dict[Instruction, Place] = {}  # a loop of one tile needs no tape: its results stay put
+        self.tapes: dict[Pass, dict[Instruction, TurnRecords]] = {}
+        self.left: dict[Instruction, Location] = {}  # a loop of one tile needs no tape: its results stay put
         self.tilings: dict[Body, Tiling] = {}
         self.bundles: dict[Instruction, list[Sum]] = {}  # a sum that stands for several short ones
-        self.outer_totals: dict[Instruction, Place] = {}  # for sums that go straight into another
+        self.outer_totals: dict[Instruction, Location] = {}  # for sums that go straight into another
 
     def compute(self, scope: Scope, wanted: list[Instruction]) -> None:
         work = list(schedule(wanted, scope.axes, scope.has))
@@ -107,7 +107,7 @@ class _Planner:
             start = 0
             for x in self.bundles.get(total.x, ()):
                 place, start = outer.place(total.x), start + x.count
-                outer.places[x] = Place(place.local, place.at[start - x.count : start])
+                outer.places[x] = Location(place.local, place.at[start - x.count : start])
                 outer.ready[x] = outer.ready[total.x]
 
     def _one_by_one(self, outer: Scope, each: Pass) -> None:
@@ -131,7 +131,7 @@ class _Planner:
             carried=[*(scope.places[state] for state in each.states), *(total.place for total in totals)],
             going=scope.places[body.going] if body.going in each.states else None,
             tape=tape,
-            spent=[memory for memory in spent if isinstance(memory, Tape)],
+            spent=[memory for memory in spent if isinstance(memory, TurnTape)],
         )
         outer.append(*(step for total in totals for step in total.zero), repeat)
         results |= {total.x: total.place for total in totals}
@@ -141,7 +141,7 @@ class _Planner:
 
     def _turn(
         self, scope: Scope, each: Pass, tiles: int | None
-    ) -> tuple[list[Total], dict[Instruction, Place]]:
+    ) -> tuple[list[Total], dict[Instruction, Location]]:
         """Plan one turn, up to the change of state. Gives its sums, and the places of its stacks."""
 
         def keep(kept: list[Instruction]) -> None:
@@ -178,12 +178,12 @@ class _Planner:
         ]
         self.compute(scope, [*wanted, *(x for total in totals for x in total.wanted())])
         keep([x for x in each.keeps if x not in each.states])
-        results: dict[Instruction, Place] = {x: _stack(scope, x) for x in stacks}
+        results: dict[Instruction, Location] = {x: _stack(scope, x) for x in stacks}
         for total in totals:
             total.accumulate()
         return totals, results
 
-    def _lay_out_tape(self, outer: Scope, each: Pass, rows: int, records: int) -> Tape | None:
+    def _lay_out_tape(self, outer: Scope, each: Pass, rows: int, records: int) -> TurnTape | None:
         """Find room for what later passes read. Gives the tape, if it must grow as the loop runs."""
         *starts, stride = accumulate((x.count * rows for x in each.keeps), initial=0)
         if stride * records * outer.frame.hardware.size > MOST_BYTES:
@@ -191,33 +191,35 @@ class _Planner:
                 f"a loop would store {stride * records:,} numbers for its gradient, and the compiler allows "
                 f"{MOST_BYTES / 2**30:g} GB. Write it as one scan inside another: the inner one is run again"
             )
-        tape = Tape(stride) if each.body.going and stride else None
+        tape = TurnTape(stride) if each.body.going and stride else None
         first = 0 if tape or not stride else outer.frame.reserve(stride * records)
         self.tapes[each] = {
-            x: Table(tape or outer.frame.local, first + start, stride, wide=True)
+            x: TurnRecords(tape or outer.frame.local, first + start, stride, wide=True)
             for x, start in zip(each.keeps, starts, strict=True)
         }
         return tape
 
 
-def _fetch(scope: Scope, x: Instruction, body: Body, table: Table) -> None:
+def _fetch(scope: Scope, x: Instruction, body: Body, table: TurnRecords) -> None:
     scope.append(Transfer(body, table, place := scope.frame.place(x.count), outward=False))
     scope.settle(x, place)
 
 
-def _table_of(scope: Scope, x: Row) -> Table:
+def _table_of(scope: Scope, x: Row) -> TurnRecords:
     if x.array:
-        return Table(x.array, 0, x.count, wide=False)
+        return TurnRecords(x.array, 0, x.count, wide=False)
     while x.operands[0] not in scope.ready and scope.outer:
         scope = scope.outer
     place = scope.contiguous(x.operands[0])
-    return Table(place.local, place.start, x.count * place.pitch, wide=place.local)
+    return TurnRecords(place.local, place.start, x.count * place.pitch, wide=place.local)
 
 
-def _stack(scope: Scope, x: Stack) -> Place:
+def _stack(scope: Scope, x: Stack) -> Location:
     assert scope.outer
     (row,), place = x.operands, scope.outer.frame.place(x.count)
-    table = Table(x.array or place.local, 0 if x.array else place.start, row.count * place.pitch, place.local)
+    table = TurnRecords(
+        x.array or place.local, 0 if x.array else place.start, row.count * place.pitch, place.local
+    )
     if x.body.batches:  # a short batch leaves rows unwritten
         scope.outer.steps.append(Zero(False, place.start, x.count))
     source = scope.contiguous(row) if scope.place(row).local == scope.frame.local else scope.copy(row)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .steps import Matrix, Multiply, Pack, Place, Step
+from .steps import Location, Matrix, Multiply, Pack, Step
 
 
 class Way(NamedTuple):
@@ -16,13 +16,13 @@ class Way(NamedTuple):
     packing: int = 0
 
 
-def grid(place: Place, columns: int) -> Matrix:
+def grid(place: Location, columns: int) -> Matrix:
     """The matrix that has the first row and the first column of a place's members."""
     offsets = place.offsets.reshape(-1, columns)
     return Matrix(place.local, offsets[:, 0], offsets[0] - offsets[0, 0])
 
 
-def separated(place: Place, columns: int) -> Matrix | None:
+def separated(place: Location, columns: int) -> Matrix | None:
     """Likewise, if all the others lie as those do."""
     found = grid(place, columns)
     regular = type(place.at) is range or np.array_equal(

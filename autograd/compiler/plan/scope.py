@@ -29,7 +29,7 @@ from ..ir.instructions import (
 )
 from ..ir.views import by_source, gather, pick
 from .products import Way, cheapest, grid, separated, with_rows
-from .steps import Callback, Fused, Index, Matrix, Multiply, Operate, Place, Reduce, Step, Zero
+from .steps import Callback, Fused, Index, Location, Matrix, Multiply, Operate, Reduce, Step, Zero
 
 LONGEST_BODY = 400  # LLVM's time grows faster than the length of a function
 
@@ -60,11 +60,11 @@ class Frame:
         owner.size = start + numbers + (-numbers % (2 * lanes) if numbers > self.rows else 0)
         return start
 
-    def place(self, count: int, packed: bool = False) -> Place:
+    def place(self, count: int, packed: bool = False) -> Location:
         """Room for a vector. If `packed`, for one number a member rather than one for each row."""
         rows = 1 if packed else self.rows
         start = self.reserve(count * rows)
-        return Place(self.local, range(start, start + count * rows, rows))
+        return Location(self.local, range(start, start + count * rows, rows))
 
 
 class Scope:
@@ -74,7 +74,7 @@ class Scope:
         self.frame, self.axes, self.outer = frame, axes, outer
         self.top: Scope = outer.top if outer else self
         self.steps: list[Step | Way] = []
-        self.places: dict[Instruction, Place] = {}
+        self.places: dict[Instruction, Location] = {}
         self.ready: dict[Instruction, int] = {}  # the step that computes each
         self.readers: dict[Instruction, set[float]] = defaultdict(set)  # plus a half, unless member by member
         self.lines: dict[
@@ -100,7 +100,7 @@ class Scope:
             self.note(x, len(self.steps) - 0.5)
         self.reading, self.last = [], len(self.steps) - 1
 
-    def settle(self, x: Instruction, place: Place) -> None:
+    def settle(self, x: Instruction, place: Location) -> None:
         """Say that the steps last appended leave x at a place."""
         self.places[x], self.ready[x] = place, self.last
 
@@ -141,7 +141,7 @@ class Scope:
 
     # Places
 
-    def place(self, x: Instruction) -> Place:
+    def place(self, x: Instruction) -> Location:
         """Where x is, storing it if that has not been needed before."""
         if x in self.places:
             return self.places[x]
@@ -158,11 +158,11 @@ class Scope:
         self.places[x] = found
         return found
 
-    def _view(self, x: Gather) -> Place:
+    def _view(self, x: Gather) -> Location:
         places = list(map(self.place, x.operands))
         if len(places) == 1:
             at = places[0].at
-            return Place(
+            return Location(
                 places[0].local, at.start + at.step * x.member if type(at) is range else at[x.member]
             )
         local, offsets = any(place.local for place in places), np.empty(x.count, np.int64)
@@ -174,7 +174,7 @@ class Scope:
                 place, self.ready[x] = self.place(copy), max(self.ready.get(x, -1), self.ready[copy])
             at = place.at
             offsets[positions] = at.start + at.step * members if type(at) is range else at[members]
-        return Place(local, offsets)
+        return Location(local, offsets)
 
     def note(self, x: Instruction, step: float) -> None:
         """Record that a step reads x."""
@@ -184,37 +184,37 @@ class Scope:
             elif self.outer:
                 self.outer.reading.append(source)
 
-    def read(self, x: Instruction) -> Place:
+    def read(self, x: Instruction) -> Location:
         """Where x is, for the step that comes next."""
         self.reading.append(x)
         return self.place(x)
 
-    def own(self, x: Instruction) -> Place:
+    def own(self, x: Instruction) -> Location:
         """Likewise, in this scope's frame."""
         return self.read(x) if self.place(x).local == self.frame.local else self.copy(x)
 
-    def contiguous(self, x: Instruction) -> Place:
+    def contiguous(self, x: Instruction) -> Location:
         """Likewise, with its members end to end."""
         place = self.place(x)
         rows = self.frame.rows if place.local else 1
         if type(place.at) is range or (np.diff(place.at) == rows).all():
-            return Place(self.read(x).local, range(place.start, place.start + x.count * rows, rows))
+            return Location(self.read(x).local, range(place.start, place.start + x.count * rows, rows))
         return self.copy(x)
 
-    def copy(self, x: Instruction, target: Place | None = None) -> Place:
+    def copy(self, x: Instruction, target: Location | None = None) -> Location:
         """Copy x to a place in this frame, by default a new one."""
         target = target or self.frame.place(x.count)
         pieces = (
             [(x, target)]
             if x.count >= SHORT
-            else [(pick(x, k), Place(target.local, target.at[k : k + 1])) for k in range(x.count)]
+            else [(pick(x, k), Location(target.local, target.at[k : k + 1])) for k in range(x.count)]
         )
         for piece, place in pieces:
             self.add(twin := Map(ops.identity, piece.count, piece))
             self.store(twin, place)
         return target
 
-    def store(self, x: Instruction, place: Place) -> None:
+    def store(self, x: Instruction, place: Location) -> None:
         """Have the step that computes a Map write it to a place."""
         self._fused(self.ready[x]).stores.append((self.lines[self.ready[x]][x], place))
 
@@ -259,7 +259,7 @@ class Scope:
         """An operand of a product, copied if its members lie irregularly."""
         return separated(self.read(x), depth) or grid(self.copy(x), depth)
 
-    def multiply(self, x: Product, out: Place, adding: bool = False) -> None:
+    def multiply(self, x: Product, out: Location, adding: bool = False) -> None:
         """Form a product for each row of the tile."""
         a, b = (self.matrix(side, x.depth) for side in x.operands)
         rows, lanes = self.frame.rows, self.frame.hardware.lanes
@@ -274,7 +274,7 @@ class Scope:
         if rows == 1 and not adding:
             self.products[x] = list(x.operands)
 
-    def scatter(self, x: Put, out: Place) -> None:
+    def scatter(self, x: Put, out: Location) -> None:
         """Add rows to a table."""
         self.append(Index(out, self.read(x.operands[1]), self.read(x.operands[0]), True))
 
@@ -288,7 +288,7 @@ class Scope:
             fused = self._fused(int(index))
             if (
                 all(
-                    type(line) is not Place or type(line.at) is range or len(line.at) == 1
+                    type(line) is not Location or type(line.at) is range or len(line.at) == 1
                     for line in fused.lines
                 )
                 and x.count > 1

@@ -16,7 +16,7 @@ from ...engine.ops import Op
 from ..ir.instructions import UNKNOWN_TURNS, Array, Body
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """The offset of each member of a vector, in the frame if `local` and else in the whole block."""
 
     local: bool
@@ -56,17 +56,17 @@ class Fused:
     """Runs its lines for each of some members. A line is an operation, a constant, or a place to load."""
 
     members: range
-    lines: list[Operate | float | Place] = field(default_factory=list)
-    stores: list[tuple[int, Place]] = field(default_factory=list)
+    lines: list[Operate | float | Location] = field(default_factory=list)
+    stores: list[tuple[int, Location]] = field(default_factory=list)
 
 
 class Reduce(NamedTuple):
     """The total or argmax of each stretch of terms."""
 
     op: Op
-    terms: Place
+    terms: Location
     bounds: np.ndarray
-    out: Place
+    out: Location
 
 
 class Matrix(NamedTuple):
@@ -111,14 +111,14 @@ class Pack(NamedTuple):
 class SumRows(NamedTuple):
     """Adds each member, over the rows in use, to one number in the frame."""
 
-    terms: Place
-    out: Place
+    terms: Location
+    out: Location
 
 
 class Clear(NamedTuple):
     """Zeroes the rows of a tile that are not in use."""
 
-    place: Place
+    place: Location
 
 
 class Zero(NamedTuple):
@@ -132,9 +132,9 @@ class Zero(NamedTuple):
 class Index(NamedTuple):
     """Copies the rows of a table that some indices pick to `values` or, if `adding`, adds the other way."""
 
-    table: Place
-    indices: Place
-    values: Place
+    table: Location
+    indices: Location
+    values: Location
     adding: bool
 
 
@@ -142,22 +142,22 @@ class Callback(NamedTuple):
     """Calls an operation on arrays for each row."""
 
     op: Any
-    operands: Place
-    results: Place
-    scratch: Place
+    operands: Location
+    results: Location
+    scratch: Location
 
 
 @dataclass(eq=False)
-class Tape:
+class TurnTape:
     """Memory that grows by a record of `stride` numbers on each turn of a while loop."""
 
     stride: int
 
 
-class Table(NamedTuple):
+class TurnRecords(NamedTuple):
     """A record for each turn of a loop. If `wide` its members are as in a frame, and a turn is a tile."""
 
-    memory: bool | Array | Tape  # a bool says whether it is local
+    memory: bool | Array | TurnTape  # a bool says whether it is local
     start: int
     stride: int
     wide: bool
@@ -167,8 +167,8 @@ class Transfer(NamedTuple):
     """Copies the present turn's record to a place or, if `outward`, the other way."""
 
     body: Body
-    table: Table
-    place: Place
+    table: TurnRecords
+    place: Location
     outward: bool
 
 
@@ -178,10 +178,10 @@ class Repeat(NamedTuple):
     body: Body
     backward: bool
     steps: list[Step]
-    carried: list[Place]  # all that one turn leaves for the next
-    going: Place | None  # given if this pass decides the number of turns
-    tape: Tape | None  # which this pass fills
-    spent: list[Tape]  # which no later pass reads
+    carried: list[Location]  # all that one turn leaves for the next
+    going: Location | None  # given if this pass decides the number of turns
+    tape: TurnTape | None  # which this pass fills
+    spent: list[TurnTape]  # which no later pass reads
 
 
 class Tiles(NamedTuple):
@@ -243,5 +243,5 @@ def cost(steps: list[Step], rows: int = 1) -> float:
         elif isinstance(step, Callback):
             found += 1e6 * rows
         else:
-            found += 8 * rows * max((len(x.at) for x in step if type(x) is Place), default=1)
+            found += 8 * rows * max((len(x.at) for x in step if type(x) is Location), default=1)
     return found

@@ -10,7 +10,7 @@ from ...engine import ops
 from ..ir.instructions import Given, Instruction, Map, Product, Put, Sum
 from .products import cheapest, grid, with_rows
 from .scope import Scope
-from .steps import Clear, Fused, Matrix, Operate, Place, Step, SumRows, Zero
+from .steps import Clear, Fused, Location, Matrix, Operate, Step, SumRows, Zero
 
 
 class Total:
@@ -20,7 +20,9 @@ class Total:
     go one by one. With `outer`, the sum goes straight into that of a loop further out.
     """
 
-    def __init__(self, x: Sum, scope: Scope, tiles: int | None, may_clear: bool, outer: Place | None) -> None:
+    def __init__(
+        self, x: Sum, scope: Scope, tiles: int | None, may_clear: bool, outer: Location | None
+    ) -> None:
         self.x, self.scope, (self.term,) = x, scope, x.operands
         innermost = self.term
         while type(innermost) is Sum:
@@ -70,7 +72,7 @@ class Total:
         sides = [scope.matrix(side, term.depth) for side in term.operands]
         if not any(side.local for side in sides):
             sides[0] = grid(scope.copy(term.operands[0]), term.depth)
-        clears = [Clear(Place(True, np.unique(x.down[:, None] + x.across))) for x in sides if x.local]
+        clears = [Clear(Location(True, np.unique(x.down[:, None] + x.across))) for x in sides if x.local]
         a, b = self.sides = [x._replace(across=with_rows(x.across, scope.frame.rows, x.local)) for x in sides]
         if self.waits:
             scope.append(*clears)
@@ -98,7 +100,7 @@ class Total:
         parts: list[Instruction] = [x] if len(frames) == 1 else [Given(x.count) for _ in frames]
         for part, start in zip(parts, frames, strict=True):
             outer.settle(
-                part, Place(False, range(start + self.place.start, start + self.place.start + x.count))
+                part, Location(False, range(start + self.place.start, start + self.place.start + x.count))
             )
         while len(parts) > 1:
             parts[:2] = [Map(ops.add, x.count, *parts[:2])]

@@ -11,8 +11,8 @@ from ...engine.tracing import TraceError
 from ..codegen.callbacks import listener, raise_if_interrupted
 from ..codegen.crew import Board, board_of
 from ..codegen.header import Reason, Word
-from ..codegen.llvm import Function, Module, Target
-from ..codegen.loops import Writer
+from ..codegen.llvm import LLVMFunction, LLVMModule, Target
+from ..codegen.loops import StepWriter
 from ..ir.expand import expanded
 from ..ir.instructions import Data, Given
 from ..ir.program import Program, outline
@@ -37,7 +37,7 @@ class Memory(NamedTuple):
 class _Code(NamedTuple):
     """What all the kernels of equal programs share."""
 
-    module: Module
+    module: LLVMModule
     plan: Plan  # without its steps and its constants
     constants: list[tuple[int, int | float]]  # offsets, each with a literal or the position of some data
     parts: int  # the most in any step
@@ -51,13 +51,13 @@ def _written(program: Program, data: list[Data], hardware: Hardware, target: Tar
     reserved = 8 * (Word.ARRAYS + len(program.arrays)) // hardware.size
     planned = plan(program.inputs, expanded(program.outputs, program.exact), hardware, reserved)
     code, parts = (
-        Function(Module(target), "*float" if hardware.size == 4 else "*double"),
+        LLVMFunction(LLVMModule(target), "*float" if hardware.size == 4 else "*double"),
         _most_parts(planned.steps),
     )
     (memory,) = code.arguments
     if parts > 1:
         (board_of(memory) + Board.CALLS).increase(1)
-    Writer(code, memory, code.constant(1, "i64"), program.arrays).write(planned.steps)
+    StepWriter(code, memory, code.constant(1, "i64"), program.arrays).write(planned.steps)
     if parts > 1:
         (board_of(memory) + Board.CALLS).increase(-1)
     code.finish("run", (memory + planned.outputs[0]).load().to("double"))

@@ -7,7 +7,7 @@ import weakref
 from typing import Any
 
 from ...engine.tracing import TraceError
-from ..codegen.llvm import Module, Target
+from ..codegen.llvm import LLVMModule, Target
 
 
 @functools.cache
@@ -57,7 +57,7 @@ def generate(assembly: str, target: Target, optimised: bool) -> bytes:
         return bytes(machine.emit_object(parsed))
 
 
-def assemble(module: Module) -> list[bytes]:
+def assemble(module: LLVMModule) -> list[bytes]:
     """The object files for a module, which then lets go of its text."""
     if not module.objects:
         levels = [optimised for optimised, functions in module.functions.items() if functions]
@@ -68,7 +68,7 @@ def assemble(module: Module) -> list[bytes]:
     return module.objects
 
 
-def _use_pythons_library(module: Module) -> None:
+def _use_pythons_library(module: LLVMModule) -> None:
     """On Windows, LLVM would find `exp` and the rest in an older C library, whose last bits differ."""
     library = ctypes.CDLL("ucrtbase")
     for name in module.declarations:
@@ -79,7 +79,7 @@ def _use_pythons_library(module: Module) -> None:
 class Machine:
     """A module loaded for running. Its code is freed with this object."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: LLVMModule) -> None:
         self.callbacks = list(module.callbacks.values())
         llvm = _llvm()
         if sys.platform == "win32":

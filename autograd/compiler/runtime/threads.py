@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..codegen.crew import Board, write_crew
-from ..codegen.llvm import Module
+from ..codegen.llvm import LLVMModule
 from . import machine
 from .memory import aligned
 
@@ -81,7 +81,7 @@ class Crew:
     """The board, and the threads that serve it."""
 
     def __init__(self) -> None:
-        write_crew(module := Module(machine.host()))
+        write_crew(module := LLVMModule(machine.host()))
         self.machine, self.board = machine.Machine(module), aligned(Board.SIZE, np.int64)
         self.address, self.helpers = self.board.ctypes.data, list[_Helper]()
         self.serve = functools.partial(self.machine.function("serve", pointers=1, integers=1), self.address)

@@ -505,8 +505,8 @@ def test_paths_that_never_repeat_stop_being_built(monkeypatch):
         return y
 
     f, calls = counted(adaptive)
-    built, build = [], jit_module.for_call
-    monkeypatch.setattr(jit_module, "for_call", lambda *arguments: built.append(1) or build(*arguments))
+    built, build = [], jit_module.ForCall
+    monkeypatch.setattr(jit_module, "ForCall", lambda *arguments: built.append(1) or build(*arguments))
     compiled, rates = jit(f), np.linspace(9, 5, 24)
     with pytest.warns(RuntimeWarning, match=r"abs\(h \* rate.*while_loop") as caught:
         assert list(map(compiled, rates)) == list(map(adaptive, rates))

@@ -15,7 +15,7 @@ from stress import seeds
 import autograd
 import nn
 from autograd import grad, hessian, jit, value_and_grad, vmap
-from autograd.compiler import build
+from autograd.compiler.building import rows as row_paths
 from autograd.compiler.codegen.llvm import Target
 from autograd.compiler.plan import sharing, tiling
 from autograd.compiler.runtime import kernel, machine, memory, threads
@@ -75,7 +75,7 @@ def fenced(size, dtype=np.float64, at_end=True):
 def fence_memory(monkeypatch, at_end):
     monkeypatch.setattr(kernel, "aligned", lambda size, dtype: fenced(size, dtype, at_end))
     monkeypatch.setattr(
-        build, "_empty", lambda *shape: fenced(int(np.prod(shape)), at_end=at_end).reshape(shape)
+        row_paths, "_empty", lambda *shape: fenced(int(np.prod(shape)), at_end=at_end).reshape(shape)
     )
 
 

@@ -1,4 +1,4 @@
-"""Each stage of the compiler, alone."""
+"""A layer gets the same few steps, however it is written."""
 
 from collections import Counter
 from itertools import chain
@@ -7,20 +7,9 @@ import numpy as np
 import pytest
 
 import nn
-from autograd import Value, dot, grad, jit, scan, sum_over, total, value_and_grad, vmap
-from autograd.compiler import Kernel, Program, capture, ir
-from autograd.compiler.ir.expand import expanded
-from autograd.compiler.ir.views import gather
+from autograd import Value, dot, grad, jit, sum_over, total, value_and_grad, vmap
 from autograd.compiler.plan.steps import Fork, Fused, Multiply, Repeat, Tiles
-from autograd.compiler.runtime import kernel, machine
-from autograd.engine.graph import is_older
-
-
-def lowered(f, width):
-    captured, lowering = capture(lambda row, _: f(row), [1.0] * width, may_branch=False), ir.Lowering()
-    lowering.start_from(captured.inputs, ir.Given(width))
-    lowering.lower(captured.results, lambda x: is_older(x, captured.trace.start))
-    return [lowering.vector(captured.results)]
+from autograd.compiler.runtime import kernel
 
 
 def everything_in(steps):
@@ -40,31 +29,6 @@ def planned(monkeypatch):
 
 def kinds(steps):
     return Counter(type(step).__name__ for step in steps)
-
-
-def test_a_program_prints_and_computes_a_repeated_term_once():
-    w = Value(3.0)
-    program = expanded(lowered(lambda x: (x[0] * w).tanh() + x[0] * w / 2, 1), ())
-    assert ir.listing(program).splitlines() == [
-        "v0 = given",
-        "v1 = given",
-        "v2 = data",
-        "v3 = mul v0 v1",
-        "v4 = tanh v3",
-        "v5 = div v3 v2",
-        "v6 = add v4 v5",
-    ]
-
-
-def test_a_loop_is_one_body_and_what_does_not_vary_lies_outside_it():
-    program = lowered(lambda x: scan(lambda s, _: (s * x[0].exp(), None), x[0], length=10**6)[0], 1)
-    assert ir.listing(program).splitlines() == [
-        "v0 = given",
-        "  v1 = state v0 then v3",
-        "v2 = exp v0",
-        "  v3 = mul v1 v2",
-        "v4 = final v1",
-    ]
 
 
 class ByHand(nn.Module):
@@ -127,33 +91,3 @@ def test_a_convolution_is_one_product_each_way(planned):
     steps = planned(vmap(grad(lambda x: total(model(x)))), np.ones((2, 2, 6, 6)))
     assert kinds(steps)["Multiply"] == 2
     assert len(steps) < 15
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_products_of_any_shape_and_layout(seed, processor):
-    rng = np.random.default_rng(seed)
-    m, n, k = rng.choice([1, 2, 3, 5, 8, 17, 40, 70], 3).tolist()
-    a, b = rng.integers(-4, 5, (m, k)), rng.integers(-4, 5, (n, k))
-
-    def laid_out(x):
-        orders = np.arange(x.size).reshape(x.shape), np.arange(x.size).reshape(x.T.shape).T
-        places = [*orders, rng.permutation(x.size).reshape(x.shape), 3 * orders[0]][rng.integers(4)]
-        numbers = np.zeros(places.max() + 1)
-        numbers[places] = x
-        return gather(ir.Data(numbers), places)
-
-    compiled = Kernel(
-        Program([], [ir.Product(laid_out(a), laid_out(b), k)]), [np.float64, np.float32][seed % 2]
-    )
-    compiled.run(memory := compiled.memory())
-    np.testing.assert_array_equal(memory.numbers[compiled.outputs[0] :][: m * n], (a @ b.T).ravel())
-
-
-def test_other_numbers_need_no_new_machine_code(monkeypatch):
-    made, generate = [], machine.generate
-    monkeypatch.setattr(machine, "generate", lambda *args: made.append(1) or generate(*args))
-    for k, table in (1.0, np.arange(4.0, 13)), (10.0, -np.arange(9.0)), (0.25, np.arange(9.0) ** 2):
-        f = jit(lambda x, k=k, table=table: (k * x + 3) * total(x * table))
-        assert f(2.0) == (2 * k + 3) * 2 * table.sum()
-    assert len(made) == 1
-    assert jit(lambda x: (x * 3 + 10.0) * total(x * table))(2.0) == 16 * 2 * table.sum()

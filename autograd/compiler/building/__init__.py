@@ -1,0 +1,10 @@
+"""A capture as machine code: all that the driver knows of the later stages."""
+
+from ..trace.settling import Settling
+from .call import Failed, ForCall, large_arrays
+from .hubs import evaluate, pattern
+from .rows import ForRows
+
+__all__ = ["Failed", "ForCall", "ForRows", "large_arrays"]
+
+Settling.evaluate, Settling.pattern = evaluate, pattern

@@ -1,0 +1,62 @@
+"""What a path needs whether it runs a call or rows: its results and guards, lowered and compiled."""
+
+from collections.abc import Container, Sequence
+from itertools import accumulate
+from typing import Any
+
+from ...engine import ops
+from ...engine.graph import is_older
+from ..ir.checks import faults, leading
+from ..ir.instructions import Array, Given, Instruction, Literal, Product, needs, reach
+from ..ir.lowering import Lowering
+from ..ir.program import Program
+from ..ir.views import mapped
+from ..runtime.kernel import Kernel
+from ..trace.capture import Capture
+
+
+class BuiltPath:
+    """One way through a function's branches."""
+
+    def __init__(self, captured: Capture, lowering: Lowering, results: list[list[Any]]) -> None:
+        trace, self.shape = captured.trace, captured.shape
+        roots = [*captured.guards, *captured.results, *trace.checks, *trace.loops]
+        lowering.lower(roots, lambda x: is_older(x, trace.start), captured.guards)
+        trace.check_size(lowering.size)
+        guards = list(map(lowering.single, captured.guards))
+        self.results = [lowering.vector(part) for part in results if part]
+        checks = list(map(lowering.single, [*trace.checks, *lowering.checks]))
+        wrong = faults(checks, self.results, lowering.doubtful, lowering.around)
+        conditions = [*guards, *([mapped(ops.equal, wrong, Literal(0))] if wrong else [])]
+        self.held, self.guards = leading(conditions), len(conditions)
+        self.branches = len(guards)  # a failure beyond these is for eager code to explain
+        self.deciding = set(reach(guards, lambda x: () if type(x) is Product else needs(x)))
+        self.captured = lowering.captured
+
+    def _compile(
+        self,
+        given: list[Given],
+        outputs: list[Instruction],
+        exact: Container[Instruction],
+        arrays: Sequence[Array] = (),
+    ) -> None:
+        self.kernel = Kernel(Program([*given, *(x for x, _ in self.captured)], outputs, arrays, exact))
+        self.size, self.values = self.kernel.size, [x for _, own in self.captured for x in own]
+        self.write_captured = self.kernel.writer([x for x, _ in self.captured])
+        del self.results, self.held, self.deciding, self.captured
+
+
+class OutsideLoops:
+    """The instructions that run once."""
+
+    def __init__(self, others: Container[Instruction]) -> None:
+        self.others = others
+
+    def __contains__(self, x: Any) -> bool:
+        return not x.axes or x in self.others
+
+
+def split(items: list[Any], widths: Sequence[int]) -> list[list[Any]]:
+    """The items, cut into consecutive parts of these widths."""
+    stops = accumulate(widths)
+    return [items[stop - width : stop] for stop, width in zip(stops, widths, strict=True)]

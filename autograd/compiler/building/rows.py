@@ -1,0 +1,72 @@
+"""A path that runs over the rows of arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...engine import ops
+from ...engine.graph import numbers
+from ...transforms.structure import leaves, size
+from ..codegen.header import Word
+from ..ir.instructions import UNKNOWN_TURNS, Array, Body, Given, Literal, Row, Stack
+from ..ir.lowering import Lowering
+from ..ir.views import mapped
+from ..runtime.memory import aligned
+from ..trace.capture import Capture
+from .base import BuiltPath, split
+
+_CHUNK = 2**18  # numbers converted at a time, so that input of any type needs little memory
+
+_NONE = np.arange(0)
+
+
+class ForRows(BuiltPath):
+    """A path that runs over the rows of arrays, which have these widths."""
+
+    def __init__(self, captured: Capture, widths: Sequence[int]) -> None:
+        self.widths, self.result_widths = list(widths), list(map(size, leaves(captured.shape)))
+        lowering, given = Lowering(body := Body(None)), Given(len(captured.shared))
+        self.given = given
+        lowering.start_from(captured.shared, given)
+        sources = [Array(width) for width in widths if width]
+        for array, nodes in zip(sources, filter(None, split(captured.inputs, widths)), strict=True):
+            lowering.start_from(nodes, Row(body, array))
+        super().__init__(captured, lowering, split(captured.results, self.result_widths))
+        rows = [mapped(ops.sub, Literal(self.guards), self.held)] * bool(self.guards) + self.results
+        targets = [Array(x.count, rare=k < bool(self.guards)) for k, x in enumerate(rows)]
+        stacks = [Stack(body, x, array) for x, array in zip(rows, targets, strict=True)]
+        self._compile([given], [Literal(0), *stacks], self.deciding, [*sources, *targets])
+
+    def run(
+        self, arrays: Sequence[np.ndarray], count: int, shared: Sequence[float]
+    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """An array of shape (count, width) for each result; the rows that failed a guard; and which guard."""
+        if [(len(x), x.size) for x in arrays] != [(count, count * width) for width in self.widths]:
+            raise ValueError(f"expected {count} rows of widths {self.widths}")
+        kernel, arrays = self.kernel, [x for x in arrays if x.size]
+        memory = kernel.memory()
+        memory.numbers[kernel.starts[self.given] : kernel.starts[self.given] + len(shared)] = shared
+        self.write_captured(memory.numbers, numbers(self.values))
+        results = [_empty(count, width) for width in self.result_widths]
+        unmet = np.zeros(count if self.guards else 0)  # for each row, the guards from the first that failed
+        outputs, memory.header[Word.WRITTEN] = [unmet, *results], 0
+        ready = all(x.dtype == np.float64 and x.flags.c_contiguous and x.flags.aligned for x in arrays)
+        chunk = max(1, count if ready else _CHUNK // sum(self.widths))
+        for start in range(0, count, chunk):
+            rows = slice(start, start + chunk)
+            sources = arrays if ready else [np.require(x[rows], np.float64, ["C", "A"]) for x in arrays]
+            turns = min(chunk, count - start)
+            kernel.run(
+                memory, turns, [*sources, *(y[rows] for y in outputs if y.size)], turns / UNKNOWN_TURNS
+            )
+        failed = np.flatnonzero(unmet) if memory.header[Word.WRITTEN] else _NONE
+        kernel.spare.append(memory)
+        return results, failed, self.guards - unmet[failed].astype(int) if len(failed) else _NONE
+
+
+def _empty(count: int, width: int) -> np.ndarray:
+    return (
+        np.empty((count, width))
+        if count * width < 2**14
+        else aligned(count * width, allocate=np.empty).reshape(count, width)
+    )

@@ -99,6 +99,8 @@ NUMPY: dict[str, Rule] = {
     "negative": _of(ops.neg),
     "positive": _of(ops.identity),
     "conjugate": operand,
+    "real": operand,
+    "imag": lambda _: 0.0,
     "absolute": _of(ops.absolute),
     "fabs": _of(ops.absolute),
     "square": lambda x: _power(x, 2.0),

@@ -119,7 +119,8 @@ def _rule(ufunc: Any) -> Rule:
         return lambda *xs: ufunc(*map(boxed, xs))
     if name in SCIPY and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
         return SCIPY[name]
-    if (getattr(np, name, None) is ufunc or name == "clip") and (rule := NUMPY.get(name) or TESTS.get(name)):
+    is_numpys = getattr(np, name, None) is ufunc or name in ("clip", "real", "imag")  # these are private
+    if is_numpys and (rule := NUMPY.get(name) or TESTS.get(name)):
         return rule
     reason = REFUSED.get(name, "it has no derivative here. Give it one with custom_op")
     raise TypeError(f"the ufunc {name} does not take Values: {reason}")

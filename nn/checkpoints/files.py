@@ -69,6 +69,8 @@ def load(
         _check(model, optimizer)
     with _reading(path), collector_paused():
         tensors, contents = _read(path)
+        if len(contents.get("activations") or ()) > len(tensors):
+            raise ValueError("it names more layers than it has tensors")
         saved = contents.get("layers", layers.from_activations(contents.get("activations")))
         threshold = None if contents.get("threshold") is None else float(contents["threshold"])
         columns, targets = (

@@ -68,8 +68,8 @@ def _outputs(model: Module, X: Any) -> np.ndarray:
     if listen := cut_listener.get():
         listen("predict")
     paths, shape = paths_of(model), X.shape[1:]
-    if len(X) == 1 and shape not in paths.version([model]).first:
-        return _eagerly(model, X)  # tracing one row would take longer than computing it
+    if len(X) == 1 and not paths.version([model]).repays_building(shape):
+        return _eagerly(model, X)
     try:
         code, output_shape = paths.single([model], shape, lambda snapshot: _compiled(model, X, snapshot))
     except TraceError as error:

@@ -88,14 +88,15 @@ def nodes(roots: Iterable[Scalar], since: float = -math.inf, leaves: bool = True
 
     The walk includes nodes older than the moment `since`, but does not look behind them.
     """
-    found = list({root: None for root in roots if isinstance(root, Value) and (leaves or root._op)})
-    seen = set(found)
+    # By id, because hashing a Value is slow while `keys.py` listens for it.
+    first = {id(root): root for root in roots if isinstance(root, Value) and (leaves or root._op)}
+    found, seen = list(first.values()), set(first)
     for node in found:
         if node._op and node._birth > since:
             a, b = node._a, node._b
             for x in a + b if type(a) is list else (a, b):
-                if type(x) is not float and (leaves or x._op) and x not in seen:
-                    seen.add(x)
+                if type(x) is not float and (leaves or x._op) and (key := id(x)) not in seen:
+                    seen.add(key)
                     found.append(x)
     found.sort(key=birth_of)
     return found
@@ -107,8 +108,8 @@ def walk(roots: Iterable[Scalar], include: Callable[[Value], bool]) -> list[Valu
     pending: list[Any] = [list(roots)]
     for operands in pending:
         for x in operands:
-            if type(x) is not float and x._op and id(x) not in seen:
-                seen.add(id(x))
+            if type(x) is not float and x._op and (key := id(x)) not in seen:
+                seen.add(key)
                 if include(x):
                     found.append(x)
                     if type(x._a) is not list:

@@ -1,4 +1,5 @@
 import math
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 
 import nn
 from autograd import Value, grad
+from nn import prediction
 
 X = np.random.default_rng(0).integers(0, 2, (70, 3)).astype(float)
 
@@ -30,6 +32,14 @@ def test_any_table_of_numbers_gives_the_same_predictions():
     for table in [*(X.astype(kind) for kind in kinds), *others]:
         np.testing.assert_allclose(model.predict(table), by_hand(model, X), atol=1e-12)
         np.testing.assert_allclose(model.predict(table[:1]), by_hand(model, X[:1]), atol=1e-12)
+
+
+def test_single_rows_are_compiled_once_there_have_been_many():
+    model = nn.MLP(3, [4, 2], "tanh", seed=0)
+    want = by_hand(model, X)
+    with mock.patch.object(prediction, "_eagerly", wraps=prediction._eagerly) as eagerly:
+        np.testing.assert_allclose([model.predict([row])[0] for row in X], want, atol=1e-12)
+    assert eagerly.call_count == 25
 
 
 def test_a_flat_row_is_refused_with_the_way_to_write_it():

@@ -271,15 +271,10 @@ class TileFunction:
         for k in code.loop(0, len(step.indices.at)):
 
             def entry(row: llvm.Integer, k: llvm.Integer = k) -> Pointer:
-                """Any index that is out of range counts as 0: a check sends its row to eager code."""
-                index = self.at(step.indices, k, row).load()
-                index = (index < 0).where(index + length, index)
-                whole = (
-                    ((index >= 0) & (index < length))
-                    .where(index, 0.0)
-                    .cast("fptosi", "i64")
-                    .least(length - 1)
-                )
+                """An index that is out of range gives some entry: a check sends its row to eager code."""
+                index = self.at(step.indices, k, row).load().cast("fptosi", "i64")
+                index = code.assign("i64", 1, f"freeze {index}")  # NaN and the like give any integer
+                whole = (index + ((index >> 63) * length)).intrinsic("umin", length - 1)
                 return self.at(table, 0) + whole * (width * pitch) + (row if pitch > 1 else 0)
 
             if not step.adding and rows == 1:

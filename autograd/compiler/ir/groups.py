@@ -72,9 +72,13 @@ def grouped(
             continue
         if op is ops.dot or op is ops.total or op is ops.argmax:
             sources = (among(a) | among(b)) - {captured}
-        else:
-            operands = a if type(a) is list else (a, b)
-            sources = tuple([constant if type(x) is float else known.get(id(x), captured) for x in operands])
+        elif type(a) is list:
+            sources = tuple([constant if type(x) is float else known.get(id(x), captured) for x in a])
+        else:  # the same for one or two operands, in half the time
+            sources = (
+                constant if type(a) is float else known.get(id(a), captured),
+                constant if type(b) is float else known.get(id(b), captured),
+            )
         in_the_code = type(b) is float and (op is ops.power or (op is ops.mod and b == 1))
         key: Hashable = op, sources, b if in_the_code else op is ops.identity and tag(node)
         if (group := groups.get(key)) is None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container
+from itertools import chain
 from typing import Any
 
 from ...engine import ops
@@ -19,13 +20,15 @@ def regrouped(
 
     Nodes whose id is in `keep` stay as they are.
     """
+    sums = [x for x in graph if (op := op_of(x)) is ops.add or op is ops.total]
+    if not sums:
+        return graph, {}
     candidates = {id(x): op for x in graph if (op := op_of(x)) is ops.add or op is ops.mul}
     uses, listed = Counter(map(id, roots)), dict[int, set[int]]()
-    for a, b in map(sides_of, graph):
-        if type(a) is not list:
-            uses[id(a)] += 1
-            uses[id(b)] += 1
-        for side in (a, b) if type(a) is list else ():
+    operands = list(chain.from_iterable(map(sides_of, graph)))
+    uses.update(filter(candidates.__contains__, map(id, operands)))
+    for side in operands:
+        if type(side) is list:
             if id(side) in listed:  # the neurons of a layer share one list of inputs
                 uses.update(listed[id(side)])
                 listed[id(side)] = set()
@@ -35,7 +38,7 @@ def regrouped(
     private = {key: op for key, op in candidates.items() if uses[key] == 1 and key not in keep}
     chains: dict[int, list[Any]] = {}  # the terms, in the order in which they are added
     partial_sums = set()
-    for node in graph:
+    for node in sums:
         if op_of(node) is ops.add and id(node) not in keep:
             a, b = sides_of(node)
             a, b = (a, b) if private.get(id(a)) is ops.add or private.get(id(b)) is not ops.add else (b, a)
@@ -49,19 +52,22 @@ def regrouped(
             chains[id(node)] = operands_of(node)
 
     factors: dict[int, list[Any]] = {}
-    sharing: Counter[tuple[int, ...]] = Counter()
+    keys: dict[int, list[tuple[int, ...]]] = {}
     for key, terms in chains.items():
         if len(pairs := [sides_of(x) for x in terms if private.get(id(x)) is ops.mul]) > 1:
             factors[key] = sides = list(zip(*pairs, strict=True))
-            sharing.update(tuple(map(id, side)) for side in sides if type(side[0]) is not float)
+            keys[key] = [tuple(map(id, side)) for side in sides if type(side[0]) is not float]
+    sharing = Counter(chain.from_iterable(keys.values()))
 
     new: dict[int, Value] = {}
     made: dict[int, list[Value]] = {}
-    for node in graph:
+    for node in sums:
         if (terms := chains.get(key := id(node))) is None:  # type: ignore[assignment]
             continue
         sides, made[key] = factors.get(key, []), []
-        if sides and (len(sides[0]) >= _LONG or any(sharing[tuple(map(id, x))] >= _SHARED for x in sides)):
+        if sides and (
+            len(sides[0]) >= _LONG or max(map(sharing.__getitem__, keys[key]), default=0) >= _SHARED
+        ):
             partial_sums.update(id(x) for x in terms if private.get(id(x)) is ops.mul)
             made[key].append(record(ops.dot, 0.0, list(sides[0]), [], list(sides[1]), []))
             terms = [*made[key], *(x for x in terms if id(x) not in partial_sums and not _is_zero(x))]
@@ -75,7 +81,7 @@ def regrouped(
         elif len(terms) > 1:
             made[key].append(record(ops.total, 0.0, terms, [], [], []))
         new[key] = made[key][-1]
-    return [x for node in graph if id(node) not in partial_sums for x in made.get(id(node), [node])], new
+    return [x for node in graph if id(node) not in partial_sums for x in made.get(id(node), (node,))], new
 
 
 def _is_zero(x: Any) -> bool:

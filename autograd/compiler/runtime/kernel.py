@@ -90,7 +90,8 @@ class Kernel:
             dict(zip(program.inputs, self.plan.inputs, strict=True)),
             self.plan.outputs,
         )
-        self.helpers = min(hardware.threads, code.parts) - 1
+        # Threads that wait out a callback would take the cores from its own, such as LAPACK's.
+        self.helpers = 0 if module.callbacks else min(hardware.threads, code.parts) - 1
         self.crew = threads.crew() if code.parts > 1 else None
         self._run = self.machine.function("run", result=ctypes.c_double)
         self.spare: list[Memory] = []  # each call in progress has memory of its own

@@ -145,10 +145,12 @@ def test_arrays_start_on_a_cache_line():
     assert all(memory.aligned(size).ctypes.data % 64 == 0 for size in range(1, 20))
 
 
-@pytest.mark.needs_fork
-@pytest.mark.parametrize("cores", [2, 3])
+@pytest.mark.parametrize(
+    ("cores", "forks"),
+    [(2, False), (3, False), pytest.param(2, True, marks=pytest.mark.needs_fork, id="forking")],
+)
 @pytest.mark.parametrize("batch", [67, 230])  # one tile for each thread, and several
-def test_threads_train_to_the_same_weights_and_repeat_their_bits(cores, batch, monkeypatch):
+def test_threads_train_to_the_same_weights_and_repeat_their_bits(cores, forks, batch, monkeypatch):
     rng, start = np.random.default_rng(0), nn.MLP(37, [41, 3], "tanh", "softmax", seed=0)
     X, y = rng.normal(size=(300, 37)), rng.integers(0, 3, 300)
     used, wake = set(), threads.Crew.wake
@@ -167,7 +169,10 @@ def test_threads_train_to_the_same_weights_and_repeat_their_bits(cores, batch, m
     shared = trained()
     assert used == {cores - 1}
     np.testing.assert_allclose(shared, single, atol=1e-12)
-    assert in_a_fork(lambda: np.testing.assert_array_equal(trained(), shared)) == 0
+    if forks:
+        assert in_a_fork(lambda: np.testing.assert_array_equal(trained(), shared)) == 0
+    else:
+        assert trained() == shared
     monkeypatch.setattr(threads.Crew, "wake", lambda *_: None)  # as when the other cores are busy
     assert trained() == shared
 

@@ -6,6 +6,7 @@ import numpy as np
 
 import autograd
 from autograd import custom_op, dot, scan, sum_over, take, where, while_loop
+from autograd.engine.graph import as_value
 
 CUBE = custom_op(lambda x: x * x * x, lambda x: 3 * x * x)
 
@@ -45,7 +46,8 @@ def looping_program(seed):
                 table, groups = [autograd.sin(rng.choice(xs)) for _ in range(4)], np.arange(turns) * 3 % 4
                 xs.append(sum_over(lambda g, row, table=table: take(table, g) * row[0], groups, data) / 3)
             elif kind == 4:
-                xs += take([[a, b], [c, 0.5], [b, a * c]], where(a > b, -1.0, where(c > 0, 0.0, 1.0)))
+                index = where(a > b, -1.0, where(c > 0, 0.0, 1.0))
+                xs += map(as_value, take([[a, b], [c, 0.5], [b, a * c]], index))
             elif kind == 5:
                 weights = np.random.default_rng(0).normal(size=(9, 3)) / 3
                 hidden = [dot([w * xs[0] for w in row], [a, b, c]).tanh() for row in weights]

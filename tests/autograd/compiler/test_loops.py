@@ -1,11 +1,10 @@
 """Loops and lookups give one answer, eagerly and compiled."""
 
-import _thread
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from interrupts import ended_by_ctrl_c
 from loop_programs import looping_program
 from stress import seeds
 
@@ -146,8 +145,7 @@ def endless(x):
 def test_ctrl_c_stops_an_endless_loop_and_the_function_works_afterwards(transform, shape):
     f = transform(endless)
     f(np.full(shape, np.nan))
-    with pytest.raises(KeyboardInterrupt):
-        threading.Timer(0.05, _thread.interrupt_main).start()
+    with ended_by_ctrl_c(0.05):
         f(np.full(shape, 0.5))
     assert np.isnan(f(np.full(shape, np.nan))).all()
 

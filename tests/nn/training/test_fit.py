@@ -1,9 +1,8 @@
-import _thread
 import sys
-import threading
 
 import numpy as np
 import pytest
+from interrupts import ended_by_ctrl_c
 from stress import seeds
 
 import nn
@@ -274,8 +273,7 @@ def test_ctrl_c_ends_an_endless_run_on_a_completed_step(compile, delay):
     descend(epochs=1, batch_size=None)
     model = network()
     optimizer = nn.SGD(model.parameters(), 0.01, momentum=0.5)
-    with pytest.raises(KeyboardInterrupt):
-        threading.Timer(delay, _thread.interrupt_main).start()
+    with ended_by_ctrl_c(delay):
         nn.fit(model, X, Y, optimizer=optimizer, epochs=10**12, compile=compile)
     assert_holds_a_completed_step(model, optimizer, compile)
 

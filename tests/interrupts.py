@@ -1,6 +1,7 @@
 """Ctrl-C, for tests of work that would never end without it."""
 
 import _thread
+import signal
 import threading
 from contextlib import contextmanager
 
@@ -20,6 +21,7 @@ def ended_by_ctrl_c(delay):
                 presses.append(wait)
                 _thread.interrupt_main()
 
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
         # Python swallows an exception in a finaliser, which a collection may run at any moment.
         with collector_paused(), pytest.raises(KeyboardInterrupt):
@@ -27,4 +29,5 @@ def ended_by_ctrl_c(delay):
             yield
     finally:
         ended.set()
+        signal.signal(signal.SIGINT, previous)
     assert len(presses) == 1

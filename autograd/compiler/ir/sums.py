@@ -54,7 +54,9 @@ def regrouped(
     factors: dict[int, list[Any]] = {}
     keys: dict[int, list[tuple[int, ...]]] = {}
     for key, terms in chains.items():
-        if len(pairs := [sides_of(x) for x in terms if private.get(id(x)) is ops.mul]) > 1:
+        pairs = [sides_of(x) for x in terms if private.get(id(x)) is ops.mul]
+        # A short sum that scales some terms by floats and others by Values is a formula, not a neuron.
+        if len(pairs) >= _LONG or (len(pairs) > 1 and type(pairs[0][1]) is type(pairs[-1][1])):
             factors[key] = sides = list(zip(*pairs, strict=True))
             keys[key] = [tuple(map(id, side)) for side in sides if type(side[0]) is not float]
     sharing = Counter(chain.from_iterable(keys.values()))

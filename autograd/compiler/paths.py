@@ -51,12 +51,12 @@ class Version:
         self.unbuilt: dict[Hashable, list[int]] = {}  # likewise, which ways the traces not built went
         self.branch_lines: Counter[Any] = Counter()  # of the last of those
         self.change = ""  # the line that reads whatever made the version before this one stale
-        self.eager_runs = 0
+        self.single_rows = 0  # calls so far on one row
 
     def repays_building(self, key: Hashable) -> bool:
-        """Whether one more call on a single row should use machine code. If not, it counts as run eagerly."""
-        self.eager_runs += 1
-        return key in self.first or self.eager_runs > _PRICE
+        """Count a call on a single row, and say whether it should use machine code."""
+        self.single_rows += 1
+        return key in self.first or self.single_rows > _PRICE
 
 
 class Paths(Unwatched):

@@ -74,7 +74,7 @@ def grouped(
             sources = (among(a) | among(b)) - {captured}
         elif type(a) is list:
             sources = tuple([constant if type(x) is float else known.get(id(x), captured) for x in a])
-        else:  # the same for one or two operands, in half the time
+        else:  # the same for one or two operands, without a loop
             sources = (
                 constant if type(a) is float else known.get(id(a), captured),
                 constant if type(b) is float else known.get(id(b), captured),

@@ -1,11 +1,9 @@
 """A scalar autograd engine: record a graph, differentiate it, check it, draw it, compile it."""
 
+from . import habits, stored  # noqa: F401 (they add to Value what is no part of the lesson)
 from .arrays.array import array
-from .check.gradcheck import gradcheck
-from .check.report import GradcheckError
-from .compiler import jit, vmap
-from .engine.custom import custom_op
-from .engine.functions import (
+from .arrays.custom import custom_op
+from .arrays.elementwise import (
     acos,
     asin,
     atan,
@@ -33,13 +31,17 @@ from .engine.functions import (
     tan,
     tanh,
     where,
-)  # fmt: skip
+)
+from .arrays.reductions import log_softmax, logsumexp, mean, softmax
+from .check.gradcheck import gradcheck
+from .check.report import GradcheckError
+from .compiler import jit, vmap
 from .engine.graph import first_non_finite
-from .engine.lookup import take
-from .engine.reductions import dot, log_softmax, logsumexp, mean, softmax, total
-from .engine.tracing import TraceError
+from .engine.reductions import dot, total
 from .engine.value import Value
 from .render import draw
+from .tracing import TraceError
+from .tracing.lookup import take
 from .transforms.derivatives import grad, hessian, jacobian, value_and_grad
 from .transforms.loops import scan, sum_over, while_loop
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from autograd import Value
 from autograd.engine.graph import op_of
-from autograd.engine.place import Place
-from autograd.engine.tracing import is_library
+from autograd.tags import Place
+from autograd.tracing import is_library
 
 from .optimizers import Optimizer
 

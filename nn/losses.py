@@ -10,10 +10,9 @@ from autograd import Value, log, log1p, log_softmax, mean, relu, softplus, total
 from autograd.engine import ops
 from autograd.engine.functions import pick
 from autograd.engine.graph import now, op_of, operands_of
-from autograd.engine.methods import operand
-from autograd.engine.tags import tag
-from autograd.engine.tracing import require
-from autograd.engine.value import Scalar
+from autograd.engine.value import Scalar, operand
+from autograd.tags import tag
+from autograd.tracing import require
 
 Loss = Callable[[Any, Any], Any]
 

@@ -8,7 +8,7 @@ from autograd import mean
 from autograd.engine import ops
 from autograd.engine.functions import pick
 from autograd.engine.reductions import argmax
-from autograd.engine.tracing import setting
+from autograd.tracing import setting
 
 from . import losses, modes
 from .data import examples

@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 
 from autograd import Value, mean
 from autograd.engine.graph import number, set_numbers
-from autograd.engine.numeric import tracer
-from autograd.engine.tracing import needs_graph, setting
-from autograd.engine.value import Scalar
+from autograd.engine.value import Scalar, tracer
+from autograd.tracing import needs_graph, setting
 
 from .arguments import count
 from .labels import check_indices

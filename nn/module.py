@@ -12,16 +12,15 @@ import numpy as np
 
 from autograd import Value
 from autograd.compiler import BOOKKEEPING
-from autograd.engine.collector import collector_paused
 from autograd.engine.graph import nodes, op_of
-from autograd.engine.place import Place
-from autograd.engine.tags import tag
-from autograd.engine.tracing import LIBRARIES, is_library, setting
+from autograd.engine.value import NO_GRADIENT
+from autograd.tags import Place, tag
+from autograd.tracing import LIBRARIES, is_library, setting
+from autograd.tracing.collector import collector_paused
 from autograd.transforms.structure import as_array
 
 from . import modes
 from .holdings import PLAIN, Stray, Tensor, attributes_of, moved_from, search
-from .optimizers import NO_GRADIENT
 from .prediction import predict
 from .rows import by_name
 
@@ -66,6 +65,21 @@ class Module:
         if is_users and sys._getframe(1).f_code.co_name in ("__init__", "__post_init__"):
             self._refuse_results(name, new)
         super().__setattr__(name, new)
+
+    def __getstate__(self) -> Any:
+        """Places and machine code are left out of a pickle: they are made again."""
+        state: Any = super().__getstate__()
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        kept = {name: x for name, x in (attributes or {}).items() if name not in ("_place", "_paths")}
+        return kept | slots | {"_named": False}
+
+    def __setstate__(self, state: Any) -> None:
+        for part in state if isinstance(state, tuple) else [state]:
+            for name, x in (part or {}).items():
+                if name != "_paths":
+                    object.__setattr__(self, name, x)
+        if not self._named and is_library(type(self).__module__):
+            self._name_parts()
 
     def train(self, mode: bool = True) -> Self:
         """Make this module and its parts train in a hand-written loop. `fit` and `predict` ignore this."""

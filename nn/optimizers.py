@@ -10,16 +10,12 @@ import numpy as np
 
 from autograd import Value, where
 from autograd.engine.graph import op_of
-from autograd.engine.numeric import tracer
-from autograd.engine.tracing import setting
+from autograd.engine.value import NO_GRADIENT, tracer
+from autograd.tracing import setting
 
 from .arguments import amount
 
 Rate = float | Callable[[int], float]  # a number, or a function of the step, which counts from 1
-
-# The very 0.0 that a new Value's grad is, and that `zero_grad` puts back. `backward` adds to each grad that
-# it reaches, which makes a new float even if the sum is 0. So this object is PyTorch's `grad is None`.
-NO_GRADIENT = Value(0.0).grad
 
 TABLE = "embedding"  # the kind of Place whose weights are reached together
 MISSED = "steps_missed"  # in `state`, once there are any: how many steps did not reach each weight
@@ -57,6 +53,9 @@ class Optimizer:
         self.lr = lr
         self.steps = 0
         self.state: dict[str, np.ndarray] = {}  # for each name that the rule uses, a number for each weight
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_paths"}
 
     @property
     def lr(self) -> Any:

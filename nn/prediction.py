@@ -10,11 +10,10 @@ import numpy as np
 
 from autograd import TraceError, Value
 from autograd.compiler import Capture, ForRows, Paths, Snapshot, capture, plain_numbers, warn_eager
-from autograd.engine.cuts import cut_listener
 from autograd.engine.graph import as_value, constant, number
-from autograd.engine.numeric import tracer
-from autograd.engine.tracing import line_of, needs_graph, setting
-from autograd.engine.value import Scalar
+from autograd.engine.value import Scalar, tracer
+from autograd.tracing import line_of, needs_graph, setting
+from autograd.tracing.cuts import cut_listener
 from autograd.transforms.structure import as_array, flatten_results, pack
 
 from . import modes

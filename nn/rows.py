@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from autograd import Value
-from autograd.engine.functions import boxed
-from autograd.engine.methods import operand
-from autograd.engine.value import Scalar
+from autograd.arrays.boxing import boxed
+from autograd.engine.value import Scalar, operand
 
 from .labels import order_of
 

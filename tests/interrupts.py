@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from autograd.engine.collector import collector_paused
+from autograd.tracing.collector import collector_paused
 
 
 @contextmanager

@@ -57,7 +57,7 @@ def lies_in(module, package):
         [
             *(
                 f"autograd.{name}"
-                for name in ("engine", "arrays", "transforms", "check", "render", "compiler")
+                for name in ("engine", "tracing", "arrays", "transforms", "check", "render", "compiler")
             ),
             "nn",
         ],
@@ -75,12 +75,12 @@ def test_no_imports_go_in_a_circle():
     assert set(graphlib.TopologicalSorter(IMPORTS).static_order()) == set(FILES)
 
 
-def test_only_the_engine_reads_a_values_slots():
+def test_only_the_engine_and_pickling_read_a_values_slots():
     slots = set(Value.__slots__) - {"__dict__"}
     for module, file in FILES.items():
         nodes = ast.walk(ast.parse(file.read_text(encoding="utf-8")))
         read = {node.attr for node in nodes if isinstance(node, ast.Attribute)} & slots
-        assert not read or lies_in(module, "autograd.engine"), module
+        assert not read or lies_in(module, "autograd.engine") or module == "autograd.stored", module
 
 
 def test_nn_uses_only_the_compilers_named_interface():

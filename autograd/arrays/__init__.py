@@ -3,13 +3,12 @@
 NumPy asks the arguments of its ufuncs and functions whether they would like to take the call. Ours do.
 """
 
-from ..engine.tracing import Condition
 from ..engine.value import Value
-from . import axes, functions, linalg, ordering, piecewise, products, ufuncs  # noqa: F401 (they hold rules)
+from ..tracing import Condition
+from . import axes, functions, linalg, methods, ordering, piecewise, products, ufuncs  # noqa: F401 (they hold rules)
 from .array import ValueArray
 from .masks import Flag, Mask
 
-Value.Array = ValueArray
 for _kind in Value, ValueArray, Mask, Flag:
     _kind.__array_ufunc__ = ufuncs.dispatch  # type: ignore[assignment, method-assign, union-attr, unused-ignore]
 for _kind in Value, ValueArray, Mask, Condition:  # type: ignore[assignment, unused-ignore]

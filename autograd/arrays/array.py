@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.functions import boxed
 from ..engine.graph import as_value
-from ..engine.methods import operand
 from ..engine.reductions import total
-from ..engine.tracing import Condition
-from ..engine.value import Value
+from ..engine.value import Value, operand
+from ..tracing import Condition
+from .boxing import boxed
 from .indexing import has_values, look_up
 from .masks import Mask
 

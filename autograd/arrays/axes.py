@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..engine.functions import boxed, compute, detach, pick
+from ..engine.functions import compute, pick
 from ..engine.graph import as_value, number
-from ..engine.methods import operand
-from ..engine.numeric import tracer
 from ..engine.ops import Op
-from ..engine.reductions import mean, total
-from ..engine.value import Value
+from ..engine.reductions import total
+from ..engine.value import Value, operand, tracer
 from .array import value_array
+from .boxing import boxed
+from .elementwise import detach
 from .functions import RULES, by_numpy, implements
 from .masks import is_boolean, is_undecided
+from .reductions import mean
 from .scalars import NUMPY
 
 # The mean of the items that tie for an extreme, with the extreme's own number: a mean may round.

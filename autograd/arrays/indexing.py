@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.functions import boxed
-from ..engine.lookup import take
 from ..engine.value import Value
+from ..tracing.lookup import take
+from .boxing import boxed
 from .masks import is_boolean
 
 

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..engine import ops
-from ..engine.array_op import ArrayFunction
-from ..engine.functions import boxed, compute, pick
+from ..engine.functions import compute, pick
 from ..engine.reductions import dot, total
 from .array import wrap
+from .array_op import ArrayFunction
 from .axes import along
+from .boxing import boxed
 from .functions import implements, refusal
 
 _BLOCK = 32  # rows of a triangle that are not worth halving

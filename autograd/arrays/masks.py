@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ..engine.functions import boxed
-from ..engine.numeric import tracer
-from ..engine.tracing import Condition
+from ..engine.value import tracer
+from ..tracing import Condition
+from .boxing import boxed
 
 
 class Flag(NDArrayOperatorsMixin, Condition):

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..engine import ops
-from ..engine.functions import boxed, compute, pick
+from ..engine.functions import compute, pick
 from ..engine.graph import number
-from ..engine.methods import operand
-from ..engine.numeric import tracer
 from ..engine.reductions import total
-from ..engine.value import Value
+from ..engine.value import Value, operand, tracer
 from .array import value_array, wrap
 from .axes import along
+from .boxing import boxed
 from .functions import RULES, implements, refusal
 
 

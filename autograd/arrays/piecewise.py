@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..engine import ops
-from ..engine.functions import boxed, compute, pick
-from ..engine.lookup import take
+from ..engine.functions import compute, pick
+from ..tracing.lookup import take
 from .array import wrap
+from .boxing import boxed
 from .functions import by_numpy, implements
 from .indexing import has_values
 from .masks import is_boolean, truth

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.array_op import ArrayFunction
-from ..engine.functions import boxed
 from ..engine.reductions import dot, vector
 from .array import value_array, wrap
+from .array_op import ArrayFunction
+from .boxing import boxed
 from .functions import implements
 
 LARGE = 500_000  # multiplications, beyond which a product of two matrices is one operation on arrays

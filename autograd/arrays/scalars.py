@@ -6,11 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..engine import ops, special
+from ..engine import ops
 from ..engine.functions import compute, pick
-from ..engine.methods import binary, operand, unary
 from ..engine.ops import LN2, Op
-from ..engine.value import Value
+from ..engine.value import Value, binary, operand, unary
+from . import special
 from .masks import truth
 
 Rule = Callable[..., Any]
@@ -21,14 +21,12 @@ _COPYSIGN = Op("copysign")
 def _of(op: Op) -> Rule:
     """An operation as a function of scalars. On a Value it is as quick as a method."""
     if len(op.partials) == 1:
-        method = unary(op)
-        return lambda x: method(x) if type(x) is Value else compute(op, x)
-    forward, reflected = binary(op), binary(op, reflected=True)
+        return lambda x: unary(op, x) if type(x) is Value else compute(op, x)
 
     def rule(a: Any, b: Any) -> Any:
-        if type(a) is Value:
-            return forward(a, operand(b))
-        return reflected(b, operand(a)) if type(b) is Value else compute(op, a, b)
+        if type(a) is Value or type(b) is Value:
+            return binary(op, operand(a), operand(b))
+        return compute(op, a, b)
 
     return rule
 

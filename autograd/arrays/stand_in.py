@@ -9,9 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..engine.numeric import tracer
-from ..engine.tracing import TraceError
-from ..engine.value import Value
+from ..engine.value import Value, tracer
+from ..tracing import TraceError
 from .array import ValueArray
 
 

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.functions import boxed
-from ..engine.methods import operand
 from ..engine.reductions import total
-from ..engine.tracing import Condition
-from ..engine.value import Value
+from ..engine.value import Value, operand
+from ..tracing import Condition
 from .array import ValueArray, wrap
 from .axes import along, extreme
+from .boxing import boxed
 from .masks import Mask, as_mask, is_boolean, is_undecided, truth
 from .products import PRODUCTS
 from .scalars import LOGIC, NUMPY, REFUSED, SCIPY, TESTS, Rule

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.array_op import ITEM, ArrayOp
 from ..engine import ops
-from ..engine.array_op import ITEM, ArrayOp
 from ..engine.custom import CustomOp
-from ..engine.cuts import cut_listener
 from ..engine.graph import (
     first_non_finite,
     is_older,
@@ -27,8 +26,9 @@ from ..engine.graph import (
     set_numbers,
     slopes_of,
 )
-from ..engine.tracing import is_library, needs_graph, setting, users_line
 from ..engine.value import Scalar, Value
+from ..tracing import is_library, needs_graph, setting, users_line
+from ..tracing.cuts import cut_listener
 from ..transforms.structure import Tree, flatten, rebuild
 from .differences import first_step
 from .replay import Replay

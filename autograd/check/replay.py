@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays.array_op import ITEM, ArrayOp
 from ..engine import ops
-from ..engine.array_op import ITEM, ArrayOp
 from ..engine.custom import CustomOp
 from ..engine.floats import IEEE, QUICK, Functions
 from .tape import ReplayStep, ReplayTape, evaluate, evaluate_hub

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.array_op import ITEM, ArrayOp
 from ..engine import ops
-from ..engine.array_op import ITEM, ArrayOp
 from ..engine.custom import CustomOp
 from .tape import ReplayTape, evaluate, evaluate_hub
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays.array_op import ITEM, ArrayOp
 from ..engine import ops
-from ..engine.array_op import ITEM, ArrayOp
 from ..engine.custom import CustomOp
 from ..engine.floats import real, value_of
 from ..engine.graph import is_older, nodes, number, op_of, operands_of, slopes_of

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..engine.graph import ageless, as_value, number
-from ..engine.numeric import tracer
-from ..engine.tracing import needs_graph, quoted, refusal, setting
-from ..engine.value import Scalar
+from ..engine.value import Scalar, tracer
+from ..tracing import needs_graph, quoted, refusal, setting
 from ..transforms.derivatives import Function
 from ..transforms.structure import NUMBER, Tree, flatten_results, others, rebuild
 from .paths import Paths, Version

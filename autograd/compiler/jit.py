@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.cuts import cut_listener
 from ..engine.graph import ageless, nodes, number, op_of
-from ..engine.numeric import tracer
-from ..engine.tracing import is_library, needs_graph
-from ..engine.value import Value
+from ..engine.value import Value, tracer
+from ..tracing import is_library, needs_graph
+from ..tracing.cuts import cut_listener
 from ..transforms.derivatives import Function
 from ..transforms.structure import (
     Tree,

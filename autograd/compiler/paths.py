@@ -12,8 +12,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from ..engine.collector import collector_paused
-from ..engine.tracing import LOOP_ADVICE, MAX_OPERATIONS, is_library, quoted
+from ..tracing import LOOP_ADVICE, MAX_OPERATIONS, is_library, quoted
+from ..tracing.collector import collector_paused
 from ..transforms.structure import identity
 from .trace.capture import Capture
 from .trace.reach import Unwatched

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.cuts import cut_listener
-from ..engine.numeric import tracer
-from ..engine.tracing import Trace, TraceError, needs_graph, quoted
+from ..engine.value import tracer
+from ..tracing import Trace, TraceError, needs_graph, quoted
+from ..tracing.cuts import cut_listener
 from ..transforms.derivatives import Function
 from ..transforms.structure import NUMBER, Tree, assemble, dimensions, holds_values, leaves, pack, size
 from .axes import Mapped

@@ -1,18 +1,13 @@
-"""`custom_op`: an operation that the user defines by a function of floats and its derivative."""
+"""An operation that the user defines by a function of floats and its derivative."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import MethodType
 from typing import Any, NoReturn
 
-from .array_op import ArrayFunction, needs_values, unwatched
 from .floats import real
-from .functions import elementwise
 from .graph import number
-from .methods import operand
-from .numeric import tracer
 from .ops import Op
-from .value import Scalar, Value, record
+from .value import Scalar, Value, operand, record
 
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
@@ -23,24 +18,16 @@ class CustomOp(Op):
     derivative: Callable[..., Any] | None
 
     def __call__(self, *arguments: Any) -> Any:
-        return elementwise(self._on_scalars, *arguments)
+        return self.on_scalars(*arguments)
 
-    def __get__(self, instance: object, _: object = None) -> Callable[..., Any]:
-        """Set on the class `Value`, it is a method. On any other it stays a function."""
-        return MethodType(self, instance) if isinstance(instance, Value) else self
-
-    def _on_scalars(self, *arguments: Any) -> Scalar:
+    def on_scalars(self, *arguments: Any) -> Scalar:
+        """The result: a node if any argument is a Value, else a float."""
         operands = [operand(x) for x in arguments]
-        if (trace := tracer.get()) and any(isinstance(x, Value) for x in operands):
-            return trace.several(self, operands, 1)[0]
         xs = [number(x) for x in operands]
-        if (trace := tracer.get()) and not any(isinstance(x, Value) for x in operands):
-            trace.folded.append(self.forward)
-        with unwatched():
-            result = real(self.forward(*xs))
-            if not any(isinstance(x, Value) for x in operands):
-                return result
-            slopes = list(map(real, self.slopes(xs))) if self.derivative else [_Unknown(self.name)] * len(xs)
+        result = real(self.forward(*xs))
+        if not any(isinstance(x, Value) for x in operands):
+            return result
+        slopes = list(map(real, self.slopes(xs))) if self.derivative else [_Unknown(self.name)] * len(xs)
         return record(self, result, operands, slopes, [], [])
 
     def slopes(self, operands: Sequence[Any]) -> list[Any]:
@@ -62,7 +49,7 @@ class CustomOp(Op):
         except Exception:  # it takes only floats, like math.cos: still good for a first derivative
             if self.derivative is None:
                 raise
-        return [_Partial.of(self, index)._on_scalars(*operands) for index in range(len(operands))]
+        return [_Partial.of(self, index).on_scalars(*operands) for index in range(len(operands))]
 
 
 @dataclass(frozen=True)
@@ -77,7 +64,7 @@ class _Partial:
 
     @staticmethod
     def of(op: CustomOp, index: int) -> CustomOp:
-        return CustomOp(f"{op.name}'", forward=_Partial(op, index), derivative=None)
+        return type(op)(f"{op.name}'", forward=_Partial(op, index), derivative=None)
 
 
 class _Unknown(float):
@@ -95,35 +82,9 @@ class _Unknown(float):
     __rmul__ = refuse
 
 
-def custom_op(
-    forward: Callable[..., Any],
-    derivative: Callable[..., Any] | None = None,
-    name: str | None = None,
-    *,
-    vjp: Callable[..., Any] | None = None,
-    shape: Callable[..., Any] | None = None,
-) -> Callable[..., Any]:
-    """Make a new operation from a function of floats and its derivative.
-
-    `derivative` takes the same arguments and returns a partial for each (bare for one). Higher
-    derivatives work if it is written in operators and autograd's functions.
-
-    >>> cube = custom_op(lambda x: x**3, lambda x: 3 * x**2, name="cube")
-    >>> cube(Value(2.0)).data
-    8.0
-
-    For a function of whole arrays, which returns an array or a tuple of them, give `vjp` instead.
-    `vjp(g, result, *arguments)` takes the gradient g of the result, and returns that of each argument
-    (bare for one): an array, None for zeros, or a function of nothing that is called only if needed.
-    `shape(*shapes)` gives the result's shape, or a list of them. It saves the compiler a call of `forward`.
-
-    >>> reverse = custom_op(lambda x: x[::-1], vjp=lambda g, result, x: g[::-1])
-    """
-    if not (callable(forward) and callable(derivative or vjp)) or (derivative and (vjp or shape)):
-        raise TypeError(
-            "custom_op takes two functions: the operation and its derivative or, for arrays, its vjp="
-        )
-    name = name or getattr(forward, "__name__", "custom").replace("<lambda>", "custom")
-    if vjp:
-        return ArrayFunction(name, forward, vjp, shape)
-    return CustomOp(name, forward=forward, derivative=derivative)
+def needs_values(name: str) -> TypeError:
+    """The error for a second derivative through a derivative that takes only floats."""
+    return TypeError(
+        f"a second derivative of {name} needs a derivative that works on Values. "
+        "Write it with operators and autograd's functions: autograd.cos(x), not math.cos(x)"
+    )

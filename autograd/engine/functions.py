@@ -1,41 +1,15 @@
-"""The operations as functions, which take Values or plain numbers and map over arrays."""
+"""Operations on scalars that may be Values or plain numbers."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from . import ops
-from .floats import unmasked, value_of
-from .graph import as_value
-from .methods import bounds, operand
+from .floats import value_of
 from .ops import Op
-from .tracing import NO_INVERSE, Condition
-from .value import Value, apply
+from .value import Value, apply, operand
 
-
-def boxed(x: object) -> np.ndarray:
-    """An array of objects. NumPy hands a bare Value back to us, but computes with a boxed one."""
-    if isinstance(x, Condition):  # NumPy would make it a bool, and so a guard
-        return np.fromiter([Condition(x.node)], object).reshape(())
-    return np.asarray(unmasked(x, object), dtype=object)
-
-
-def elementwise(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function of scalars, broadcasting it over any arguments that are arrays or sequences."""
-    if not any(hasattr(x, "__len__") and not isinstance(x, (str, bytes)) for x in arguments):
-        return function(*arguments)
-    with np.errstate(all="ignore"):
-        results = np.frompyfunc(function, len(arguments), 1)(*map(boxed, arguments))
-    if not isinstance(results, np.ndarray):
-        return results
-    if not any(isinstance(x, Value) for x in results.flat):
-        return results.astype(float)
-    return (
-        np.fromiter(map(as_value, results.flat), object, results.size)
-        .reshape(results.shape)
-        .view(Value.Array)
-    )
+NO_INVERSE = "~ turns a bool into an integer. Reverse the comparison, or swap the sides of where"
 
 
 def compute(op: Op, *arguments: Any) -> Any:
@@ -44,69 +18,12 @@ def compute(op: Op, *arguments: Any) -> Any:
     return apply(op, *operands) if any(isinstance(x, Value) for x in operands) else value_of(op, operands)
 
 
-def _function(method: Callable[[Value], Value]) -> Callable[[Any], Any]:
-    op = ops.TABLE[method.__name__]
-
-    def function(x: Any) -> Any:
-        return method(x) if isinstance(x, Value) else elementwise(lambda x: compute(op, x), x)
-
-    function.__name__ = function.__qualname__ = op.name
-    function.__doc__ = method.__doc__
-    return function
-
-
-exp, expm1, log, log1p = map(_function, (Value.exp, Value.expm1, Value.log, Value.log1p))
-sin, cos, tan = map(_function, (Value.sin, Value.cos, Value.tan))
-asin, acos, atan = map(_function, (Value.asin, Value.acos, Value.atan))
-sinh, cosh, tanh = map(_function, (Value.sinh, Value.cosh, Value.tanh))
-sqrt, erf, relu, sigmoid = map(_function, (Value.sqrt, Value.erf, Value.relu, Value.sigmoid))
-softplus, gelu, silu = map(_function, (Value.softplus, Value.gelu, Value.silu))
-
-
-def leaky_relu(x: Any, slope: Any = 0.01) -> Any:
-    """x where x > 0, else slope * x."""
-    return elementwise(lambda *xs: compute(ops.leaky_relu, *xs), x, slope)
-
-
-def clip(x: Any, low: Any = None, high: Any = None) -> Any:
-    """The nearest number from `low` to `high`, with slope 1 on the bounds. None is no bound."""
-    return elementwise(lambda x, low, high: compute(ops.clip, x, *bounds(low, high)), x, low, high)
-
-
-def detach(x: Any) -> Any:
-    """The same number, through which no gradient flows."""
-    return elementwise(lambda x: x.detach() if isinstance(x, Value) else operand(x), x)
-
-
-def atan2(y: Any, x: Any) -> Any:
-    """The angle of the point (x, y), from -pi to pi."""
-    return elementwise(lambda *xs: compute(ops.atan2, *xs), y, x)
-
-
-def maximum(a: Any, b: Any) -> Any:
-    """The larger of a and b, or NaN if either is. A tie splits the gradient evenly."""
-    return elementwise(lambda *xs: compute(ops.maximum, *xs), a, b)
-
-
-def minimum(a: Any, b: Any) -> Any:
-    """The smaller of a and b, or NaN if either is. A tie splits the gradient evenly."""
-    return elementwise(lambda *xs: compute(ops.minimum, *xs), a, b)
-
-
-def where(condition: Any, a: Any, b: Any) -> Any:
-    """a where the condition holds, else b. The other side contributes nothing, not even NaN.
-
-    Unlike `if`, it compiles to a single path. Join conditions with & and |.
-    """
-    return elementwise(pick, condition, a, b)
-
-
 def pick(condition: Any, a: Any, b: Any) -> Any:
-    """`where` for scalars."""
+    """a if the condition holds, else b. The other one gets no gradient, not even NaN."""
     a, b = operand(a), operand(b)
-    if isinstance(condition, Condition):
-        return apply(ops.select, condition.node, a, b)
     if not isinstance(condition, (bool, np.bool_)):
+        if hasattr(condition, "select"):  # in a trace, a comparison records the choice for later
+            return condition.select(a, b)
         advice = NO_INVERSE if isinstance(condition, int) else "Write a comparison, such as x > 0"
         raise TypeError(f"where takes a bool as its condition, got {type(condition).__name__}. {advice}")
     chosen = a if condition else b

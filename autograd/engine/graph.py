@@ -1,4 +1,4 @@
-"""Reading a recorded graph. Other packages see inside a Value only through these functions."""
+"""Reading a recorded graph: what other packages need of a node, and the walk that finds them all."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -31,6 +31,12 @@ def set_numbers(values: Iterable[Value], floats: Iterable[float]) -> None:
     """Write numbers into Values, unseen by a trace."""
     for x, new in zip(values, floats, strict=True):
         x._number = new
+    value.last_write = now()
+
+
+def writes() -> float:
+    """A mark that stays the same for as long as no Value's number is written."""
+    return value.last_write
 
 
 def own_label(node: Value) -> str:
@@ -88,7 +94,6 @@ def nodes(roots: Iterable[Scalar], since: float = -math.inf, leaves: bool = True
 
     The walk includes nodes older than the moment `since`, but does not look behind them.
     """
-    # By id, because hashing a Value is slow while `keys.py` listens for it.
     first = {id(root): root for root in roots if isinstance(root, Value) and (leaves or root._op)}
     found, seen = list(first.values()), set(first)
     for node in found:

@@ -8,12 +8,9 @@ from typing import Any
 import numpy as np
 
 from . import ops
-from .functions import compute, log1p, pick
-from .graph import now, number
-from .methods import operand
-from .numeric import tracer
-from .tags import tag
-from .value import Scalar, record
+from .functions import compute, pick
+from .graph import number
+from .value import Scalar, operand, record, tracer
 
 
 class Vector(tuple[Scalar, ...]):
@@ -72,10 +69,8 @@ def _some(xs: Iterable[Any], caller: str) -> list[Scalar]:
 
 def mean(xs: Iterable[Any]) -> Any:
     """The average of a sequence."""
-    operands, start = _some(xs, "mean"), now()
-    average = total(operands) / len(operands)
-    tag([average], f"mean of {len(operands):,}", start, kind="sum")
-    return average
+    operands = _some(xs, "mean")
+    return total(operands) / len(operands)
 
 
 def argmax(xs: Sequence[Scalar]) -> Any:
@@ -103,30 +98,17 @@ def _normalise(logits: list[Scalar]) -> tuple[Any, list[Any], Any]:
     largest = total(pick(first, z, 0.0) for first, z in zip(is_top, logits, strict=True))
     shifted = [pick(first, 0.0, z - largest) for first, z in zip(is_top, logits, strict=True)]
     rest = total(pick(first, 0.0, compute(ops.exp, s)) for first, s in zip(is_top, shifted, strict=True))
-    return largest, shifted, log1p(rest if len(logits) > 1 else _nan_among(logits))
+    return largest, shifted, compute(ops.log1p, rest if len(logits) > 1 else _nan_among(logits))
 
 
 def logsumexp(xs: Iterable[Any]) -> Any:
     """log(sum(exp(x))), without overflow."""
-    logits, start = _some(xs, "logsumexp"), now()
+    logits = _some(xs, "logsumexp")
     largest, _, log_sum = _normalise(logits)
-    result = largest + pick(abs(largest) == math.inf, _nan_among(logits), log_sum)
-    tag([result], "logsumexp", start)
-    return result
+    return largest + pick(abs(largest) == math.inf, _nan_among(logits), log_sum)
 
 
 def log_softmax(xs: Iterable[Any]) -> list[Any]:
-    """The logarithms of `softmax(xs)`, exact even where the probabilities round to 0 or 1."""
-    logits, start = _some(xs, "softmax"), now()
-    _, shifted, log_sum = _normalise(logits)
-    log_ps = [s - log_sum for s in shifted]
-    tag(log_ps, "log_softmax", start)
-    return log_ps
-
-
-def softmax(xs: Iterable[Any]) -> list[Any]:
-    """Probabilities in proportion to exp(x)."""
-    logits, start = _some(xs, "softmax"), now()
-    ps = [compute(ops.probability, log_p) for log_p in log_softmax(logits)]
-    tag(ps, "softmax", start)
-    return ps
+    """The logarithms of probabilities in proportion to exp(x), exact even where those round to 0 or 1."""
+    _, shifted, log_sum = _normalise(_some(xs, "softmax"))
+    return [s - log_sum for s in shifted]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..engine.tags import Tag
+from ..tags import Tag
 from .groups import Folding, Key, Part, RolledLoop
 from .notation import counted
 from .repeats import merge, with_leaves

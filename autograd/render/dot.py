@@ -8,7 +8,7 @@ from typing import Any
 
 import graphviz
 
-from ..engine.place import Place
+from ..tags import Place
 from .columns import Arrangement, columns, wound
 from .markup import (
     DEAD,

@@ -9,8 +9,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..engine.collector import collector_paused
 from ..engine.value import Value
+from ..tracing.collector import collector_paused
 from .fold import LEVELS, foldings
 from .groups import Folding
 from .places import with_implied_weights

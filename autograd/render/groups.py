@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.place import Place
+from ..tags import Place
 
 
 class Part(NamedTuple):

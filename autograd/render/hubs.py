@@ -7,10 +7,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..engine.array_op import ITEM
+from ..arrays.array_op import ITEM
 from ..engine.graph import birth_of, op_of, operands_of, slopes_of
-from ..engine.tags import Tag
 from ..engine.value import Scalar, Value
+from ..tags import Tag
 
 MOST_RESULTS, MOST_SLOPES = 400, 250_000  # each result costs a vector-Jacobian product
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from ..engine.place import Place
+from ..tags import Place
 from .groups import Folding, Key, Part, split
 from .places import Network, is_neuron
 from .tape import GraphTape

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.place import Place
-from ..engine.tags import Tag
+from ..tags import Place, Tag
 from .calls import Calls, by_function, find
 from .groups import Folding, Key
 from .repeats import rows_of, shared_by

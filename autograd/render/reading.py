@@ -8,8 +8,8 @@ import numpy as np
 
 from ..engine.floats import BLOCKED
 from ..engine.graph import birth_of, first_non_finite, nodes, operands_of, own_label, slopes_of
-from ..engine.tags import Tag
 from ..engine.value import Scalar, Value
+from ..tags import Tag
 from .hubs import unhub
 from .past import forward_pass
 from .tape import GraphTape

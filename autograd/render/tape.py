@@ -6,8 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..engine.place import Place
-from ..engine.tags import Tag
+from ..tags import Place, Tag
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..engine.place import Place
+from ..tags import Place
 from .groups import Folding, Key, Part, RolledLoop, numbered, split
 from .network import layer_of, plain_inputs, recurrent
 from .notation import counted, short

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.place import Place
+from ..tags import Place
 from .groups import Folding, Part
 from .notation import counted, formula, short, with_numbers
 from .places import ACTIVATIONS

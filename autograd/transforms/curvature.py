@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.array_op import ITEM
 from ..engine import ops
-from ..engine.array_op import ITEM
 from ..engine.graph import links_of, nodes, op_of, operands_of
 from ..engine.value import Scalar, Value
 from .pullback import LINEAR, slope_nodes

@@ -11,10 +11,9 @@ import numpy as np
 
 from ..engine import ops
 from ..engine.graph import as_value, birth_of, nodes, now, number, op_of
-from ..engine.keys import keys_checked
-from ..engine.numeric import tracer
-from ..engine.tracing import needs_graph, setting
-from ..engine.value import Scalar, Value, apply
+from ..engine.value import Scalar, Value, apply, tracer
+from ..tracing import needs_graph, setting
+from ..tracing.keys import keys_checked
 from . import sweeps
 from .curvature import second_derivatives
 from .pullback import derivative_nodes

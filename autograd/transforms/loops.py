@@ -6,9 +6,9 @@ Eagerly each is a plain Python loop over Values. In a trace the body runs once, 
 from collections.abc import Callable
 from typing import Any
 
-from ..engine.keys import keys_checked
-from ..engine.numeric import tracer
 from ..engine.reductions import total
+from ..engine.value import tracer
+from ..tracing.keys import keys_checked
 from .turns import LoopState, Outputs, Rows, Turns, truth
 
 

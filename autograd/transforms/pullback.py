@@ -9,8 +9,8 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from ..arrays.array_op import ITEM, ArrayOp, results_of
 from ..engine import ops
-from ..engine.array_op import ITEM, ArrayOp, results_of
 from ..engine.custom import CustomOp
 from ..engine.floats import real
 from ..engine.functions import compute, pick
@@ -187,7 +187,7 @@ def slope_nodes(node: Value, wanted: Container[Any]) -> Iterator[tuple[Scalar, S
     """Each wanted operand of a node, with the node's derivative with respect to it as more graph."""
     op: Any = op_of(node)
     operands = operands_of(node)
-    custom = _custom_slopes(op, node) if type(op) is CustomOp else None
+    custom = _custom_slopes(op, node) if isinstance(op, CustomOp) else None
     for index, (x, recorded) in enumerate(zip(operands, slopes_of(node), strict=True)):
         if x in wanted:
             yield x, custom[index] if custom else _unchanged(_slope(node, op, index, operands), recorded)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..engine.tracing import needs_graph
+from ..tracing import needs_graph
 
 _DENSE = "Leave out sparse=True"
 

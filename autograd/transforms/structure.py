@@ -12,9 +12,8 @@ import numpy as np
 from ..arrays.array import value_array
 from ..arrays.stand_in import StandIn
 from ..engine.floats import REAL_TYPES, unmasked
-from ..engine.methods import operand
-from ..engine.tracing import Condition
-from ..engine.value import Scalar, Value
+from ..engine.value import Scalar, Value, operand
+from ..tracing import Condition
 from .sparse import Pattern, taken_apart
 
 

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..engine.graph import as_value, is_older, nodes, now, number
-from ..engine.numeric import tracer
-from ..engine.tags import tag
-from ..engine.tracing import Condition
-from ..engine.value import Scalar, Value
+from ..engine.value import Scalar, Value, tracer
+from ..tags import tag
+from ..tracing import Condition
 from .structure import (
     NUMBER,
     Tree,

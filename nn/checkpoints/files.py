@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.engine.collector import collector_paused
+from autograd.tracing.collector import collector_paused
 
 from ..module import Module
 from ..optimizers import Optimizer

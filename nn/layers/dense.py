@@ -8,10 +8,10 @@ import numpy as np
 
 from autograd import dot, softmax
 from autograd.arrays.array import value_array
-from autograd.engine.collector import collector_paused
 from autograd.engine.graph import as_value
 from autograd.engine.reductions import Vector, vector
 from autograd.engine.value import Value
+from autograd.tracing.collector import collector_paused
 
 from ..arguments import amount, count
 from ..holdings import Tensor
@@ -25,7 +25,7 @@ from .init import Init, initial, suited_to
 @lru_cache(maxsize=1)
 def _roles(n_in: int) -> list[str]:
     """The names of a neuron's weights, which the neurons of a layer share."""
-    return [f"w{index}" for index in range(n_in)]
+    return [*(f"w{index}" for index in range(n_in)), "b"]
 
 
 def _describe(step: Module | Activation) -> str:
@@ -36,7 +36,6 @@ class Neuron(Module):
     """`activation(dot(w, x) + b)`. The arguments are those of `MLP`."""
 
     _kind = "neuron"
-    _named = True
 
     def __init__(
         self,
@@ -53,10 +52,13 @@ class Neuron(Module):
         init = suited_to(activation) if init is None else init
         self.w = list(map(Value, initial(init, rng, n_in, n_in, fan_out)))
         self.b = Value(initial(bias_init, rng, 1, n_in, fan_out)[0])
-        place = self._place
-        for weight, role in zip(self.w, _roles(n_in), strict=True):
-            weight.place, weight.role = place, role
-        self.b.place, self.b.role = place, "b"
+        self._name_parts()
+
+    def _name_parts(self) -> None:
+        place, vars(self)["_named"] = self._place, True
+        for weight, role in zip([*self.w, self.b], _roles(len(self.w)), strict=True):
+            if isinstance(weight, Value) and weight.place is None:
+                weight.place, weight.role = place, role
 
     def forward(self, x: Any) -> Any:
         """The neuron's output, a Value."""

@@ -6,9 +6,8 @@ import numpy as np
 
 from autograd import where
 from autograd.engine.graph import now
-from autograd.engine.numeric import tracer
-from autograd.engine.scramble import RANGE, scramble
-from autograd.engine.value import Scalar
+from autograd.engine.value import Scalar, tracer
+from autograd.tracing.scramble import RANGE, scramble
 from autograd.transforms.structure import pack
 
 from ..arguments import amount

@@ -6,7 +6,7 @@ import numpy as np
 
 from autograd import take
 from autograd.engine.graph import now
-from autograd.engine.tracing import require
+from autograd.tracing import require
 
 from ..arguments import count
 from ..module import Module
@@ -27,6 +27,11 @@ class Embedding(Module):
     def __init__(self, symbols: int, width: int, init: Init = "normal", seed: Any = None) -> None:
         symbols, width, rng = count("symbols", symbols), count("width", width), np.random.default_rng(seed)
         self.weight = leaves(initial(init, rng, symbols * width, symbols, width), symbols, width)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(self.weight, list):  # as 0.1 stored it
+            self.weight, self._place.kind = np.array(self.weight), TABLE
 
     def forward(self, x: Any) -> list[Any]:
         """The rows for one index or several, joined into one list."""

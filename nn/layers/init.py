@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Value
-from autograd.engine.collector import collector_paused
+from autograd.tracing.collector import collector_paused
 
 from .activations import Activation
 

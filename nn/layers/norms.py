@@ -4,7 +4,7 @@ from typing import Any
 
 from autograd import Value, dot, mean, sqrt
 from autograd.engine.graph import as_value, now
-from autograd.engine.tracing import require
+from autograd.tracing import require
 
 from ..arguments import amount, count
 from ..modes import HOW_TO_PASS_A_BATCH, batch_mean, this_batch

@@ -28,7 +28,40 @@ from .penalty import Penalised
 class BaseMLP(Hyperparameters):
     """An estimator that trains an `MLP` on targets that are numbers already."""
 
+    model_: MLP
+    best_loss_: float | None
+    history_: History
+    _optimizer: Penalised
     _best_weights: list[float]  # those that gave `best_validation_score_`
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_optimizer" in state:  # its class is not public
+            state["_optimizer"] = self._optimizer.__getstate__()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(stored := state.get("_optimizer"), dict):
+            self._optimizer = Penalised.__new__(Penalised)
+            self._optimizer.__dict__ = stored
+        if "learning_rate" not in state:
+            self._migrate()
+
+    def _migrate(self) -> None:
+        """Give an estimator of version 0.1 what it lacks. That kept no optimiser, so a new one starts."""
+        self.__dict__ = type(self)().get_params() | vars(self)
+        if hasattr(self, "model_"):
+            history, model = self.history_, self.model_
+            self._begin(model, model.layers[-1].activation)  # type: ignore[arg-type]
+            self.history_, self.best_loss_ = history, min(history.loss)
+            self._restart(self._new_rng())
+
+    def _new_rng(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _restart(self, rng: np.random.Generator) -> None:
+        self._rng, self._optimizer = rng, Penalised(self._solver(self.model_), self.model_)
 
     @property
     def coefs_(self) -> list[np.ndarray]:
@@ -85,10 +118,10 @@ class BaseMLP(Hyperparameters):
                 )
             weights = weights[:, 0]
         if not (partial and self._continues(partial)):
-            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+            rng = self._new_rng()
             if not self._continues(partial):
                 self._begin(self._network(X.shape[1], y.shape[1], output, rng), output)
-            self._rng, self._optimizer = rng, Penalised(self._solver(self.model_), self.model_)
+            self._restart(rng)
         held_out = None
         if self.early_stopping:
             (X, y, weights), held_out = self._split(X, y, weights)
@@ -123,7 +156,7 @@ class BaseMLP(Hyperparameters):
         elif not watched:
             for figure in history.loss:
                 self._after_epoch(figure, len(X), None)
-        self.history_: History = self.history_ + history
+        self.history_ = self.history_ + history
         self.loss_curve_, self.loss_, self.n_iter_ = self.history_.loss, history.loss[-1], len(history.loss)
         if not partial and self.n_iter_ == self.max_iter:
             message = f"reached max_iter={self.max_iter} before converging"
@@ -133,7 +166,7 @@ class BaseMLP(Hyperparameters):
         self.model_, self.history_, self.t_, self._idle = model, History(), 0, 0
         self.n_layers_, self.n_outputs_ = len(model.layers) + 1, len(model.layers[-1].neurons)
         self.out_activation_ = next((key for key, ours in ACTIVATIONS.items() if ours == output), output)
-        self.best_loss_: float | None = None
+        self.best_loss_ = None
         self.best_validation_score_: float | None = None
         self.validation_scores_: list[float] | None = None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd import TraceError, Value
-from autograd.engine.collector import collector_paused
+from autograd.tracing.collector import collector_paused
 
 from ..data import Dataset
 from ..optimizers import MISSED, Optimizer

@@ -9,10 +9,11 @@ import numpy as np
 
 from autograd import TraceError, Value, total
 from autograd.engine.graph import as_value, number
+from autograd.engine.value import NO_GRADIENT
 
 from ..data import Dataset, Examples
 from ..modes import EagerBatch
-from ..optimizers import MISSED, NO_GRADIENT
+from ..optimizers import MISSED
 from .state import Batches, Outcome, TrainingState
 from .trainee import Trainee
 

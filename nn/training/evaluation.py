@@ -6,10 +6,10 @@ import numpy as np
 
 from autograd import TraceError
 from autograd.compiler import ForRows, warn_eager
-from autograd.engine.collector import collector_paused
-from autograd.engine.cuts import cut_listener
 from autograd.engine.graph import number
-from autograd.engine.numeric import tracer
+from autograd.engine.value import tracer
+from autograd.tracing.collector import collector_paused
+from autograd.tracing.cuts import cut_listener
 
 from ..data import Examples, examples
 from ..labels import target_order

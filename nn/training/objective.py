@@ -8,8 +8,8 @@ from typing import Any
 
 from autograd import Value
 from autograd.compiler import Capture, Snapshot, capture, ir, plain_numbers
-from autograd.engine.tracing import setting
 from autograd.engine.value import Scalar
+from autograd.tracing import setting
 
 from .. import modes
 from ..data import Examples

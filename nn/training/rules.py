@@ -8,7 +8,7 @@ import numpy as np
 from autograd import TraceError, Value
 from autograd.compiler import BOOKKEEPING, Capture, Paths, Snapshot, capture
 from autograd.engine.graph import is_older, nodes, number, op_of, operands_of
-from autograd.engine.tracing import is_library, line_of, quoted, refusal
+from autograd.tracing import is_library, line_of, quoted, refusal
 from autograd.transforms.structure import flatten, pack
 
 from ..optimizers import Optimizer

@@ -4,7 +4,7 @@ import pytest
 
 import nn
 from autograd import TraceError, Value, jit, scan
-from autograd.engine.tracing import setting
+from autograd.tracing import setting
 from nn import modes
 
 ONES = [1.0] * 400

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...engine import ops
 from ...engine.custom import CustomOp
-from ...engine.scramble import SCRAMBLE, mix
+from ...tracing.scramble import SCRAMBLE, mix
 from . import vectormath
 from .callbacks import call_back
 from .llvm import Register

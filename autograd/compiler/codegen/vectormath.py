@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from ...engine.special import BERNOULLI
+from ...arrays.special import BERNOULLI
 from .llvm import LLVMFunction, Register
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from ...engine import ops
 from ...engine.custom import CustomOp
 from ...engine.floats import Functions, value_of
-from ...engine.scramble import SCRAMBLE
+from ...tracing.scramble import SCRAMBLE
 from .instructions import (
     Data,
     Final,

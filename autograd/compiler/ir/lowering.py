@@ -10,9 +10,8 @@ import numpy as np
 from ...engine import ops
 from ...engine.custom import CustomOp
 from ...engine.graph import birth_of, constant, is_older, nodes, op_of, operands_of, sides_of, walk
-from ...engine.methods import operand
-from ...engine.tracing import TraceError
-from ...engine.value import Scalar, Value
+from ...engine.value import Scalar, Value, operand
+from ...tracing import TraceError
 from ...transforms.derivatives import grad
 from ..trace.deferred import (
     Across,
@@ -322,7 +321,7 @@ class Lowering(Members):
         except Exception:  # it branches, or takes only floats, like math.cos
             function = op if op.derivative else op.forward
             partials = (
-                CustomOp(f"{op.name}'", forward=grad(function, k), derivative=None) for k in range(len(xs))
+                type(op)(f"{op.name}'", forward=grad(function, k), derivative=None) for k in range(len(xs))
             )
             return [mapped(each, *operands) for each in partials]
         return self.abreast(xs, operands, found, trace.start)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...engine import ops
 from ...engine.custom import CustomOp
-from ...engine.tracing import TraceError
+from ...tracing import TraceError
 from .instructions import (
     Axes,
     Body,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from ...engine.tracing import TraceError
+from ...tracing import TraceError
 from ..ir.instructions import Axes, Body, Call, Exit, Instruction, Map, Product, Run, State, needs, reach
 
 _TAPED_ROWS = 4096  # beyond this many independent rows, computing again is quicker than reading back

@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ...engine import ops
-from ...engine.tracing import TraceError
+from ...tracing import TraceError
 from ..ir.groups import SHORT
 from ..ir.instructions import (
     NOWHERE,

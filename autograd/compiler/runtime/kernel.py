@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.tracing import TraceError
+from ...tracing import TraceError
 from ..codegen.callbacks import listener, raise_if_interrupted
 from ..codegen.crew import Board, board_of
 from ..codegen.header import Reason, Word

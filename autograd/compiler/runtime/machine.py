@@ -6,7 +6,7 @@ import sys
 import weakref
 from typing import Any
 
-from ...engine.tracing import TraceError
+from ...tracing import TraceError
 from ..codegen.llvm import LLVMModule, Target
 
 

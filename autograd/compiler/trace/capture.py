@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ...engine.graph import birth_of, constant, is_older, nodes, now, number, op_of, operands_of
-from ...engine.keys import refusing_keys
-from ...engine.tracing import Trace, TraceError, needs_graph, quoted, refusal, setting
 from ...engine.value import Scalar, Value
+from ...tracing import Trace, TraceError, needs_graph, quoted, refusal, setting
+from ...tracing.keys import refusing_keys
 from ...transforms.structure import Tree, flatten_results
 from .deferred import Leave, Table
 from .instruments import DRAWS, counting_nodes, refusing_entropy

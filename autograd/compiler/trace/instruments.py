@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...engine import value
-from ...engine.numeric import tracer
-from ...engine.swap import Swap
+from ...engine.value import tracer
+from ...tracing.swap import Swap
 
 DRAWS = "draws random numbers", "Draw them outside, and pass them in as data"
 

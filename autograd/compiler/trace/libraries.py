@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.tracing import LIBRARIES
+from ...tracing import LIBRARIES
 from .watches import Draws, Route, Watch
 
 ENGINE = __name__.partition(".")[0]

@@ -11,9 +11,8 @@ from ...arrays.stand_in import StandIn
 from ...engine import ops
 from ...engine.custom import CustomOp
 from ...engine.graph import now, number
-from ...engine.methods import operand
-from ...engine.tracing import Trace
-from ...engine.value import Scalar, Value, apply
+from ...engine.value import Scalar, Value, apply, operand
+from ...tracing import Trace
 from .deferred import (
     Across,
     Derivative,

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...engine import ops
-from ...engine.array_op import unwatched
 from ...engine.custom import CustomOp
 from ...engine.floats import real, value_of
 from ...engine.graph import birth_of, is_older, number, op_of, operands_of, set_numbers, sides_of, walk
 from ...engine.value import Scalar, Value
+from ...tracing import unwatched
 from .deferred import Derivative, Enter, Hub, Leave, RowOf, hub, item, items, stand_in
 from .recorder import Recorder
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ...engine.graph import number, op_of
-from ...engine.tracing import Condition, quoted
 from ...engine.value import Value
+from ...tracing import Condition, quoted
 from .reach import Reach, Unwatched, reach_from
 from .watches import MISSING, Attributes, Draws, Entries, Field, Items, Variable, Watch, same
 

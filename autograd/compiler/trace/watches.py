@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.bytecode import Line
+from ...tracing.bytecode import Line
 
 MISSING = object()  # what an unset variable or attribute holds
 

@@ -20,8 +20,8 @@ import nn
 from autograd import TraceError, Value, custom_op, grad, jit, value_and_grad, where
 from autograd.compiler import paths
 from autograd.compiler.runtime import machine
-from autograd.engine import tracing
 from autograd.engine import value as core
+from autograd.tracing import trace as tracing
 
 jit_module = importlib.import_module("autograd.compiler.jit")  # the package has the function by that name
 

@@ -50,20 +50,9 @@ def test_a_masked_array_keeps_its_mask_and_the_gradient():
     assert x.grad == 6
 
 
-@pytest.mark.parametrize(
-    ("arguments", "named", "advice"),
-    [
-        ([(Value(0.0),)], {}, r"custom_op\(lambda"),
-        ([(Value(0.0),), "op"], {}, r"custom_op\(lambda"),
-        ([(), "op", "label"], {}, r"custom_op\(lambda"),
-        ([], {"_children": (Value(0.0),), "_op": "op"}, r"custom_op\(lambda"),
-        ([], {"requires_grad": True}, "Every Value gets a gradient"),
-        ([], {"requires_grad": False}, "plain float"),
-    ],
-)
-def test_the_arguments_of_other_engines_are_refused_with_the_fix(arguments, named, advice):
-    with pytest.raises(TypeError, match=advice):
-        Value(1.0, *arguments, **named)
+def test_operands_in_micrograds_place_for_them_are_no_label():
+    with pytest.raises(TypeError, match="custom_op"):
+        Value(1.0, (Value(0.0),))
 
 
 @pytest.mark.parametrize(
@@ -179,6 +168,30 @@ def test_leaves_add_up_and_inner_nodes_start_afresh():
     y.backward()
     y.backward()
     assert (x.grad, h.grad, y.grad) == (72, 12, 1)
+
+
+def test_slopes_go_with_inputs():
+    x, w = Value(2), Value(-3)
+    nodes = x, x * w, 5 * w, x - x, 1 / x, w.relu(), dot([x, 4.0], [w, x]), x.clip(0, w + 4)
+    assert [v.slopes for v in nodes] == [(), (-3, 2), (5,), (1, -1), (-0.25,), (0,), (-3, 2, 4), (0, 1)]
+    assert all(len(v.slopes) == len(v.inputs) and {*map(type, v.slopes)} <= {float} for v in nodes)
+
+
+def test_steps_by_hand_add_up_to_backward():
+    def neuron():
+        x, w = Value(2), Value(-0.25)
+        product = x * w
+        z = dot([product, x], [1.0, 0.5])
+        return z.tanh(), z, product, x, w
+
+    by_hand, at_once = neuron(), neuron()
+    by_hand[0].grad = 1
+    by_hand[0].backward_step()
+    assert [v.grad for v in by_hand[1:]] == [by_hand[0].slopes[0], 0, 0, 0]
+    for node in by_hand[1:]:
+        node.backward_step()
+    at_once[0].backward()
+    assert [v.grad for v in by_hand] == [v.grad for v in at_once]
 
 
 def test_two_roots_may_share_a_graph():

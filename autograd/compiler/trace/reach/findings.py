@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ....engine.bytecode import Line, Names
+from ....tracing.bytecode import Line, Names
 from ..watches import Route, Watch
 
 

@@ -8,8 +8,8 @@ from contextvars import ContextVar
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from ....engine.bytecode import Line, Reading, read
-from ....engine.tracing import LIBRARIES
+from ....tracing import LIBRARIES
+from ....tracing.bytecode import Line, Reading, read
 from ..libraries import ENGINE, OUTSIDE, READERS, THREADS, TRUSTED, is_installed, package_of
 from ..watches import Field, Route, Variable
 from .walk import Walk

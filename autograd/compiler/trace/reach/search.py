@@ -10,9 +10,9 @@ import numpy as np
 
 from ....engine.custom import CustomOp
 from ....engine.ops import Op
-from ....engine.place import Place
-from ....engine.tracing import Condition, Trace
 from ....engine.value import Value
+from ....tags import Place
+from ....tracing import Condition, Trace
 from ..watches import Items, Route
 from .findings import Reach, Unwatched
 from .functions import CONSTRUCTORS, judge_unread, visit_function

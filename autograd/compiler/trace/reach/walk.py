@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ....engine.bytecode import Names
 from ....engine.value import Value
+from ....tracing.bytecode import Names
 from ..libraries import is_installed, is_unread
 from ..watches import Attributes, Items, Route, Variable, Watch
 from .findings import BOOKKEEPING, Reach

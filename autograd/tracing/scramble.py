@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .functions import compute
-from .ops import Op
+from ..engine.functions import compute
+from ..engine.ops import Op
 
 RANGE = 2**24  # results are below this, so float32 holds them exactly
 

@@ -1,13 +1,35 @@
-"""A function declares that its nodes are one thing, such as a softmax or a loop, so that pictures can say so.
+"""What pictures are told of a graph: where a leaf sits in a model, and which nodes make up one call.
 
+A function declares that its nodes are one thing, such as a softmax or a loop, by a tag.
 Only the results hold the tag, and the tag holds no node: the rest are found by their age.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from .place import Place
-from .value import Value
+from .engine.graph import birth_of, op_of
+from .engine.value import Value
+
+
+@dataclass(eq=False, slots=True)
+class Place:
+    """A part of a model, such as a neuron. It points only to the part around it."""
+
+    kind: str
+    name: str = ""
+    parent: Place | None = None
+
+    def path(self, last: str = "") -> str:
+        """The dotted names from the outermost part down to this one, and then `last`."""
+        own = ".".join(filter(None, (self.name, last)))
+        return self.parent.path(own) if self.parent else own
+
+    def lies_in(self, other: Place) -> bool:
+        """Whether this is `other` or a part of it."""
+        return self is other or (self.parent is not None and self.parent.lies_in(other))
 
 
 class Tag(Place):
@@ -42,7 +64,7 @@ def tag(
     """Mark the results of a call that began at the moment `start`. `kind` may also be "loss" or "sum"."""
     mark = Tag(kind, title, start, turns, layer)
     for x in results:
-        if isinstance(x, Value) and x._op and x._birth > start:
+        if isinstance(x, Value) and op_of(x) and birth_of(x) > start:
             if (inner := x.place) is None:
                 x.place = mark  # an attribute of a new name would make every node larger
                 continue

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -17,32 +16,17 @@ from typing import Any
 
 import numpy as np
 
-from .functions import boxed
-from .graph import number
-from .methods import operand
-from .numeric import tracer
-from .ops import Op
-from .tracing import needs_graph, setting
-from .value import Scalar, Value, record
+from ..engine.custom import needs_values
+from ..engine.graph import number
+from ..engine.ops import Op
+from ..engine.value import Scalar, Value, operand, record, tracer
+from ..tracing import unwatched
+from .array import ValueArray
+from .boxing import boxed
 
 Extent = tuple[int, ...]
 
 ITEM = Op("item")  # one number of a hub's results
-
-
-@contextmanager
-def unwatched() -> Iterator[None]:
-    """For a user's function of floats. It runs again on every call, so nothing in it gets frozen."""
-    with setting(tracer, None), setting(needs_graph, False):
-        yield
-
-
-def needs_values(name: str) -> TypeError:
-    """The error for a second derivative through a derivative that takes only floats."""
-    return TypeError(
-        f"a second derivative of {name} needs a derivative that works on Values. "
-        "Write it with operators and autograd's functions: autograd.cos(x), not math.cos(x)"
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +168,7 @@ def _arrays(flat: Any, shapes: Sequence[Extent]) -> list[Any]:
         part = flat[start:stop]
         if not isinstance(part, np.ndarray):
             plain = all(type(x) is float for x in part)
-            part = np.array(part) if plain else np.fromiter(part, object, len(part)).view(Value.Array)
+            part = np.array(part) if plain else np.fromiter(part, object, len(part)).view(ValueArray)
         arrays.append(part.reshape(shape) if shape else part.item())
     return arrays
 

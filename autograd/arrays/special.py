@@ -6,7 +6,7 @@ Each is the C library's function or a formula, so that compiled code needs no ca
 from math import factorial, inf, log, nan, pi, sqrt
 from typing import Any
 
-from .ops import LN2, POSITIVE, REAL, UNIT, declare
+from ..engine.ops import LN2, POSITIVE, REAL, UNIT, declare
 
 _LOG_ROOT_TAU = 0.5 * log(2 * pi)
 

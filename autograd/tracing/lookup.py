@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from . import ops
-from .graph import number
-from .methods import operand
-from .numeric import tracer
-from .value import Value, apply
+from ..engine import ops
+from ..engine.graph import number
+from ..engine.value import Value, apply, operand, tracer
 
 
 def take(table: Any, index: Any) -> Any:

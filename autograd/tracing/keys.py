@@ -11,12 +11,13 @@ from functools import partial
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
+from ..engine.floats import REAL_TYPES
+from ..engine.graph import is_older, now, op_of
+from ..engine.value import Value, tracer
 from .bytecode import read
-from .floats import REAL_TYPES
-from .graph import is_older, now, op_of
-from .numeric import Numeric, tracer
+from .lines import LIBRARIES, TraceError, is_library, users_line
 from .swap import Swap
-from .tracing import LIBRARIES, TraceError, is_library, setting, users_line
+from .trace import setting
 
 _NOT_OURS = {"numpy", *sys.stdlib_module_names}
 _plain_since: ContextVar[float | None] = ContextVar("plain_since", default=None)
@@ -44,7 +45,7 @@ def _refusing_keys(by_identity: Callable[[Any], int]) -> Callable[[Any], int]:
     return listening
 
 
-_hashing = Swap(Numeric, "__hash__", _refusing_keys)
+_hashing = Swap(Value, "__hash__", _refusing_keys)
 
 
 @contextmanager
@@ -67,7 +68,7 @@ def _names_a_table(f: Any) -> bool:
         if id(thing := things.pop()) not in seen:
             seen.add(id(thing))
             if isinstance(thing, (dict, set, frozenset)):
-                if isinstance(key := next(iter(thing), None), REAL_TYPES) and not isinstance(key, Numeric):
+                if isinstance(key := next(iter(thing), None), REAL_TYPES) and not isinstance(key, Value):
                     return True
             elif type(thing) is partial:
                 things += [*thing.args, *thing.keywords.values(), thing.func]

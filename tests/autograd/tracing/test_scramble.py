@@ -3,7 +3,7 @@ import pytest
 
 from autograd import Value
 from autograd.engine import ops
-from autograd.engine.scramble import RANGE, mix, scramble
+from autograd.tracing.scramble import RANGE, mix, scramble
 
 A, B = np.meshgrid(np.arange(400), np.arange(400), indexing="ij")
 

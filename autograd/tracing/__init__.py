@@ -1,0 +1,25 @@
+"""What code that is written once, to run eagerly and compiled, must know of a trace."""
+
+from ..engine.functions import NO_INVERSE
+from .condition import Condition, require
+from .lines import LIBRARIES, TraceError, is_library, line_of, quoted, refusal, users_line
+from .trace import LOOP_ADVICE, MAX_OPERATIONS, Trace, needs_graph, setting, unwatched
+
+__all__ = [
+    "LIBRARIES",
+    "LOOP_ADVICE",
+    "MAX_OPERATIONS",
+    "NO_INVERSE",
+    "Condition",
+    "Trace",
+    "TraceError",
+    "is_library",
+    "line_of",
+    "needs_graph",
+    "quoted",
+    "refusal",
+    "require",
+    "setting",
+    "unwatched",
+    "users_line",
+]

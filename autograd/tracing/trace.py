@@ -1,0 +1,182 @@
+"""Watching a function run, so that compiled code can tell when it would have run differently.
+
+Arithmetic needs no watching, since the graph records it. Decisions do: in a trace a comparison gives
+a `Condition`, which `where` turns into a node and a Python branch turns into a guard.
+"""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from ..engine import ops
+from ..engine.floats import real
+from ..engine.graph import now, number
+from ..engine.ops import Op
+from ..engine.value import Scalar, Value, apply, tracer
+from .condition import Condition
+from .lines import TraceError, first_of_users, is_library, refusal, users_line
+
+T = TypeVar("T")
+
+# True while someone needs the graph of whatever runs, so compiled functions must run as Python.
+needs_graph: ContextVar[bool] = ContextVar("needs_graph", default=False)
+
+MAX_OPERATIONS = 4_000_000  # those of derivatives count too, and two operands of a wide node count as one
+
+LOOP_ADVICE = "write a loop with scan, while_loop or sum_over, and a lookup with take"
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Give a context variable a value for the length of a block."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For a user's function of floats. It runs again on every call, so nothing in it gets frozen."""
+    with setting(tracer, None), setting(needs_graph, False):
+        yield
+
+
+class Trace:
+    """What one run of a function relied on."""
+
+    def __init__(self, may_branch: bool) -> None:
+        self.start = now()
+        self.may_branch = may_branch
+        self.guards: list[Value] = []  # conditions that held, and must hold again for the same path
+        self.error: TraceError | None = None
+        self.folded: list[Callable[..., Any]] = []  # custom operations whose results became constants
+        self.size = 0.0  # in operations, so far
+        self.branch_lines: Counter[tuple[str, int] | None] = Counter()
+        self.comparisons: list[tuple[Condition, str]] | None = None  # a list, if those of users are wanted
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Trace the code in the block."""
+        with setting(tracer, self), setting(needs_graph, True):
+            yield
+        if self.error:  # the function caught it, and went on along a path that eager would not take
+            raise self.error
+
+    def refuse(self, deed: str, advice: str) -> NoReturn:
+        """Stop the trace, naming the user's line."""
+        self.error = refusal(users_line(sys._getframe()), deed, advice)
+        raise self.error
+
+    def read(self, node: Value, name: str) -> Any:
+        """Answer a look at a Value: at its "data", "grad" or "slopes", or at it as a "float" or "text"."""
+        if name == "text":
+            return "traced"
+        if name in ("data", "float"):
+            self.refuse("reads a Value's data", "Use the Value itself, or v.detach() to stop its gradient")
+        self.refuse(f"reads a Value's {name}", "Use grad(f), or pass the gradient in")
+
+    def write(self, node: Value, name: str, new: Any) -> None:
+        """Take a write to a Value's "data" or "grad"."""
+        if name == "data":
+            self.refuse("writes a Value's data", "Make the change outside the compiled function")
+        self.refuse("writes a Value's grad, as backward() does", "Use grad(f) inside compiled code")
+
+    def backward(self, root: Value) -> None:
+        """Take a call of `root.backward()`."""
+        self.write(root, "grad", 1.0)
+
+    def check_size(self, operations: int) -> None:
+        """Refuse a graph that would take minutes and gigabytes to compile."""
+        if operations > MAX_OPERATIONS:
+            self.error = TraceError(
+                f"{users_line(sys._getframe())} brings the graph to {operations:,} operations, and the "
+                f"compiler takes up to {MAX_OPERATIONS:,}. Python's loops are unrolled: {LOOP_ADVICE}"
+            )
+            raise self.error
+
+    def grow(self, operations: float) -> None:
+        """Count more of the graph as it is made, so that one too large is refused before it fills memory."""
+        self.size += operations
+        if self.size > MAX_OPERATIONS:
+            self.check_size(int(self.size))
+
+    def spend(self, operands: int) -> None:
+        """Count the operands of a wide node, such as a `dot`."""
+        self.grow(operands / 2)
+
+    def settle(self, node: Value) -> None:
+        """Make a node's number true before Python looks at it. A subclass may have left a placeholder."""
+
+    def check(self, condition: Value) -> bool:
+        """Record a condition that must hold on every call, and say whether it does on this one."""
+        self.guards.append(condition)
+        return bool(number(condition))
+
+    def loop(
+        self,
+        turn: Callable[[list[Any], list[Any]], tuple[list[Any], list[Any]]],
+        state: list[Value],
+        rows: Sequence[np.ndarray] = (),
+        count: int = 0,
+        condition: Callable[[list[Any]], Any] | None = None,
+        summed: bool = False,
+    ) -> tuple[list[Any], list[Any]]:
+        """Record a loop, whose `turn(state, row)` gives the next state and some outputs.
+
+        It runs `count` times, or while the `condition` holds. Gives the last state, and the outputs of
+        each turn in order, or their sums.
+        """
+        raise NotImplementedError
+
+    def lookup(self, table: np.ndarray, index: Value) -> list[Any]:
+        """Record the lookup of one row of a table, which has two axes."""
+        raise NotImplementedError
+
+    def several(self, op: Op, operands: list[Scalar], count: int) -> list[Value]:
+        """Record an operation of the user's own, or one on arrays, which has `count` results."""
+        raise NotImplementedError
+
+    def derivatives(self, results: list[Scalar], variables: list[Value], start: float) -> list[Value]:
+        """Record the derivative of each result, of a call that began at `start`, by each variable."""
+        raise NotImplementedError
+
+    def sparse_derivatives(
+        self, results: list[Scalar], variables: list[Value], start: float
+    ) -> tuple[np.ndarray, list[Value]]:
+        """Likewise only those that may not be 0. Gives their sorted places in the full list, and them."""
+        raise NotImplementedError
+
+    @staticmethod
+    def operand(x: object) -> Scalar:
+        """A number as a float, or a condition as the node that holds its 1 or 0."""
+        return x.node if isinstance(x, Condition) else real(x)
+
+    def compare(self, op: Op, a: Scalar, b: Scalar) -> Condition:
+        """Record a comparison."""
+        condition = Condition(apply(op, a, b))
+        if self.comparisons is not None:
+            frame = sys._getframe(3)  # whoever used the operator
+            if not is_library(frame.f_globals.get("__name__")):
+                self.comparisons.append((condition, users_line(frame)))
+        return condition
+
+    def branch(self, condition: Value) -> None:
+        """Record which way a Python branch went."""
+        if not self.may_branch:
+            self.refuse(
+                "branches or indexes on a Value",
+                "Use where(condition, a, b), maximum, minimum, take or an Embedding",
+            )
+        self.settle(condition)
+        self.branch_lines[first_of_users(traceback.walk_stack(sys._getframe()))] += 1
+        self.guards.append(condition if number(condition) else apply(ops.equal, condition, 0.0))

@@ -32,12 +32,12 @@ from .arrays.elementwise import (
     tanh,
     where,
 )
-from .arrays.reductions import log_softmax, logsumexp, mean, softmax
+from .arrays.reductions import log_softmax, logsumexp, mean, softmax, total
 from .check.gradcheck import gradcheck
 from .check.report import GradcheckError
 from .compiler import jit, vmap
 from .engine.graph import first_non_finite
-from .engine.reductions import dot, total
+from .engine.reductions import dot
 from .engine.value import Value
 from .render import draw
 from .tracing import TraceError

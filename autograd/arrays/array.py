@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.graph import as_value
+from ..engine.graph import as_value, op_of
 from ..engine.reductions import total
 from ..engine.value import Value, operand
 from ..tracing import Condition
 from .boxing import boxed
 from .indexing import has_values, look_up
 from .masks import Mask
+from .readout import Readout
 
 _get_item = np.ndarray.__getitem__
 
@@ -21,11 +22,47 @@ def _method(function: Callable[..., Any]) -> Any:
     return lambda self, *args, **options: function(self, *args, **options)
 
 
+def _of_each(name: str, doc: str) -> Any:
+    """An attribute of a Value as one of an array, which reads and writes that of each item."""
+
+    def read(self: "ValueArray") -> np.ndarray:
+        items = self.ravel().tolist()
+        if name == "grad":
+            _check_values(items, "has no grad")
+        found = [getattr(x, name) if isinstance(x, Value) else x for x in items]
+        if Value in map(type, found):
+            readout: Readout = value_array(found, self.shape).view(_TracedReadout)
+        else:
+            readout = np.array(found, float).reshape(self.shape).view(Readout)
+        readout.flags.writeable = False
+        return readout
+
+    def write(self: "ValueArray", new: Any) -> None:
+        items, given = self.ravel().tolist(), boxed(new)
+        _check_values(items, f"has no {name} to set")
+        try:
+            numbers = np.broadcast_to(given, self.shape).ravel().tolist()
+        except ValueError:
+            raise ValueError(f"cannot set {name} of shape {self.shape} from shape {given.shape}") from None
+        for x, number in zip(items, list(map(operand, numbers)), strict=True):
+            setattr(x, name, number)
+
+    return property(read, write, doc=doc)
+
+
+def _check_values(items: list[Any], lack: str) -> None:
+    if not all(issubclass(kind, Value) for kind in set(map(type, items))):
+        raise TypeError(f"this array holds a plain number, which {lack}. Make leaves with autograd.array")
+
+
 class ValueArray(np.ndarray):
     """An array of `dtype=object` whose items are Values, and perhaps plain numbers.
 
     NumPy's and SciPy's functions record our operations on it.
     """
+
+    data = _of_each("data", "The items' numbers, as an array of floats. Assigning to it writes the items.")
+    grad = _of_each("grad", "The items' gradients, likewise.")
 
     dot, clip, round = _method(np.dot), _method(np.clip), _method(np.round)
     argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
@@ -61,6 +98,17 @@ class ValueArray(np.ndarray):
             index, new = ..., np.where(index, new, self)
         np.asarray(self)[index] = new
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A pickle names only what is public."""
+        plain = np.asarray(self)
+        if all(isinstance(x, Value) and not op_of(x) for x in plain.flat):
+            return array, (plain,)
+        return plain.__reduce_ex__(protocol)
+
+
+class _TracedReadout(Readout, ValueArray):
+    """Under a trace, the numbers that are read are Values themselves."""
+
 
 def value_array(items: list[Any], shape: tuple[int, ...]) -> ValueArray:
     """Scalars as an array of a shape."""
@@ -82,8 +130,8 @@ def array(numbers: Any) -> ValueArray:
 
     >>> x = array([3.0, 4.0])
     >>> np.linalg.norm(x).backward()
-    >>> x[1].grad
-    0.8
+    >>> x.grad
+    array([0.6, 0.8])
     """
     given = boxed(numbers)
     items = given.ravel().tolist()

@@ -4,17 +4,16 @@ The file's tensors are `state_dict()` and nothing else, so that PyTorch loads it
 is text in the header.
 """
 
-import errno
 import json
 import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from autograd.files import replace_file
 from autograd.tracing.collector import collector_paused
 
 from ..module import Module
@@ -54,7 +53,7 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
     header = {"gradlet_version": VERSION, "contents": contents, "crc32": _checksum(contents, tensors)}
     if len(contents) > _HEADER_BYTES:
         raise ValueError("the optimiser's state is too large for a safetensors header: save the model alone")
-    _replace(Path(path).resolve(), safetensors.numpy.save(tensors, header))
+    replace_file(path, safetensors.numpy.save(tensors, header))
 
 
 def load(
@@ -136,25 +135,6 @@ def _checksum(contents: str, tensors: dict[str, np.ndarray]) -> str:
         crc = zlib.crc32(f"{name}{tensor.shape}".encode(), crc)
         crc = zlib.crc32(tensor.astype(tensor.dtype.newbyteorder("<")).tobytes(), crc)
     return f"{crc:08x}"
-
-
-def _replace(path: Path, data: bytes) -> None:
-    # A rename would not ask whether the file may be written.
-    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
-        raise PermissionError(errno.EACCES, "the file is read-only", str(path))
-    draft = path.with_name(f".{os.urandom(8).hex()}.partial")  # beside it: a rename stays on one disk
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                draft.chmod(path.stat().st_mode)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None  # the name that the user knows
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -141,7 +141,7 @@ def _activated(activation: Activation, x: Any) -> Any:
     array, outputs = np.atleast_1d(array_of("Sequential", x)), list[Any]()
     for line in array.reshape(-1, array.shape[-1]).tolist():
         zs = list(map(as_value, line))
-        outputs += (
+        outputs.extend(
             softmax(zs) if activation in ("softmax", softmax) else [activate(activation, z) for z in zs]
         )
     return outputs if array.ndim == 1 else value_array(outputs, array.shape)

@@ -76,7 +76,7 @@ def test_the_softmax_family_is_right_to_twelve_digits(logits):
 
 
 def test_minus_infinity_masks_a_logit():
-    assert softmax([-inf, 1, 1]) == [0, 0.5, 0.5]
+    assert softmax([-inf, 1, 1]).tolist() == [0, 0.5, 0.5]
     assert (logsumexp([-inf, 0, 0]), logsumexp([-inf, -inf]), logsumexp([1, inf])) == (log(2), -inf, inf)
     assert grad(logsumexp)([-inf, 1]).tolist() == [0, 1]
 

@@ -17,6 +17,7 @@ from .instructions import (
     Instruction,
     Literal,
     Map,
+    Paste,
     Put,
     Stack,
     State,
@@ -24,7 +25,7 @@ from .instructions import (
     reach,
 )
 from .symbols import instruction, library, symbol, where
-from .views import mapped, spread, view
+from .views import mapped, spread, strided, tabled, view
 
 _PRIMITIVES = frozenset((ops.add, ops.sub, ops.mul, ops.div, ops.neg, SCRAMBLE))
 
@@ -117,8 +118,10 @@ def expanded(roots: list[Instruction], exact: Container[Instruction]) -> list[In
         elif type(x) is Map:
             new[x] = spread(expansion.formula(x.op, operands, x in exact), x.count)
         elif type(x) is Gather:
-            new[x] = view(operands, x.which, x.member)
+            new[x] = strided(operands[0], x.strides) if x.strides else view(operands, x.which, x.member)
             new[x] = expansion.once(new[x]) if type(new[x]) is Gather else new[x]
+        elif type(x) is Paste:
+            new[x] = tabled(Paste(x.count, operands[0], operands[1], x.strides, x.adding))
         elif type(x) in (Given, Data):
             new[x] = x
         elif type(x) is State:

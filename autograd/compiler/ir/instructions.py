@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...arrays.strides import Strides
 from ...engine.ops import Op
 
 UNKNOWN_TURNS = 1000  # a guess, for the cost of a loop whose length is known only when run
@@ -118,16 +119,59 @@ class Literal(Instruction):
 
 
 class Gather(Instruction):
-    """Members of other vectors: number i is `operands[which[i]][member[i]]`. It is a view, not a copy."""
+    """Members of other vectors: number i is `operands[which[i]][member[i]]`. It is a view, not a copy.
 
-    __slots__ = ("member", "which")
+    A large and regular view of one vector has `strides`, and makes those two tables only if asked.
+    """
 
-    def __init__(self, sources: Iterable[Instruction], which: np.ndarray, member: np.ndarray) -> None:
-        super().__init__(len(member), *sources)
-        self.which, self.member = which, member
+    __slots__ = ("_member", "_which", "strides")
+    strides: Strides | None
+    _member: np.ndarray | None
+
+    def __init__(
+        self, sources: Iterable[Instruction], which: np.ndarray | None, member: np.ndarray | Strides
+    ) -> None:
+        self.strides, self._member = (member, None) if isinstance(member, Strides) else (None, member)
+        self._which = which
+        super().__init__(member.count if isinstance(member, Strides) else len(member), *sources)
+
+    @property
+    def which(self) -> np.ndarray:
+        """The operand that each member comes from."""
+        return np.broadcast_to(np.int64(0), self.count) if self._which is None else self._which
+
+    @property
+    def member(self) -> np.ndarray:
+        """Its position there."""
+        if self._member is None:
+            assert self.strides
+            self._member = self.strides.positions()
+        return self._member
+
+    def position(self, k: int) -> int:
+        """`member[k]`."""
+        return self.strides.at(k) if self.strides else int(self.member[k])
 
     def detail(self) -> Hashable:
-        return self.which.tobytes(), self.member.tobytes()
+        return self.strides or (self.which.tobytes(), self.member.tobytes())
+
+
+class Paste(Instruction):
+    """A copy of the first operand, with the second written, or added, at some distinct places.
+
+    An operand of one member serves for all.
+    """
+
+    __slots__ = ("adding", "strides")
+
+    def __init__(
+        self, count: int, base: Instruction, piece: Instruction, strides: Strides, adding: bool = False
+    ) -> None:
+        super().__init__(count, base, piece)
+        self.strides, self.adding = strides, adding
+
+    def detail(self) -> Hashable:
+        return self.count, self.strides, self.adding
 
 
 class Map(Instruction):
@@ -142,29 +186,40 @@ class Map(Instruction):
 
 
 class Fold(Instruction):
-    """The `total` or `argmax` of each stretch of the operand, from one of `bounds` to the next."""
+    """The `total`, `maximum` or `argmax` of each stretch of the operand, from one of `bounds` to the next.
 
-    __slots__ = ("bounds", "op")
+    It may be given the `length` of every stretch instead.
+    """
 
-    def __init__(self, op: Op, terms: Instruction, bounds: np.ndarray) -> None:
-        super().__init__(len(bounds) - 1, terms)
-        self.op, self.bounds = op, bounds
+    __slots__ = ("_bounds", "length", "op")
+    length: int | None
+    _bounds: np.ndarray | None
+
+    def __init__(self, op: Op, terms: Instruction, bounds: np.ndarray | int) -> None:
+        self.length, self._bounds = (bounds, None) if isinstance(bounds, int) else (None, bounds)
+        super().__init__(terms.count // bounds if isinstance(bounds, int) else len(bounds) - 1, terms)
+        self.op = op
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """Where each stretch starts, and where the last ends."""
+        return np.arange(self.count + 1) * (self.length or 0) if self._bounds is None else self._bounds
 
     def detail(self) -> Hashable:
-        return self.op, self.bounds.tobytes()
+        return self.op, self.length or self.bounds.tobytes()
 
 
 class Product(Instruction):
-    """The dot of each row of one matrix with each row of another. Rows are `depth` long."""
+    """The dot of each row of one matrix with each row of another, in `batch` pairs. Rows are `depth` long."""
 
-    __slots__ = ("depth",)
+    __slots__ = ("batch", "depth")
 
-    def __init__(self, left: Instruction, right: Instruction, depth: int) -> None:
-        super().__init__(left.count // depth * (right.count // depth), left, right)
-        self.depth = depth
+    def __init__(self, left: Instruction, right: Instruction, depth: int, batch: int = 1) -> None:
+        super().__init__(left.count // depth * (right.count // depth // batch), left, right)
+        self.depth, self.batch = depth, batch
 
     def detail(self) -> Hashable:
-        return self.depth
+        return self.depth, self.batch
 
 
 class Take(Instruction):

@@ -65,6 +65,7 @@ class Lowering(Members):
         self.rows = rows
         self.around: Axes = rows.around | {rows} if rows else NOWHERE
         self.doubtful, self.size = False, 0  # in nodes
+        self.in_tables = False
         self.checks: list[Scalar] = []  # conditions that derivatives require
         self.arguments: dict[int, Instruction] = {}  # the large ones of a call, by position
         self.groups: dict[int, Group] = {}
@@ -96,6 +97,7 @@ class Lowering(Members):
         self.size += len(graph)
         hubs = [node for node in graph if type(op_of(node)) is Derivative]
         self.derivatives += hubs
+        self.in_tables |= any(op_of(node).results > 1 for node in hubs)  # type: ignore[union-attr]
         self.last = next((node for node in reversed(graph) if op_of(node) is not item), None)
         variables = {id(x): id(node) for node in hubs for x in sides_of(node)[0][op_of(node).results :]}  # type: ignore[union-attr]
         groups = grouped(summed, self.groups, replaced, lambda node: variables.get(id(node)))

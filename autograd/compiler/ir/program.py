@@ -45,9 +45,9 @@ def outline(program: Program) -> tuple[Hashable, list[Data]]:
             own += (number[x.run], x.run.backward, number[x.next]) if type(x) is State else ()
             own += [number[x.array]] if isinstance(x, (Row, Stack)) else []
         elif type(x) is Gather:
-            own = hashlib.sha256(x.which.tobytes() + x.member.tobytes()).digest()
+            own = x.strides or hashlib.sha256(x.which.tobytes() + x.member.tobytes()).digest()
         elif type(x) is Fold:
-            own = x.op.name, hashlib.sha256(x.bounds.tobytes()).digest()
+            own = x.op.name, x.length or hashlib.sha256(x.bounds.tobytes()).digest()
         elif type(x) not in (Data, Given):
             own = x.detail()
         parts.append((number[x], type(x).__name__, x.count, own, *map(number.__getitem__, x.operands)))

@@ -5,6 +5,7 @@ NaN. So a gradient carries the condition under which it is *live*, and becomes 0
 is live more widely.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -12,10 +13,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ...arrays.strides import Strides
 from ...engine import ops
 from ...engine.custom import CustomOp
 from ...tracing import TraceError
+from . import views
 from .instructions import (
+    NOWHERE,
     Axes,
     Body,
     Call,
@@ -27,6 +31,7 @@ from .instructions import (
     Instruction,
     Literal,
     Map,
+    Paste,
     Product,
     Put,
     Row,
@@ -54,7 +59,7 @@ class Gradient(NamedTuple):
             return self.amount
         return mapped(ops.select, self.live, self.amount, Literal(0))
 
-    def of(self, members: np.ndarray) -> "Gradient":
+    def of(self, members: np.ndarray | Strides) -> "Gradient":
         """The gradient of some members."""
         amount, live = (x and (x if x.count == 1 else gather(x, members)) for x in (self.amount, self.live))
         return Gradient(amount or self.amount, live, self.clean)
@@ -64,6 +69,7 @@ class Rules(Protocol):
     """Traces the derivatives that users wrote for their own operations."""
 
     doubtful: bool  # set once a dead 0 may have met a NaN, so that a NaN in a result needs eager code's word
+    in_tables: bool  # whether every view must be a table of positions, as a Jacobian's pattern needs
 
     def slopes(self, op: CustomOp, operands: Sequence[Instruction]) -> list[Instruction]: ...
 
@@ -96,7 +102,7 @@ def differentiable(x: Instruction) -> Sequence[Instruction]:
         )
     if type(x) is State:
         return [*x.operands, x.next, x.final] if x.next else ()  # one still open began outside the function
-    if type(x) is Fold and x.op is ops.argmax:
+    if type(x) is Fold and x.op is not ops.total:
         return ()
     return x.operands[:1] if type(x) in (Take, Put) else x.operands
 
@@ -110,7 +116,7 @@ def _times(a: Instruction, b: Instruction) -> Instruction:
 def summed(bodies: Iterable[Body], x: Instruction) -> Instruction:
     """The sum over the turns of some nested loops. A product is summed before its members are rearranged."""
     if type(x) is Gather and len(x.operands) == 1 and type(x.operands[0]) in (Product, Put):
-        return gather(summed(bodies, x.operands[0]), x.member)
+        return gather(summed(bodies, x.operands[0]), x.strides or x.member)
     for body in sorted(bodies, key=lambda body: -body.serial):
         x = Sum(body, x)
     return x
@@ -150,6 +156,7 @@ class Sweep:
         """The gradient of each variable, given that of the result or of some of its members."""
         self.whole: dict[Instruction, dict[Axes, Gradient]] = defaultdict(dict)  # by the loops to sum over
         self.parts: dict[Instruction, list[tuple[np.ndarray, Gradient]]] = defaultdict(list)
+        self.sliced: dict[Instruction, Gradient] = {}  # what has come through views with strides
         self.around = self.result.axes | seed.amount.axes
         self.runs: dict[Run, Run] = {}
         self.adjoints: dict[Instruction, State] = {}
@@ -182,7 +189,7 @@ class Sweep:
         if x not in self.active:
             return
         if count > x.count:
-            gradient = self._scatter(1, [(np.zeros(count, np.int64), gradient)])
+            gradient = self._add_up(gradient, Strides.run(count), count)
         crossing = (axes - x.axes) & self.closed if axes else axes
         if crossing and _is_table(gradient.amount):
             gradient, crossing = self._sum(crossing, gradient), frozenset()
@@ -204,7 +211,46 @@ class Sweep:
         if parts := self.parts.pop(x, None):
             gradient = self._scatter(x.count, parts)
             found = self._merge(found, gradient) if found else gradient
+        if sliced := self.sliced.pop(x, None):
+            found = self._merge(found, sliced) if found else sliced
         return found
+
+    def _add_up(self, gradient: Gradient, order: Strides, length: int) -> Gradient:
+        """The sum of each stretch of a length, once the members are in an order."""
+        if order.count == length < views.STRIDED:
+            return self._scatter(1, [(np.zeros(length, np.int64), gradient)])
+
+        def add_up(x: Instruction) -> Instruction:
+            return Fold(ops.total, gather(x, order), length)
+
+        amount, live, clean = gradient
+        if live and live.count > 1:
+            return Gradient(add_up(gradient.masked()), add_up(live), True)
+        return Gradient(add_up(amount), live, clean)
+
+    def _add_slice(
+        self, count: int, found: Gradient | None, strides: Strides, gradient: Gradient
+    ) -> Gradient:
+        """The gradient of a vector: what was `found` so far, and that of its members at some strides."""
+        kept = [axis for axis, step in enumerate(strides.steps) if step]
+        if repeated := [axis for axis, step in enumerate(strides.steps) if not step]:
+            order = Strides.permuting(strides.shape, kept + repeated)
+            strides = Strides.of(
+                strides.start, *([x[k] for k in kept] for x in (strides.shape, strides.steps))
+            )
+            gradient = self._add_up(gradient, order, order.count // strides.count)
+        if not strides.is_distinct or count < views.STRIDED:
+            gradient = self._scatter(count, [(strides.positions(), gradient)])
+        elif strides.count == count:
+            gradient = gradient.of(strides.inverse())
+        else:
+            before = found or Gradient(Literal(0), Literal(0), True)
+            amount = Paste(count, before.masked(), gradient.masked(), strides, adding=bool(found))
+            live = before.live and Paste(
+                count, before.live, gradient.live or Literal(1), strides, bool(found)
+            )
+            return Gradient(amount, live, True)
+        return self._merge(found, gradient) if found else gradient
 
     def _sum(self, bodies: Axes, gradient: Gradient) -> Gradient:
         live = gradient.live
@@ -273,7 +319,7 @@ class Sweep:
                 amount = _times(upstream, slope)
                 if op.flat:
                     amount = mapped(ops.select, mapped(ops.equal, slope, Literal(0)), Literal(0), amount)
-                share = Gradient(amount, live, clean and type(slope) is Literal)
+                share = Gradient(amount, live, clean and _is_finite(slope))
             self._send(operand, share, x.axes, x.count)
 
     def _aligned(self, x: Instruction) -> Instruction:
@@ -281,6 +327,13 @@ class Sweep:
         return x
 
     def _through_view(self, x: Gather, gradient: Gradient) -> None:
+        if x.strides and x.operands[0] in self.active and not self.rules.in_tables:
+            (source,) = x.operands
+            if (x.axes - source.axes) & self.closed:
+                return self._send(source, self._add_slice(source.count, None, x.strides, gradient), x.axes)
+            found = self.sliced.get(source) or self.whole[source].pop(NOWHERE, None)
+            self.sliced[source] = self._add_slice(source.count, found, x.strides, gradient)
+            return None
         for k, positions in by_source(x.which) if len(x.operands) > 1 else [(0, None)]:
             if (source := x.operands[k]) not in self.active:
                 continue
@@ -300,6 +353,10 @@ class Sweep:
             self._through_view(x, gradient)
         elif type(x) is Product:
             self._through_product(x, gradient)
+        elif type(x) is Paste:
+            self._through_paste(x, gradient)
+        elif type(x) is Fold and x.length:
+            self._send(first, gradient.of(Strides.of(0, (x.count, x.length), (1, 0))), axes)
         elif type(x) is Fold:
             self._send(first, gradient.of(np.repeat(np.arange(x.count), np.diff(x.bounds))), axes)
         elif type(x) is Sum:
@@ -327,6 +384,17 @@ class Sweep:
                 axes,
             )
 
+    def _through_paste(self, x: Paste, gradient: Gradient) -> None:
+        base, piece = x.operands
+        self._send(piece, gradient.of(x.strides), x.axes, x.strides.count)
+        if not x.adding:
+            amount, live = (
+                Paste(x.count, each, Literal(0), x.strides)
+                for each in (gradient.masked(), gradient.live or Literal(1))
+            )
+            gradient = Gradient(amount, live, True)
+        self._send(base, gradient, x.axes, x.count)
+
     def _through_product(self, x: Product, gradient: Gradient) -> None:
         # A condition on the row alone may be keeping a layer from NaN inputs, so it goes on. Any other, such
         # as a loss's own, stops here, which spares the earlier layers their masks.
@@ -334,21 +402,25 @@ class Sweep:
         if live and (live.count > 1 or Product in map(type, reach([live]))):
             live, self.rules.doubtful = None, True
         left, right = x.operands
-        upstream, height = spread(gradient.masked(), x.count), left.count // x.depth
-        for side, other, own in (left, right, upstream), (right, left, transposed(upstream, height)):
+        batch, upstream = x.batch, spread(gradient.masked(), x.count)
+        height = left.count // x.depth // batch
+        for side, other, own in (left, right, upstream), (right, left, transposed(upstream, height, batch)):
             if side not in self.active:
                 continue
             if live:
                 other = spread(mapped(ops.select, live, other, Literal(0)), other.count)
-            columns, width = transposed(other, other.count // x.depth), other.count // x.depth
+            width = other.count // x.depth // batch
+            columns = transposed(other, width, batch)
             if (
                 type(side) is Gather
                 and side.count > x.depth > 1
-                and side.member[x.depth] - side.member[0] == 1
+                and side.position(x.depth) - side.position(0) == 1
             ):
-                amount = transposed(Product(columns, own, width), x.depth)  # it lies column by column
+                amount = transposed(
+                    Product(columns, own, width, batch), x.depth, batch
+                )  # it lies column by column
             else:
-                amount = Product(own, columns, width)
+                amount = Product(own, columns, width, batch)
             self._send(side, Gradient(amount, live, True), x.axes)
 
     def _open_adjoint(self, x: Final, gradient: Gradient | None) -> None:
@@ -360,6 +432,13 @@ class Sweep:
         self.adjoints[state] = adjoint = State(run, initial, state.axes | self.around)
         self.rules.doubtful = True
         self._send(state.next, Gradient(adjoint), state.axes)
+
+
+def _is_finite(x: Instruction) -> bool:
+    """Whether a slope is a constant, or one's reciprocal, that keeps a gradient of 0 at 0."""
+    if type(x) is Map and x.op is ops.div and type(x.operands[0]) is Literal:
+        return type(divisor := x.operands[1]) is Data and bool((abs(divisor.numbers) > 1e-300).all())
+    return type(x) is Literal or (type(x) is Data and x.count == 1 and math.isfinite(x.numbers[0]))
 
 
 def _is_table(x: Instruction) -> bool:

@@ -1,11 +1,14 @@
 """Picks, joins and repeats the members of vectors. A view of a view is a view of the vectors behind it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from ...arrays.strides import Strides
 from ...engine import ops
-from .instructions import Fold, Gather, Instruction, Literal, Map
+from .instructions import Fold, Gather, Instruction, Literal, Map, Paste
+
+STRIDED = 64  # a short view of a short vector has a table of positions, which can be of any kind
 
 _FIRST = np.zeros(1, np.int64)
 
@@ -50,19 +53,51 @@ def view(sources: Sequence[Instruction], which: np.ndarray, member: np.ndarray) 
 def pick(x: Instruction, k: int) -> Instruction:
     """One member."""
     if type(x) is Gather:
-        x, k = x.operands[x.which[k]], int(x.member[k])
+        return pick(x.operands[0 if x.strides else x.which[k]], x.position(k))
     return x if x.count == 1 else Gather([x], _FIRST, np.array([k]))
 
 
-def gather(x: Instruction, members: np.ndarray) -> Instruction:
+def gather(x: Instruction, members: np.ndarray | Strides) -> Instruction:
     """Some members. A vector of one member stands for any number of them."""
+    if isinstance(members, Strides):
+        return strided(x, members)
     zeros = np.zeros(members.size, np.int64)
     return view([x], zeros, members.ravel() if x.count > 1 else zeros)
 
 
+def strided(x: Instruction, strides: Strides) -> Instruction:
+    """The members at some evenly spaced positions. A vector of one member stands for any number of them."""
+    if x.count == 1:
+        strides = Strides.run(strides.count, step=0)
+    if strides == Strides.run(x.count):
+        return x
+    if type(x) is Gather and x.count == 1:
+        x, strides = x.operands[0], strides.shifted(x.position(0))
+    elif type(x) is Gather and x.strides and (behind := strides.within(x.strides)):
+        return strided(x.operands[0], behind)
+    if max(strides.count, x.count) < STRIDED or strides.count == 1 or type(x) is Gather:
+        return gather(x, strides.positions())
+    return Gather([x], None, strides)
+
+
+def permuted(x: Instruction, shape: Sequence[int], order: Iterable[int]) -> Instruction:
+    """An array of a shape, with its axes in another order."""
+    return strided(x, Strides.permuting(shape, order))
+
+
+def tabled(x: Paste) -> Instruction:
+    """A paste as a view, with a table of positions."""
+    (base, piece), places = x.operands, x.strides.positions()
+    if x.adding:
+        piece = mapped(ops.add, strided(base, x.strides), piece)
+    which, member = np.zeros(x.count, np.int64), np.arange(x.count) % base.count
+    which[places], member[places] = 1, np.arange(len(places)) % piece.count
+    return view([base, piece], which, member)
+
+
 def spread(x: Instruction, count: int) -> Instruction:
     """A vector that has `count` members or one, with `count`."""
-    return x if x.count == count else gather(x, np.zeros(count, np.int64))
+    return x if x.count == count else strided(x, Strides.run(count, step=0))
 
 
 def joined(parts: Sequence[Instruction]) -> Instruction:
@@ -74,16 +109,16 @@ def joined(parts: Sequence[Instruction]) -> Instruction:
     return view(parts, which, np.arange(len(which)) - (np.cumsum(counts) - counts)[which])
 
 
-def transposed(x: Instruction, rows: int) -> Instruction:
-    """The transpose of a matrix."""
-    return gather(x, np.arange(x.count).reshape(rows, -1).T)
+def transposed(x: Instruction, rows: int, batch: int = 1) -> Instruction:
+    """The transpose of a matrix, or of each of a batch."""
+    return permuted(x, (batch, rows, x.count // rows // batch), (0, 2, 1))
 
 
 def narrowed(x: Instruction) -> Instruction:
     """One member, if all are the same one."""
-    if type(x) is Gather and len(x.operands) == 1 and x.count > 1 and (x.member == x.member[0]).all():
-        return pick(x, 0)
-    return x
+    if type(x) is not Gather or len(x.operands) > 1 or x.count == 1:
+        return x
+    return x if (any(x.strides.steps) if x.strides else (x.member != x.member[0]).any()) else pick(x, 0)
 
 
 def mapped(op: ops.Op, *operands: Instruction) -> Map:
@@ -97,7 +132,7 @@ def mapped(op: ops.Op, *operands: Instruction) -> Map:
 
 def total(x: Instruction) -> Instruction:
     """The sum of the members."""
-    return x if x.count == 1 else Fold(ops.total, x, np.array([0, x.count]))
+    return x if x.count == 1 else Fold(ops.total, x, x.count)
 
 
 def scattered(count: int, members: np.ndarray, amounts: Instruction) -> Instruction:

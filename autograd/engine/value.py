@@ -1,6 +1,6 @@
 """`Value`: a number that remembers how it was computed, and `backward`, which retraces the steps.
 
-The first hundred lines are all of backpropagation. The rest adds more operations, and a number's manners.
+All of backpropagation comes first, down to `backward`. The rest adds more operations, and a number's manners.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from contextvars import ContextVar
+from operator import attrgetter
 from typing import Any, NoReturn
 
 from . import ops
@@ -95,22 +96,26 @@ class Value:
             return record(ops.mul, self._number * other, self, other, other, self._number)
         return self * float(other) if type(other) is int else binary(ops.mul, self, other)
 
+    @staticmethod
+    def _step_back(nodes: list[Value]) -> None:
+        """The chain rule: each node in turn adds its gradient, times a slope, into that operand's."""
+        for node in nodes:
+            a, b, grad = node._a, node._b, node._grad
+            if type(a) is list:
+                for x, slope in zip(a + b, node._da + node._db):  # noqa: B905
+                    if type(x) is not float:
+                        x._grad += grad * slope
+                continue
+            if type(a) is not float:
+                a._grad += grad * node._da
+            if type(b) is not float:
+                b._grad += grad * node._db
+
     def backward_step(self) -> None:
         """One step of the chain rule: add this node's `grad`, times each slope, into that input's `grad`."""
         if trace := tracer.get():
             trace.read(self, "slopes")
-        if self._op is None:
-            return
-        a, b = self._a, self._b
-        if type(a) is list:
-            for x, slope in zip(a + b, self._da + self._db):  # noqa: B905
-                if type(x) is not float:
-                    x._grad += self._grad * slope
-            return
-        if type(a) is not float:
-            a._grad += self._grad * self._da
-        if type(b) is not float:
-            b._grad += self._grad * self._db
+        self._step_back([self] if self._op else [])
 
     def backward(self) -> None:
         """Set `grad`, on every node of the graph, to the derivative of this Value with respect to it.
@@ -119,23 +124,16 @@ class Value:
         """
         if trace := tracer.get():
             return trace.backward(self)  # type: ignore[no-any-return]
-        inner = self._inner_nodes()
-        for node in inner.values():
-            node._grad = 0.0
-        self._grad += 1.0
+        # Find the inner nodes, and set their gradients to a zero made for this call: it marks them as found.
+        found, zero = [self] if self._op else [], float("0")
+        for node in found:
+            for x in node._a + node._b if type(node._a) is list else (node._a, node._b):
+                if type(x) is not float and x._op and x._grad is not zero:
+                    x._grad = zero
+                    found.append(x)
+        self._grad = 1.0 if self._op else self._grad + 1.0
         # Youngest first, so that a node has its whole gradient before it passes that on.
-        for birth in sorted(inner, reverse=True):
-            inner[birth].backward_step()
-
-    def _inner_nodes(self) -> dict[float, Value]:
-        """This node and all behind it but the leaves, each under its time of birth."""
-        found: dict[float, Value] = {}
-        pending: list[Any] = [self]
-        for x in pending:
-            if type(x) is not float and x._op is not None and x._birth not in found:
-                found[x._birth] = x
-                pending += x._a + x._b if type(x._a) is list else (x._a, x._b)
-        return found
+        self._step_back(sorted(found, key=attrgetter("_birth"), reverse=True))
 
     # That is the whole idea. What follows lets you look at a node.
 

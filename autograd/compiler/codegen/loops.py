@@ -99,13 +99,13 @@ class StepWriter:
         found = (self.registers or {}).get((local, offset))
         return (self._base(local) + offset).load() if found is None else found
 
-    def _member(self, k: int, _: int, place: Location) -> Register:
+    def _element(self, k: int, _: int, place: Location) -> Register:
         return self._get(place.local, int(place.at[k if len(place.at) > 1 else 0]))
 
     def _in_registers(self, step: Fused) -> None:
         assert self.registers is not None
-        for k in step.members:
-            stores = evaluate(step, self.code, self.kind, 1, partial(self._member, k))
+        for k in step.elements:
+            stores = evaluate(step, self.code, self.kind, 1, partial(self._element, k))
             self.registers.update(((place.local, int(place.at[k])), result) for place, result in stores)
 
     def _is_tight(self, step: Repeat) -> bool:
@@ -113,7 +113,7 @@ class StepWriter:
         for each in step.steps:
             if not isinstance(each, (Fused, Transfer)):
                 return False
-            count = len(each.members if isinstance(each, Fused) else each.place.at)
+            count = len(each.elements if isinstance(each, Fused) else each.place.at)
             lines += (
                 _TIGHT_LINES if count > 16 else count * (len(each.lines) if isinstance(each, Fused) else 1)
             )
@@ -309,7 +309,7 @@ class StepWriter:
                 (own + k * rows).store((record + k).load().splat(rows))
 
     def _transfer_rows(self, step: Transfer, tile: Tile, own: Pointer) -> None:
-        """Move a tile between a table, which goes row by row, and the frame, which goes member by member."""
+        """Move a tile between a table, which goes row by row, and the frame, which goes element by element."""
         code, rows, width, start = self.code, self.rows, len(step.place.at), self._start(step.table)
         order = tile.order if isinstance(step.table.memory, Array) else None
         first, last = self.caller.like(tile.number * rows), tile.total - 1

@@ -102,13 +102,13 @@ def _even_size(length: int, most: int) -> int:
     return -(-length // -(-length // max(1, most)))
 
 
-def broadcast(c: Grid, a: Grid, b: Grid, put: PutVector, lanes: int, abreast: bool = False) -> None:
+def broadcast(c: Grid, a: Grid, b: Grid, put: PutVector, lanes: int, lanewise: bool = False) -> None:
     """Hold a block of c in registers; add each number of a, broadcast, times vectors along b's rows.
 
-    If `abreast`, every number of the three is a vector instead. Vectors of b may run on past its edge.
+    If `lanewise`, every number of the three is a vector instead. Vectors of b may run on past its edge.
     """
     code, rows, columns = c.start.code, len(c.down), len(c.across)
-    registers, span = code.module.target.registers, 1 if abreast else lanes
+    registers, span = code.module.target.registers, 1 if lanewise else lanes
     wide = _even_size(-(-columns // span), max(registers // 8, 8 // rows))
     high = _even_size(rows, min(8, (registers - wide - 2) // wide))
     for i, height in code.blocks(rows, high):
@@ -134,7 +134,7 @@ def broadcast(c: Grid, a: Grid, b: Grid, put: PutVector, lanes: int, abreast: bo
                     (a.start + a_row + height * gap + k * height).prefetch()  # the next block of rows
                 loaded = [(right + column).load(lanes) for column in b_columns]
                 for row, offset in enumerate(a_rows):
-                    factor = (left + offset).load(lanes) if abreast else (left + offset).load().splat(lanes)
+                    factor = (left + offset).load(lanes) if lanewise else (left + offset).load().splat(lanes)
                     for index, vector in enumerate(loaded, row * len(loaded)):
                         sums[index] = factor.fma(vector, sums[index])
             for index, (offset, result) in enumerate(zip(outputs, sums, strict=True)):
@@ -142,7 +142,7 @@ def broadcast(c: Grid, a: Grid, b: Grid, put: PutVector, lanes: int, abreast: bo
                     corner,
                     offset,
                     result,
-                    lanes if abreast else min(lanes, width - starts[index % len(starts)]),
+                    lanes if lanewise else min(lanes, width - starts[index % len(starts)]),
                 )
 
 

@@ -1,6 +1,6 @@
 """Emits the steps that compute: each is a function over one tile of rows.
 
-Rows go in the lanes of the vectors. If a tile has too few to fill one, a vector's members go there too.
+Rows go in the lanes of the vectors. If a tile has too few to fill one, a vector's elements go there too.
 """
 
 from collections.abc import Callable, Iterator
@@ -76,68 +76,68 @@ class TileFunction:
         """Where offsets count from."""
         return self.frame if local else self.memory  # type: ignore[no-any-return]
 
-    def at(self, place: Location, member: llvm.Integer, row: llvm.Integer = 0) -> Pointer:
-        """The address of one member's number for a row."""
-        start = self.base(place.local) + self.code.lookup(place.at, member)
+    def at(self, place: Location, element: llvm.Integer, row: llvm.Integer = 0) -> Pointer:
+        """The address of one element's number for a row."""
+        start = self.base(place.local) + self.code.lookup(place.at, element)
         return start + row if place.local else start
 
-    def load(self, place: Location, member: llvm.Integer, row: llvm.Integer, lanes: int) -> Register:
-        """One member's numbers for some rows."""
-        address = self.at(place, member if len(place.at) > 1 else 0, row)
+    def load(self, place: Location, element: llvm.Integer, row: llvm.Integer, lanes: int) -> Register:
+        """One element's numbers for some rows."""
+        address = self.at(place, element if len(place.at) > 1 else 0, row)
         return address.load(lanes) if place.local else address.load().splat(lanes)
 
-    def load_members(self, place: Location, first: llvm.Integer, members: int) -> Register:
-        """The numbers of some members for all rows. Past the last member they may be anything."""
+    def load_elements(self, place: Location, first: llvm.Integer, elements: int) -> Register:
+        """The numbers of some elements for all rows. Past the last element they may be anything."""
         rows, at = self.rows, place.at
         own = rows if place.local else 1
         step: int | None = 0 if len(at) == 1 else own if type(at) is range and at.step == own else None
         if step is None:
-            gaps = np.diff(place.offsets)[np.arange(1, len(at)) % members > 0]
+            gaps = np.diff(place.offsets)[np.arange(1, len(at)) % elements > 0]
             step = int(gaps[0]) if gaps[0] in (0, own) and (gaps == gaps[0]).all() else None
         if step is None:
             padded = Location(
-                place.local, np.append(place.offsets, [at[-1]] * (-len(at) % members)).astype(int)
+                place.local, np.append(place.offsets, [at[-1]] * (-len(at) % elements)).astype(int)
             )
-            loaded = _concatenated([self.at(padded, first + k).load(own) for k in range(members)])
+            loaded = _concatenated([self.at(padded, first + k).load(own) for k in range(elements)])
         else:
-            loaded = self.at(place, first if len(at) > 1 else 0).load(own * members if step else own)
-        if loaded.lanes in (1, members * rows):
-            return loaded.splat(members * rows) if loaded.lanes == 1 else loaded
+            loaded = self.at(place, first if len(at) > 1 else 0).load(own * elements if step else own)
+        if loaded.lanes in (1, elements * rows):
+            return loaded.splat(elements * rows) if loaded.lanes == 1 else loaded
         across = loaded.lanes // own
         return loaded.shuffle(
-            loaded, [m % across * own + r % own for m in range(members) for r in range(rows)]
+            loaded, [m % across * own + r % own for m in range(elements) for r in range(rows)]
         )
 
     def fused(self, step: Fused) -> None:
         operations, rows = [line for line in step.lines if type(line) is Operate], self.rows
         interleave = _INTERLEAVE if len(operations) > 3 else 1
         calls = any(isinstance(line.op, CustomOp) for line in operations)  # those must not see the padding
-        if len(step.members) > 1 and rows < self.code.module.lanes(self.kind) and not calls:
-            lanes = self.code.module.lanes(self.kind, len(step.members) * rows)
-            self._over_members(step, lanes * (interleave if len(step.members) * rows >= 4 * lanes else 1))
+        if len(step.elements) > 1 and rows < self.code.module.lanes(self.kind) and not calls:
+            lanes = self.code.module.lanes(self.kind, len(step.elements) * rows)
+            self._over_elements(step, lanes * (interleave if len(step.elements) * rows >= 4 * lanes else 1))
         else:
             self._over_rows(step, self.lanes * (interleave if rows % (interleave * self.lanes) == 0 else 1))
 
-    def _over_members(self, step: Fused, lanes: int) -> None:
+    def _over_elements(self, step: Fused, lanes: int) -> None:
         def load(_: int, place: Location) -> Register:
-            return self.load_members(place, first, lanes // self.rows)
+            return self.load_elements(place, first, lanes // self.rows)
 
-        for first in self.code.loop(step.members.start, step.members.stop, lanes // self.rows):
+        for first in self.code.loop(step.elements.start, step.elements.stop, lanes // self.rows):
             for place, result in evaluate(step, self.code, self.kind, lanes, load):
                 self.at(place, first).store(result)
 
     def _over_rows(self, step: Fused, lanes: int) -> None:
         def load(line: int, place: Location) -> Register:
-            start = starts.get(line) or self.at(place, member if len(place.at) > 1 else 0)
+            start = starts.get(line) or self.at(place, element if len(place.at) > 1 else 0)
             return (start + row).load(lanes) if place.local else start.load().splat(lanes)
 
         looked_up = {k: x for k, x in enumerate(step.lines) if type(x) is Location and len(x.at) > 1}
         starts: dict[int, Pointer]
-        for member in self.code.loop(step.members.start, step.members.stop):
-            starts = {k: self.at(place, member) for k, place in looked_up.items()}
+        for element in self.code.loop(step.elements.start, step.elements.stop):
+            starts = {k: self.at(place, element) for k, place in looked_up.items()}
             for row in self.code.loop(0, self.rows, lanes):
                 for place, result in evaluate(step, self.code, self.kind, lanes, load):
-                    self.at(place, member, row).store(result)
+                    self.at(place, element, row).store(result)
 
     def reduce(self, step: Reduce) -> None:
         code, terms, bounds, widest = self.code, step.terms, step.bounds, self.code.module.lanes(self.kind)
@@ -151,12 +151,12 @@ class TileFunction:
         lanes = self.lanes * max(
             k for k in (1, 2, 4) if self.rows % (k * self.lanes) == 0 and (k == 1 or step.op is ops.total)
         )
-        for member in code.loop(0, count):
-            first, zero = code.lookup(bounds, member), code.constant(0, self.kind, lanes)
+        for element in code.loop(0, count):
+            first, zero = code.lookup(bounds, element), code.constant(0, self.kind, lanes)
             for row in code.loop(0, self.rows, lanes):
                 state = [zero] if step.op is ops.total else [zero, self.load(terms, first, row, lanes), zero]
                 for k in code.loop(
-                    0, length if length is not None else code.lookup(np.diff(bounds), member), carry=state
+                    0, length if length is not None else code.lookup(np.diff(bounds), element), carry=state
                 ):
                     x = self.load(terms, first + k, row, lanes)
                     if step.op is ops.total:
@@ -165,15 +165,15 @@ class TileFunction:
                         top, largest, position = state
                         better = x > largest
                         state[:] = better.where(position, top), better.where(x, largest), position + 1
-                self.at(step.out, member, row).store(state[0])
+                self.at(step.out, element, row).store(state[0])
 
     def _add_along(self, step: Reduce, length: int) -> None:
         code, lanes = self.code, self.code.module.lanes(self.kind) * (4 if length > 64 else 1)
-        for member in code.loop(0, len(step.out.at)):
-            start, sums = self.at(step.terms, member * length), [code.constant(0, self.kind, lanes)]
+        for element in code.loop(0, len(step.out.at)):
+            start, sums = self.at(step.terms, element * length), [code.constant(0, self.kind, lanes)]
             for k, used in code.blocks(length, lanes, sums):
                 sums[0] += (start + k).load(lanes, used)
-            self.at(step.out, member).store(sums[0].sum())
+            self.at(step.out, element).store(sums[0].sum())
 
     def _add_across(self, step: Reduce, offsets: np.ndarray, lanes: int) -> None:
         code, (count, length) = self.code, offsets.shape
@@ -182,7 +182,7 @@ class TileFunction:
         for first in code.loop(0, count, lanes):
             sums = [code.constant(0, self.kind, lanes)]
             for k in code.loop(0, length, carry=sums):
-                sums[0] += self.load_members(terms, first * length + k * lanes, lanes)
+                sums[0] += self.load_elements(terms, first * length + k * lanes, lanes)
             self.at(step.out, first).store(sums[0])
 
     def sum_rows(self, step: SumRows) -> None:
@@ -208,9 +208,9 @@ class TileFunction:
 
     def clear(self, step: Clear) -> None:
         with self.code.when(self.used < self.rows):
-            for member in self.code.loop(0, len(step.place.at)):
+            for element in self.code.loop(0, len(step.place.at)):
                 for row in self.code.loop(self.used, self.rows):
-                    self.at(step.place, member, row).store(self.code.constant(0, self.kind))
+                    self.at(step.place, element, row).store(self.code.constant(0, self.kind))
 
     def pack(self, step: Pack) -> None:
         code, source, target = self.code, step.source, step.target
@@ -227,7 +227,7 @@ class TileFunction:
     def multiply(self, step: Multiply) -> None:
         """The matrices' addresses are arguments, so that products of one shape share a function."""
         code, then = self.code, step.then
-        for row in code.loop(0, self.rows, step.lanes) if step.way == "abreast" else [0]:
+        for row in code.loop(0, self.rows, step.lanes) if step.way == "lanewise" else [0]:
             c, a, b = (
                 Grid(start + row, x.down - x.down[0], x.across - x.across[0])
                 for start, x in zip(code.arguments[3:], step[:3], strict=True)
@@ -262,7 +262,7 @@ class TileFunction:
             if step.way == "inner":
                 inner(c, a, b, put, step.lanes)
             else:
-                broadcast(c, a, b, put, step.lanes, step.way == "abreast")
+                broadcast(c, a, b, put, step.lanes, step.way == "lanewise")
 
     def index(self, step: Index) -> None:
         code, table, values, rows = self.code, step.table, step.values, self.rows

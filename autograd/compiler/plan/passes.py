@@ -91,8 +91,8 @@ def _passes(program: list[Instruction], exits: list[Exit], axes: Axes) -> list[P
     for run in sorted({x.run for x in states}, key=lambda run: run.serial):
         direct[run.body].append(run)
     level, passes = _levels(program, axes, direct), dict[tuple[int, Body], Pass]()
-    members: list[State | Exit] = [*states, *exits]
-    for x in members:
+    elements: list[State | Exit] = [*states, *exits]
+    for x in elements:
         each = passes.setdefault(
             (level[x], x.body), Pass(x.body, ordered=x.body in direct or x.body.in_order)
         )

@@ -51,7 +51,7 @@ def plan(inputs: list[Given], outputs: list[Instruction], hardware: Hardware, re
     top, program = Scope(Frame(hardware), NOWHERE), reach(outputs)
     top.frame.size = reserved
     for x in inputs:
-        top.settle(x, top.frame.place(x.count))
+        top.define(x, top.frame.place(x.count))
     # Zeroing the unused rows of a tile could leave a while loop with no end.
     _Planner(may_clear=not any(type(x) is State and x.body.going for x in program)).compute(top, outputs)
     ends = [top.contiguous(x).start if x.count else 0 for x in outputs]
@@ -101,7 +101,7 @@ class _Planner:
         frames, zeroes = range(start, start + parts * size, size), [step for x in totals for step in x.zero]
         outer.append(Tiles(body, rows, frames, zeroes, steps, once=any(x.waits for x in totals)))
         for x, place in results.items():
-            outer.settle(x, place)
+            outer.define(x, place)
         for total in sorted(totals, key=lambda total: total.waits):
             total.combine(outer, frames)
             start = 0
@@ -114,7 +114,7 @@ class _Planner:
         body = each.body
         scope = Scope(outer.frame, outer.axes | {body}, outer)
         for state in each.states:
-            scope.settle(state, outer.copy(state.operands[0]))
+            scope.define(state, outer.copy(state.operands[0]))
         tape = self._lay_out_tape(outer, each, outer.frame.rows, body.turns or 0)
         totals, results = self._turn(scope, each, None)
         _carry(scope, each.states)
@@ -137,7 +137,7 @@ class _Planner:
         results |= {total.x: total.place for total in totals}
         results |= {x: scope.places[x.operands[0]] for x in each.exits if type(x) is Final}
         for x, place in results.items():
-            outer.settle(x, place)
+            outer.define(x, place)
 
     def _turn(
         self, scope: Scope, each: Pass, tiles: int | None
@@ -155,7 +155,7 @@ class _Planner:
             if source in self.tapes:
                 _fetch(scope, x, each.body, self.tapes[source][x])
             else:
-                scope.settle(x, self.left[x])
+                scope.define(x, self.left[x])
         keep([x for x in each.keeps if x in each.states])  # now, so that they can change in place
         sums, stacks = [x for x in each.exits if type(x) is Sum], [x for x in each.exits if type(x) is Stack]
         if (
@@ -202,7 +202,7 @@ class _Planner:
 
 def _fetch(scope: Scope, x: Instruction, body: Body, table: TurnRecords) -> None:
     scope.append(Transfer(body, table, place := scope.frame.place(x.count), outward=False))
-    scope.settle(x, place)
+    scope.define(x, place)
 
 
 def _table_of(scope: Scope, x: Row) -> TurnRecords:

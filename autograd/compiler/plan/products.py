@@ -17,7 +17,7 @@ class Way(NamedTuple):
 
 
 def grid(place: Location, columns: int) -> Matrix:
-    """The matrix that has the first row and the first column of a place's members."""
+    """The matrix that has the first row and the first column of a place's elements."""
     offsets = place.offsets.reshape(-1, columns)
     return Matrix(place.local, offsets[:, 0], offsets[0] - offsets[0, 0])
 
@@ -32,7 +32,7 @@ def separated(place: Location, columns: int) -> Matrix | None:
 
 
 def with_rows(offsets: np.ndarray, rows: int, step: int = 1) -> np.ndarray:
-    """Offsets of members, as those of each member's rows."""
+    """Offsets of elements, as those of each element's rows."""
     return np.ravel(np.add.outer(offsets, step * np.arange(rows)))
 
 

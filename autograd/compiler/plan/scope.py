@@ -61,7 +61,7 @@ class Frame:
         return start
 
     def place(self, count: int, packed: bool = False) -> Location:
-        """Room for a vector. If `packed`, for one number a member rather than one for each row."""
+        """Room for a vector. If `packed`, for one number an element rather than one for each row."""
         rows = 1 if packed else self.rows
         start = self.reserve(count * rows)
         return Location(self.local, range(start, start + count * rows, rows))
@@ -76,7 +76,7 @@ class Scope:
         self.steps: list[Step | Way] = []
         self.places: dict[Instruction, Location] = {}
         self.ready: dict[Instruction, int] = {}  # the step that computes each
-        self.readers: dict[Instruction, set[float]] = defaultdict(set)  # plus a half, unless member by member
+        self.readers: dict[Instruction, set[float]] = defaultdict(set)  # plus a half, unless element by element
         self.lines: dict[
             int, dict[Instruction, int]
         ] = {}  # for each Fused step, the line of each instruction
@@ -100,7 +100,7 @@ class Scope:
             self.note(x, len(self.steps) - 0.5)
         self.reading, self.last = [], len(self.steps) - 1
 
-    def settle(self, x: Instruction, place: Location) -> None:
+    def define(self, x: Instruction, place: Location) -> None:
         """Say that the steps last appended leave x at a place."""
         self.places[x], self.ready[x] = place, self.last
 
@@ -137,7 +137,7 @@ class Scope:
                 (operand,) = x.operands
                 scratch = self.frame.place(2 * (operand.count + x.count), packed=True)
                 self.append(Callback(x.op, self.contiguous(operand), out, scratch))
-            self.settle(x, out)
+            self.define(x, out)
 
     # Places
 
@@ -167,13 +167,13 @@ class Scope:
             )
         local, offsets = any(place.local for place in places), np.empty(x.count, np.int64)
         for k, positions in by_source(x.which):
-            members, place = x.member[positions], places[k]
+            elements, place = x.member[positions], places[k]
             if place.local != local:  # a view lies all in one memory
-                distinct, members = np.unique(members, return_inverse=True)
+                distinct, elements = np.unique(elements, return_inverse=True)
                 self.add(copy := Map(ops.identity, len(distinct), gather(x.operands[k], distinct)))
                 place, self.ready[x] = self.place(copy), max(self.ready.get(x, -1), self.ready[copy])
             at = place.at
-            offsets[positions] = at.start + at.step * members if type(at) is range else at[members]
+            offsets[positions] = at.start + at.step * elements if type(at) is range else at[elements]
         return Location(local, offsets)
 
     def note(self, x: Instruction, step: float) -> None:
@@ -194,7 +194,7 @@ class Scope:
         return self.read(x) if self.place(x).local == self.frame.local else self.copy(x)
 
     def contiguous(self, x: Instruction) -> Location:
-        """Likewise, with its members end to end."""
+        """Likewise, with its elements end to end."""
         place = self.place(x)
         rows = self.frame.rows if place.local else 1
         if type(place.at) is range or (np.diff(place.at) == rows).all():
@@ -218,7 +218,7 @@ class Scope:
         """Have the step that computes a Map write it to a place."""
         self._fused(self.ready[x]).stores.append((self.lines[self.ready[x]][x], place))
 
-    # Operations on each member
+    # Operations on each element
 
     def _fused(self, index: int) -> Fused:
         step = self.steps[index]
@@ -256,7 +256,7 @@ class Scope:
     # Products and lookups
 
     def matrix(self, x: Instruction, depth: int) -> Matrix:
-        """An operand of a product, copied if its members lie irregularly."""
+        """An operand of a product, copied if its elements lie irregularly."""
         return separated(self.read(x), depth) or grid(self.copy(x), depth)
 
     def multiply(self, x: Product, out: Location, adding: bool = False) -> None:
@@ -265,7 +265,7 @@ class Scope:
         rows, lanes = self.frame.rows, self.frame.hardware.lanes
         c = grid(out, len(b.down))
         if rows > 1 and a.local and b.local:
-            self.append(Multiply(c, a, b.T, "abreast", min(rows, lanes), adding))
+            self.append(Multiply(c, a, b.T, "lanewise", min(rows, lanes), adding))
             return
         if a.local and not b.local:
             c, a, b = c.T, b, a

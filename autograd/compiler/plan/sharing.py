@@ -27,10 +27,10 @@ def finished(scope: Scope) -> list[Step]:
             ]
         elif isinstance(step, Fused) and not step.stores:
             continue
-        elif isinstance(step, Fused) and len(step.members) > 16 * line and cost([step]) > SHARED_COST:
-            size = math.ceil(len(step.members) / (threads * line)) * line
+        elif isinstance(step, Fused) and len(step.elements) > 16 * line and cost([step]) > SHARED_COST:
+            size = math.ceil(len(step.elements) / (threads * line)) * line
             pieces = [
-                [Fused(step.members[k : k + size], step.lines, step.stores)] for k in step.members[::size]
+                [Fused(step.elements[k : k + size], step.lines, step.stores)] for k in step.elements[::size]
             ]
         else:
             pieces = [[step]]

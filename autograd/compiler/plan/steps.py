@@ -1,7 +1,7 @@
 """A plan: the steps that compute a program, and where their numbers lie.
 
 There is one block of memory. A loop whose turns are independent works on a *tile* of rows at a time, one
-in each lane of a vector, and each *part* of its work has a *frame* in that block. In a frame, a member
+in each lane of a vector, and each *part* of its work has a *frame* in that block. In a frame, an element
 holds a number for every row of the tile.
 """
 
@@ -17,19 +17,19 @@ from ..ir.instructions import UNKNOWN_TURNS, Array, Body
 
 
 class Location(NamedTuple):
-    """The offset of each member of a vector, in the frame if `local` and else in the whole block."""
+    """The offset of each element of a vector, in the frame if `local` and else in the whole block."""
 
     local: bool
     at: range | np.ndarray
 
     @property
     def start(self) -> int:
-        """The first member's offset."""
+        """The first element's offset."""
         return self.at.start if type(self.at) is range else int(self.at[0])
 
     @property
     def pitch(self) -> int:
-        """From one member to the next, where they lie end to end."""
+        """From one element to the next, where they lie end to end."""
         assert isinstance(self.at, range)
         return self.at.step
 
@@ -53,9 +53,9 @@ class Operate(NamedTuple):
 
 @dataclass(eq=False)
 class Fused:
-    """Runs its lines for each of some members. A line is an operation, a constant, or a place to load."""
+    """Runs its lines for each of some elements. A line is an operation, a constant, or a place to load."""
 
-    members: range
+    elements: range
     lines: list[Operate | float | Location] = field(default_factory=list)
     stores: list[tuple[int, Location]] = field(default_factory=list)
 
@@ -86,7 +86,7 @@ class Multiply(NamedTuple):
     """c = a @ b, or c += a @ b.
 
     Vectors run along the rows of b and c if `way` is "broadcast", along those of a and the columns of b if
-    "inner", and over the rows of the tile if "abreast". With `then`, c stays in registers: its numbers
+    "inner", and over the rows of the tile if "lanewise". With `then`, c stays in registers: its numbers
     are that step's line `line`.
     """
 
@@ -109,7 +109,7 @@ class Pack(NamedTuple):
 
 
 class SumRows(NamedTuple):
-    """Adds each member, over the rows in use, to one number in the frame."""
+    """Adds each element, over the rows in use, to one number in the frame."""
 
     terms: Location
     out: Location
@@ -155,7 +155,7 @@ class TurnTape:
 
 
 class TurnRecords(NamedTuple):
-    """A record for each turn of a loop. If `wide` its members are as in a frame, and a turn is a tile."""
+    """A record for each turn of a loop. If `wide` its elements are as in a frame, and a turn is a tile."""
 
     memory: bool | Array | TurnTape  # a bool says whether it is local
     start: int
@@ -225,14 +225,14 @@ def cost(steps: list[Step], rows: int = 1) -> float:
         if isinstance(step, Fused):
             calls = [line for line in step.lines if type(line) is Operate and line.op.value is None]
             found += (
-                (4 * len(step.lines) + sum(120 if x.exact else 60 for x in calls)) * len(step.members) * rows
+                (4 * len(step.lines) + sum(120 if x.exact else 60 for x in calls)) * len(step.elements) * rows
             )
         elif isinstance(step, Multiply):
             found += (
                 len(step.c.down)
                 * len(step.c.across)
                 * len(step.a.across)
-                * (rows if step.way == "abreast" else 1)
+                * (rows if step.way == "lanewise" else 1)
             )
         elif isinstance(step, Repeat):
             found += (step.body.turns or UNKNOWN_TURNS) * cost(step.steps, rows)

@@ -95,11 +95,11 @@ class Total:
             outer.reading += outer.products[x]
             out = outer.frame.place(x.count)
             outer.append(cheapest(grid(out, len(b.down)), a, b.T, outer.frame.hardware.lanes, False))
-            outer.settle(x, out)
+            outer.define(x, out)
             return
         parts: list[Instruction] = [x] if len(frames) == 1 else [Given(x.count) for _ in frames]
         for part, start in zip(parts, frames, strict=True):
-            outer.settle(
+            outer.define(
                 part, Location(False, range(start + self.place.start, start + self.place.start + x.count))
             )
         while len(parts) > 1:

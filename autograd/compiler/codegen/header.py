@@ -10,7 +10,7 @@ class Word(IntEnum):
 
     STOP = 0  # a `Reason`, once all loops must end
     LISTENER = 1  # the address of a function that hears Ctrl-C, or 0
-    CREW = 2  # the address of the board from which other threads take work
+    QUEUE = 2  # the address of the queue from which other threads take work
     COUNT = 3  # the turns of the loop whose length is known only when run
     WRITTEN = 4  # 1 once anything is in a rare array
     BATCH_SIZE = 8  # on another cache line, as these change while other threads read the above

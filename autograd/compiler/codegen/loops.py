@@ -22,10 +22,10 @@ from ..plan.steps import (
     Zero,
     cost,
 )
-from .crew import share
 from .header import Reason, Word, listen, word
 from .llvm import BITS, Integer, LLVMFunction, Pointer, Register
 from .matrices import copy, strided, transpose
+from .pool import share
 from .vectors import WRITERS, TileFunction, evaluate, origin
 
 _UNHEARD = 2e8  # multiply-adds between chances to hear Ctrl-C
@@ -37,7 +37,7 @@ _FIRST_RECORDS = 64  # on a tape
 class Tile(NamedTuple):
     """The turn of a loop that takes several rows at once."""
 
-    number: Integer
+    position: Integer
     order: Pointer | None  # the row numbers of a batch
     total: Integer  # of rows
 
@@ -145,8 +145,8 @@ class StepWriter:
         keys = [(place.local, int(offset)) for place in step.carried for offset in place.at] if tight else []
         carry = [self._get(*key) for key in keys]
 
-        def turn(number: Integer, carry: list[Register]) -> None:
-            self.turns[body], self.registers = number, dict(zip(keys, carry, strict=False)) if tight else None
+        def turn(index: Integer, carry: list[Register]) -> None:
+            self.turns[body], self.registers = index, dict(zip(keys, carry, strict=False)) if tight else None
             self.write(step.steps)
             carry[: len(keys)] = [self._get(*key) for key in keys]
 
@@ -227,8 +227,8 @@ class StepWriter:
 
     def _fork(self, step: Fork) -> None:
         writer, part = self._part(1)
-        for number, steps in enumerate(step.parts):
-            with writer.code.when(part == number):
+        for index, steps in enumerate(step.parts):
+            with writer.code.when(part == index):
                 writer.write(steps)
         share(self.memory, writer.code.finish(), len(step.parts))
 
@@ -295,7 +295,7 @@ class StepWriter:
             return
         if isinstance(turn, Tile) and not table.wide:
             return self._transfer_rows(step, turn, own)
-        record = self._start(table) + (turn.number if isinstance(turn, Tile) else turn) * table.stride
+        record = self._start(table) + (turn.position if isinstance(turn, Tile) else turn) * table.stride
         if self.registers is not None:
             for k, offset in enumerate(place.at):
                 if step.outward:
@@ -309,15 +309,15 @@ class StepWriter:
                 (own + k * rows).store((record + k).load().splat(rows))
 
     def _transfer_rows(self, step: Transfer, tile: Tile, own: Pointer) -> None:
-        """Move a tile between a table, which goes row by row, and the frame, which goes element by element."""
+        """Move a tile between a table, which lies by rows, and the frame, which lies by elements."""
         code, rows, width, start = self.code, self.rows, len(step.place.at), self._start(step.table)
         order = tile.order if isinstance(step.table.memory, Array) else None
-        first, last = self.caller.like(tile.number * rows), tile.total - 1
+        first, last = self.caller.like(tile.position * rows), tile.total - 1
 
         def row(k: Integer) -> Pointer:
             """A short tile repeats the last row."""
-            number = (first + k).least(last)
-            return start + ((order + number).load() if order else number) * width
+            index = (first + k).least(last)
+            return start + ((order + index).load() if order else index) * width
 
         if order and width > 1:
             return (

@@ -76,7 +76,7 @@ class Scope:
         self.steps: list[Step | Way] = []
         self.places: dict[Instruction, Location] = {}
         self.ready: dict[Instruction, int] = {}  # the step that computes each
-        self.readers: dict[Instruction, set[float]] = defaultdict(set)  # plus a half, unless element by element
+        self.readers: dict[Instruction, set[float]] = defaultdict(set)  # plus a half, unless elementwise
         self.lines: dict[
             int, dict[Instruction, int]
         ] = {}  # for each Fused step, the line of each instruction

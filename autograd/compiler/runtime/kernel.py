@@ -9,10 +9,10 @@ import numpy as np
 
 from ...tracing import TraceError
 from ..codegen.callbacks import listener, raise_if_interrupted
-from ..codegen.crew import Board, board_of
 from ..codegen.header import Reason, Word
 from ..codegen.llvm import LLVMFunction, LLVMModule, Target
 from ..codegen.loops import StepWriter
+from ..codegen.pool import WorkQueue, queue_of
 from ..ir.expand import expanded
 from ..ir.instructions import Data, Given
 from ..ir.program import Program, outline
@@ -56,10 +56,10 @@ def _written(program: Program, data: list[Data], hardware: Hardware, target: Tar
     )
     (memory,) = code.arguments
     if parts > 1:
-        (board_of(memory) + Board.CALLS).increase(1)
+        (queue_of(memory) + WorkQueue.CALLS).increase(1)
     StepWriter(code, memory, code.constant(1, "i64"), program.arrays).write(planned.steps)
     if parts > 1:
-        (board_of(memory) + Board.CALLS).increase(-1)
+        (queue_of(memory) + WorkQueue.CALLS).increase(-1)
     code.finish("run", (memory + planned.outputs[0]).load().to("double"))
     positions = dict(zip(data, range(len(data)), strict=True))
     constants = [(start, positions[x] if isinstance(x, Data) else x.number) for start, x in planned.constants]
@@ -91,13 +91,13 @@ class Kernel:
             self.plan.outputs,
         )
         # Threads that wait out a callback would take the cores from its own, such as LAPACK's.
-        self.helpers = 0 if module.callbacks else min(hardware.threads, code.parts) - 1
-        self.crew = threads.crew() if code.parts > 1 else None
+        self.workers = 0 if module.callbacks else min(hardware.threads, code.parts) - 1
+        self.pool = threads.pool() if code.parts > 1 else None
         self._run = self.machine.function("run", result=ctypes.c_double)
         self.spare: list[Memory] = []  # each call in progress has memory of its own
         # The quickest way to run it, given a memory's address. It returns the first output.
         self.plain: Callable[[Any], float] | None = (
-            None if self.crew or module.listens or module.callbacks else self._run
+            None if self.pool or module.listens or module.callbacks else self._run
         )
 
     def memory(self) -> Memory:
@@ -110,7 +110,7 @@ class Kernel:
             for start, constants in self.constants:
                 numbers[start : start + len(constants)] = constants
         header = numbers.view(np.uint8)[: 8 * self.words].data.cast("q")
-        header[Word.CREW] = self.crew.address if self.crew else 0
+        header[Word.QUEUE] = self.pool.address if self.pool else 0
         return Memory(numbers, header, ctypes.byref(ctypes.c_char.from_buffer(numbers.data)))
 
     def writer(self, inputs: list[Given]) -> Callable[[np.ndarray, list[float]], None]:
@@ -134,8 +134,8 @@ class Kernel:
         header[Word.STOP], header[Word.LISTENER], header[Word.COUNT] = 0, listener(), count
         for position, array in enumerate(arrays, Word.ARRAYS):
             header[position] = array.__array_interface__["data"][0]
-        if self.crew and self.helpers and self.cost * work > _WAKING_COST:
-            self.crew.wake(self.helpers)
+        if self.pool and self.workers and self.cost * work > _WAKING_COST:
+            self.pool.wake(self.workers)
         first: float = self._run(memory.address)
         raise_if_interrupted()
         if header[Word.STOP] == Reason.OUT_OF_MEMORY:

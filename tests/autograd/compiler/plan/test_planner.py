@@ -55,7 +55,7 @@ def test_a_layer_is_one_product_and_one_loop_however_it_is_written(wrap, planned
     steps = [step for step in steps if isinstance(step, (Multiply, Fused))]
     assert [type(step) for step in steps] == [Multiply, Fused, Multiply, Fused]
     assert [(len(step.a.down), len(step.a.across)) for step in steps[::2]] == [(20, 30), (10, 20)]
-    assert [len(step.members) for step in steps[1::2]] == [20, 10]
+    assert [len(step.elements) for step in steps[1::2]] == [20, 10]
 
 
 SPELLINGS = {

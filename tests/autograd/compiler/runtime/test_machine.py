@@ -153,7 +153,7 @@ def test_arrays_start_on_a_cache_line():
 def test_threads_train_to_the_same_weights_and_repeat_their_bits(cores, forks, batch, monkeypatch):
     rng, start = np.random.default_rng(0), nn.MLP(37, [41, 3], "tanh", "softmax", seed=0)
     X, y = rng.normal(size=(300, 37)), rng.integers(0, 3, 300)
-    used, wake = set(), threads.Crew.wake
+    used, wake = set(), threads.ThreadPool.wake
 
     def trained():
         model = copy.deepcopy(start)
@@ -162,7 +162,7 @@ def test_threads_train_to_the_same_weights_and_repeat_their_bits(cores, forks, b
 
     for module, name in (tiling, "_THREAD_COST"), (sharing, "SHARED_COST"), (kernel, "_WAKING_COST"):
         monkeypatch.setattr(module, name, 1)
-    monkeypatch.setattr(threads.Crew, "wake", lambda crew, count: used.add(count) or wake(crew, count))
+    monkeypatch.setattr(threads.ThreadPool, "wake", lambda pool, count: used.add(count) or wake(pool, count))
     monkeypatch.setattr(threads, "allowed", lambda: 1)
     single = trained()
     monkeypatch.setattr(threads, "allowed", lambda: cores)
@@ -173,7 +173,7 @@ def test_threads_train_to_the_same_weights_and_repeat_their_bits(cores, forks, b
         assert in_a_fork(lambda: np.testing.assert_array_equal(trained(), shared)) == 0
     else:
         assert trained() == shared
-    monkeypatch.setattr(threads.Crew, "wake", lambda *_: None)  # as when the other cores are busy
+    monkeypatch.setattr(threads.ThreadPool, "wake", lambda *_: None)  # as when the other cores are busy
     assert trained() == shared
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine.graph import number
 from ..engine.value import Scalar
-from ..transforms.structure import Tree, assemble, dimensions, flatten, size, stacked
+from ..transforms.structure import Tree, assemble, dimensions, flatten, named_parts, size, stacked
 from .differences import FIRST
 from .report import SLACK, Entry, GradcheckError
 from .rounding import ROUNDING, roughness, ulp
@@ -106,11 +106,12 @@ def _copy(claimed: Any, cells: Any, matrix: np.ndarray, name: str) -> None:
             got = type(claimed).__name__ if extent is None else _describe(extent)
             raise refuse(_describe(cells.shape), got)
         matrix[cells.ravel()] = list(map(number, items))
-    elif isinstance(cells, dict):
-        if not isinstance(claimed, Mapping) or claimed.keys() != cells.keys():
+    elif (parts := named_parts(cells)) is not None:
+        claimed = named_parts(claimed) or claimed
+        if not isinstance(claimed, Mapping) or claimed.keys() != parts.keys():
             got = f"the keys {list(claimed)}" if isinstance(claimed, Mapping) else type(claimed).__name__
-            raise refuse(f"a dict with the keys {list(cells)}", got)
-        for key, part in cells.items():
+            raise refuse(f"a dict with the keys {list(parts)}", got)
+        for key, part in parts.items():
             _copy(claimed[key], part, matrix, f"{name}[{key!r}]")
     elif isinstance(cells, (list, tuple)):
         if not isinstance(claimed, (list, tuple, np.ndarray)) or not np.iterable(claimed):

@@ -3,7 +3,7 @@
 import math
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import takewhile
@@ -29,7 +29,7 @@ from ..engine.graph import (
 from ..engine.value import Scalar, Value
 from ..tracing import is_library, needs_graph, setting, users_line
 from ..tracing.cuts import cut_listener
-from ..transforms.structure import Tree, flatten, rebuild
+from ..transforms.structure import Tree, flatten, named_parts, rebuild
 from .differences import first_step
 from .replay import Replay
 from .report import Entry
@@ -48,11 +48,23 @@ def models_in(tree: Tree, name: str) -> Iterator[tuple[str, Any]]:
         yield from models_in(part, inner)
 
 
+def _items(nest: Any) -> Iterator[Any]:
+    if callable(getattr(nest, "parameters", None)):
+        nest = nest.parameters()
+    elif (parts := named_parts(nest)) is not None:
+        nest = parts.values()
+    elif isinstance(nest, np.ndarray):
+        nest = nest.ravel()
+    if isinstance(nest, Iterable) and not isinstance(nest, str):
+        for part in nest:
+            yield from _items(part)
+    else:
+        yield nest
+
+
 def leaves_of(name: str, weights: Any) -> list[Value]:
-    """The weights of a model, or those in a sequence or array."""
-    if callable(getattr(weights, "parameters", None)):
-        weights = weights.parameters()
-    found = [weights] if isinstance(weights, Value) else list(getattr(weights, "flat", weights))
+    """The weights of a model, or the leaves in any nest of containers, arrays and models."""
+    found = list(_items(weights))
     for index, leaf in enumerate(found):
         if not isinstance(leaf, Value):
             raise TypeError(f"{name} must hold Values, as from model.parameters(), got {type(leaf).__name__}")

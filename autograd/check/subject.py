@@ -4,13 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
 
 from ..engine.graph import number
 from ..engine.value import Scalar, Value
-from ..transforms.structure import NUMBER, Tree, flatten_results, leaves
+from ..transforms.structure import NUMBER, Tree, flatten_results, has_names, leaves
 from .replay import Replay
 from .report import Entry, GradcheckError
 from .tape import OUTSIDE_THE_DOMAIN
@@ -32,7 +33,8 @@ def places(tree: Tree, name: str) -> Iterator[str]:
 def parts(tree: Tree, name: str) -> Iterator[tuple[Tree, str]]:
     """The parts of a container, each with its name."""
     for index, part in enumerate(tree.parts):
-        yield part, f"{name}[{tree.detail[index] if tree.kind is dict else index!r}]"
+        key = tree.detail[index] if has_names(tree) else index
+        yield part, f"{name}.{key}" if is_dataclass(tree.kind) else f"{name}[{key!r}]"
 
 
 def require_finite(names: Sequence[str], point: Sequence[float]) -> None:

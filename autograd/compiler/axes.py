@@ -6,7 +6,18 @@ from typing import Any
 import numpy as np
 
 from ..engine.value import Scalar
-from ..transforms.structure import NUMBER, Tree, array_shape, as_array, has_labels, scalars, size, split
+from ..transforms.structure import (
+    NUMBER,
+    Tree,
+    array_shape,
+    as_array,
+    has_labels,
+    named_parts,
+    named_shape,
+    scalars,
+    size,
+    split,
+)
 
 
 class Mapped:
@@ -33,13 +44,13 @@ class Mapped:
             shape = split(arg, self.blocks, ints=False)
             self.mapped += [False] * size(shape)
             return shape
-        if isinstance(axis, (dict, tuple, list)):
+        if isinstance(axis, (tuple, list)) or named_parts(axis) is not None:
             return self._nested(arg, axis)
         if not isinstance(axis, (int, np.integer)):
             raise TypeError(f"in_axes holds integers and None, in tuples, lists and dicts; got {axis!r}")
-        if isinstance(arg, dict):
-            return self._nested(arg, dict.fromkeys(arg, axis))
-        if isinstance(arg, tuple) and any(isinstance(x, dict) or np.iterable(x) for x in arg):
+        if (parts := named_parts(arg)) is not None:
+            return self._nested(arg, dict.fromkeys(parts, axis))
+        if isinstance(arg, tuple) and any(named_parts(x) or np.iterable(x) for x in arg):
             if type(arg) is tuple and all(type(x) is tuple and not any(map(np.iterable, x)) for x in arg):
                 raise ValueError(
                     "a tuple of tuples is ambiguous: it could be rows, or separate arrays. "
@@ -49,11 +60,12 @@ class Mapped:
         return self._array(arg, int(axis))
 
     def _nested(self, arg: Any, axes: Any) -> Tree:
-        if isinstance(axes, dict) and isinstance(arg, dict) and axes.keys() == arg.keys():
-            return Tree(dict, tuple(arg), tuple(self._split(item, axes[key]) for key, item in arg.items()))
-        if not isinstance(axes, dict) and isinstance(arg, (tuple, list)) and len(axes) == len(arg):
+        parts, own_axes = named_parts(arg), named_parts(axes)
+        if parts is not None and own_axes is not None and own_axes.keys() == parts.keys():
+            return named_shape(arg, {key: self._split(item, own_axes[key]) for key, item in parts.items()})
+        if own_axes is None and isinstance(arg, (tuple, list)) and len(axes) == len(arg):
             return Tree(type(arg), None, tuple(map(self._split, arg, axes)))
-        keys = f" with the keys {list(arg)}" if isinstance(arg, dict) else ""
+        keys = f" with the keys {list(parts)}" if parts is not None else ""
         length = f" of {len(arg)}" if isinstance(arg, (tuple, list)) else ""
         raise ValueError(f"in_axes has {axes!r} where the call has a {type(arg).__name__}{keys}{length}")
 

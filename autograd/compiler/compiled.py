@@ -16,7 +16,7 @@ from ..engine.graph import ageless, as_value, number
 from ..engine.value import Scalar, tracer
 from ..tracing import needs_graph, quoted, refusal, setting
 from ..transforms.derivatives import Function
-from ..transforms.structure import NUMBER, Tree, flatten_results, others, rebuild
+from ..transforms.structure import NUMBER, Tree, flatten_results, named_parts, others, own_classes, rebuild
 from .paths import Paths, Version
 from .trace.capture import plain_numbers
 
@@ -62,14 +62,14 @@ class Compiled:
         for thing in others(shape):
             if not (isinstance(thing, _STATIC) or callable(thing)):
                 raise TypeError(
-                    "a compiled function takes numbers, arrays, lists, tuples and dicts of them, strings, "
-                    f"bools, None, functions and modules; got {type(thing).__name__}"
+                    "a compiled function takes numbers, arrays, lists, tuples, dicts and dataclasses of "
+                    f"them, strings, bools, None, functions and modules; got {type(thing).__name__}"
                 )
         return self._paths.version(self._roots(shape))
 
     def _roots(self, shape: Tree) -> list[Any]:
         things = [x for x in others(shape) if callable(x) or isinstance(x, enum.Enum)]
-        return [self._f, *things, *[_NUMBERED] * _has_other_keys(shape)]
+        return [self._f, *things, *own_classes(shape), *[_NUMBERED] * _has_other_keys(shape)]
 
     def _for_the_graph(self, shape: Tree) -> AbstractContextManager[None]:
         """A block in which to run f as Python, for the sake of its graph."""
@@ -114,8 +114,8 @@ def _contents(arguments: Any) -> list[Any]:
     for x in found:
         if isinstance(x, (list, tuple)):
             found += x
-        elif isinstance(x, dict):
-            found += [*x, *x.values()]
+        elif (parts := named_parts(x)) is not None:
+            found += [*parts, *parts.values()]
         elif isinstance(x, np.ndarray) and x.flags.writeable:
             found += np.asarray(x).ravel().tolist()
     return found

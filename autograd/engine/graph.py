@@ -89,41 +89,40 @@ def ageless(number: float) -> Value:
     return leaf
 
 
-def nodes(roots: Iterable[Scalar], since: float = -math.inf, leaves: bool = True) -> list[Value]:
+def nodes(
+    roots: Iterable[Scalar],
+    since: float = -math.inf,
+    leaves: bool = True,
+    only: Callable[[Value], bool] | None = None,
+) -> list[Value]:
     """The roots and all that they depend on, in the order made, so operands come before results.
 
-    The walk includes nodes older than the moment `since`, but does not look behind them.
+    The walk includes nodes older than the moment `since`, but does not look behind them. It neither
+    includes nor looks behind a node that `only` rejects.
     """
-    first = {id(root): root for root in roots if isinstance(root, Value) and (leaves or root._op)}
-    found, seen = list(first.values()), set(first)
-    for node in found:
-        if node._op and node._birth > since:
-            a, b = node._a, node._b
-            for x in a + b if type(a) is list else (a, b):
-                if type(x) is not float and (leaves or x._op) and (key := id(x)) not in seen:
-                    seen.add(key)
-                    found.append(x)
+    found, seen = [], set()
+    pending: list[Any] = [[root for root in roots if isinstance(root, Value)]]
+    for operands in pending:
+        for x in operands:
+            if type(x) is float or not (leaves or x._op) or (key := id(x)) in seen:
+                continue
+            seen.add(key)
+            if only and not only(x):
+                continue
+            found.append(x)
+            if x._op and x._birth > since:
+                if type(x._a) is not list:
+                    pending.append((x._a, x._b))
+                else:  # the neurons of a layer share one list of inputs
+                    pending += [side for side in (x._a, x._b) if id(side) not in seen]
+                    seen.update((id(x._a), id(x._b)))
     found.sort(key=birth_of)
     return found
 
 
 def walk(roots: Iterable[Scalar], include: Callable[[Value], bool]) -> list[Value]:
-    """The inner nodes that the roots reach through those that `include` accepts, in the order made."""
-    found, seen = [], set()
-    pending: list[Any] = [list(roots)]
-    for operands in pending:
-        for x in operands:
-            if type(x) is not float and x._op and (key := id(x)) not in seen:
-                seen.add(key)
-                if include(x):
-                    found.append(x)
-                    if type(x._a) is not list:
-                        pending.append((x._a, x._b))
-                    else:  # the neurons of a layer share one list of inputs
-                        pending += [side for side in (x._a, x._b) if id(side) not in seen]
-                        seen.update((id(x._a), id(x._b)))
-    found.sort(key=birth_of)
-    return found
+    """The inner nodes that the roots reach through those that `include` accepts."""
+    return nodes(roots, leaves=False, only=include)
 
 
 def first_non_finite(root: Value) -> Value | None:

@@ -1,5 +1,6 @@
 """Derivatives of functions: `grad`, `value_and_grad`, `jacobian` and `hessian`."""
 
+import copy
 import functools
 import math
 import types
@@ -11,24 +12,30 @@ import numpy as np
 
 from ..engine import ops
 from ..engine.graph import as_value, birth_of, nodes, now, number, op_of
+from ..engine.reductions import dot
 from ..engine.value import Scalar, Value, apply, tracer
 from ..tracing import needs_graph, setting
 from ..tracing.keys import keys_checked
 from . import sweeps
-from .curvature import second_derivatives
 from .pullback import derivative_nodes
 from .sparse import Pattern
-from .structure import Tree, assemble, dimensions, flatten, pack, size, stacked
-from .variables import Argnums, Variables, all_numbers
+from .structure import NUMBER, Tree, assemble, dimensions, flatten, map_nest, pack, rebuild, size, stacked
+from .variables import Argnums, Variables, all_numbers, holds_objects, values_in
 
 Function = Callable[..., Any]
 
 
-class _Evaluation:
+class Evaluation:
     """One call of a function, with the graph from its variables to its results."""
 
     def __init__(
-        self, f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any], scalar: bool
+        self,
+        f: Function,
+        argnums: Argnums,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        scalar: bool = False,
+        has_aux: bool = False,
     ) -> None:
         self.start, self.trace = now(), tracer.get()
         variables = Variables(args, argnums, self.trace.start if self.trace else self.start)
@@ -36,7 +43,12 @@ class _Evaluation:
             returned = f(*variables.arguments, **kwargs)
         self.variables, self.wrt = variables.nodes, variables.shape
         self.needs_nodes = self.gives_values = False
+        self.aux: Any = None
+        if has_aux:
+            returned, self.aux = _pair(returned)
         graph = self._take(returned, scalar)
+        if has_aux:
+            self.gives_values |= self._has_outsiders(nodes(values_in(self.aux), since=self.start))
         variables.refuse_if_bypassed(self.results, graph, kwargs)
 
     def _take(self, returned: Any, scalar: bool = False) -> list[Value]:
@@ -46,7 +58,7 @@ class _Evaluation:
         if scalar and dimensions(self.shape) != ():
             raise TypeError(
                 f"grad needs a function that returns one number, got {_describe(returned)}. "
-                "Use jacobian for several"
+                "Use jacobian for several, or has_aux=True to pass a second result through"
             )
         if not all_numbers(shape):
             raise TypeError(f"the function must return numbers, got {_describe(returned)}")
@@ -54,16 +66,15 @@ class _Evaluation:
         older = bisect_left(graph, self.start, key=birth_of)
         self.graph = graph[older:]
         self.needs_nodes = self.needs_nodes or older > 0
-        # Numbers would cut the graph between an older Value and whatever uses the result.
-        self.gives_values |= self.needs_nodes or (bool(graph) and birth_of(graph[-1]) == math.inf)
+        self.gives_values |= self.needs_nodes or self._has_outsiders(graph)
         return graph
+
+    def _has_outsiders(self, graph: list[Value]) -> bool:
+        """Whether a graph uses a Value from outside the call, from which plain numbers would cut it off."""
+        return bool(graph) and (birth_of(graph[0]) < self.start or birth_of(graph[-1]) == math.inf)
 
     def second(self, sparse: bool) -> Any:
         """The derivatives of the derivatives."""
-        if not (sparse or self.trace or self.gives_values) and dimensions(self.shape) == ():
-            table = second_derivatives(self.results[0], self.variables, self.graph)
-            if table is not None:
-                return self._shaped(table, self.wrt)
         before = self.needs_nodes, self.gives_values
         self.needs_nodes = self.gives_values = True
         first = self.dense()
@@ -72,8 +83,30 @@ class _Evaluation:
         return self.sparse() if sparse else self.dense()
 
     def value(self) -> Any:
-        """The function's one result."""
-        return self._given(self.results)[0]
+        """The function's results."""
+        return rebuild(self.shape, iter(self._given(self.results)))
+
+    def auxiliary(self) -> Any:
+        """What the function returned beside its result. Only the Values in it change."""
+
+        def given(x: Any) -> Any:
+            if holds_objects(x):
+                return pack(self._given(x.ravel().tolist()), x.shape) if values_in(x) else x
+            return self._given([x])[0] if isinstance(x, Value) else x
+
+        return map_nest(given, self.aux)
+
+    def pulled_back(self, cotangents: list[Scalar]) -> Any:
+        """The gradient of the sum of each result times its cotangent."""
+        # As variables, the cotangents end the way back, even if they were computed from the results.
+        seeds = Variables((cotangents,), 0, -math.inf)
+        call, weighted = copy.copy(self), as_value(dot(seeds.nodes, self.results))
+        call.variables, call.wrt = self.variables + seeds.nodes, Tree(tuple, None, (self.wrt, seeds.shape))
+        call.results, call.shape, call.extent = [weighted], NUMBER, (1, len(call.variables))
+        call.graph = [*self.graph, *seeds.nodes, weighted]
+        if values_in(cotangents):
+            call.needs_nodes = call.gives_values = True
+        return call.dense()[0]
 
     def dense(self) -> Any:
         """The derivatives, shaped as the results on the outside and as the variables inside."""
@@ -157,6 +190,12 @@ def _snapshot(x: Scalar) -> Value:
     return apply(ops.identity, x) if isinstance(x, Value) and not op_of(x) else as_value(x)
 
 
+def _pair(returned: Any) -> Any:
+    if not (isinstance(returned, (tuple, list)) and len(returned) == 2):
+        raise TypeError(f"with has_aux=True, f must return a pair (result, aux), got {_describe(returned)}")
+    return returned
+
+
 def _describe(returned: Any) -> str:
     return (
         f"an array of shape {returned.shape}" if isinstance(returned, np.ndarray) else type(returned).__name__
@@ -166,37 +205,44 @@ def _describe(returned: Any) -> str:
 class _Transformed:
     """The function that a transform returns. Unlike a closure it pickles, and a deep copy copies f."""
 
-    def __init__(self, f: Function, argnums: Argnums, transform: str, sparse: bool = False) -> None:
+    def __init__(
+        self, f: Function, argnums: Argnums, transform: str, sparse: bool = False, has_aux: bool = False
+    ) -> None:
         if not callable(f):
             raise TypeError(f"expected a function to differentiate, got {type(f).__name__}")
         functools.update_wrapper(self, f, updated=())
-        self.f, self.argnums, self.transform, self.sparse = f, argnums, transform, sparse
+        self.f, self.argnums, self.transform = f, argnums, transform
+        self.sparse, self.has_aux = sparse, has_aux
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call = _Evaluation(self.f, self.argnums, args, kwargs, self.transform in ("grad", "value_and_grad"))
+        scalar = self.transform in ("grad", "value_and_grad")
+        call = Evaluation(self.f, self.argnums, args, kwargs, scalar, self.has_aux)
         if self.transform == "hessian":
             return call.second(self.sparse)
         found = call.sparse() if self.sparse else call.dense()
-        return (call.value(), found) if self.transform == "value_and_grad" else found
+        if self.transform == "value_and_grad":
+            return ((call.value(), call.auxiliary()) if self.has_aux else call.value()), found
+        return (found, call.auxiliary()) if self.has_aux else found
 
     def __get__(self, instance: object, _: object = None) -> Function:
         return self if instance is None else types.MethodType(self, instance)
 
 
-def grad(f: Function, argnums: Argnums = 0) -> Function:
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The function that gives f's gradient, shaped as the arguments at `argnums`.
 
     It returns floats and arrays, or Values if f's result depends on a Value made before the call.
+    With `has_aux`, f returns a pair (result, aux), and this function gives (gradient, aux).
 
     >>> grad(grad(lambda x: x**3))(2.0)
     12.0
     """
-    return _Transformed(f, argnums, "grad")
+    return _Transformed(f, argnums, "grad", has_aux=has_aux)
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
-    """Like `grad`, but the function returns the pair of f's value and its gradient."""
-    return _Transformed(f, argnums, "value_and_grad")
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """Like `grad`, but it returns (value, gradient) or, with `has_aux`, ((value, aux), gradient)."""
+    return _Transformed(f, argnums, "value_and_grad", has_aux=has_aux)
 
 
 def jacobian(f: Function, argnums: Argnums = 0, *, sparse: bool = False) -> Function:

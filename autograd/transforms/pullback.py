@@ -3,7 +3,6 @@
 That graph can be differentiated again, which gives eager code every order of derivative.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
@@ -16,11 +15,9 @@ from ..engine.floats import real
 from ..engine.functions import compute, pick
 from ..engine.graph import (
     as_value,
-    constant,
     is_older,
     links_of,
     nodes,
-    now,
     number,
     op_of,
     operands_of,
@@ -29,7 +26,7 @@ from ..engine.graph import (
 from ..engine.reductions import dot
 from ..engine.value import Scalar, Value
 
-LINEAR = frozenset((ops.add, ops.sub, ops.neg, ops.identity, ops.picked, ops.taken))  # slopes of 1 or -1
+_LINEAR = frozenset((ops.add, ops.sub, ops.neg, ops.identity, ops.picked, ops.taken))  # slopes of 1 or -1
 
 
 def derivative_nodes(
@@ -42,36 +39,11 @@ def derivative_nodes(
     pull_back = Pullback(graph, variables)
     if len(results) == 1:
         return [pull_back(results[0], graph)]
-    if len(results) >= 4 * len(variables) and (rows := _by_columns(results, pull_back, graph)):
-        return rows
     return [pull_back(result, _since(result, start)) for result in results]
 
 
 def _since(result: Scalar, start: float) -> list[Value]:
     return [node for node in nodes([result], since=start) if not is_older(node, start)]
-
-
-def _by_columns(
-    results: Sequence[Scalar], pull_back: "Pullback", graph: list[Value]
-) -> list[dict[int, Scalar]] | None:
-    """A sweep for each variable: the way back is linear in its seeds, so back through it is forward.
-
-    Gives None where that might differ from `backward`: at NaN or infinity, or in an operation on arrays.
-    """
-    if ITEM in map(op_of, graph):
-        return None
-    start, seeds = now(), [constant(1.0) for _ in results]
-    weighted = dot(seeds, results)
-    pull_back.active.add(weighted)
-    gradient = pull_back(weighted, [*graph, weighted])
-    if not all(math.isfinite(number(x)) for x in gradient.values()):
-        return None
-    rows: list[dict[int, Scalar]] = [{} for _ in results]
-    for column, amount in gradient.items():
-        way_back = _since(amount, start)
-        for row, slope in Pullback(way_back, seeds)(amount, way_back).items():
-            rows[row][column] = slope
-    return rows
 
 
 class Pullback:
@@ -101,7 +73,7 @@ class Pullback:
                 continue
             elif node in self.positions:
                 found[self.positions[node]] = upstream
-            elif op in LINEAR:
+            elif op in _LINEAR:
                 a, da, b, db = links_of(node)
                 if a in active:
                     self._send(a, upstream if da > 0 else -upstream)
@@ -135,7 +107,7 @@ class Pullback:
         return self.gradients.pop(node, None)
 
     def _through(self, node: Value, op: ops.Op, upstream: Scalar) -> None:
-        for x, slope in slope_nodes(node, self.active):
+        for x, slope in _slope_nodes(node, self.active):
             share = _times(upstream, slope)
             self._send(x, pick(slope == 0, 0.0, share) if op.flat else share)
 
@@ -183,7 +155,7 @@ def _times(a: Scalar, b: Scalar) -> Scalar:
     return a * b
 
 
-def slope_nodes(node: Value, wanted: Container[Any]) -> Iterator[tuple[Scalar, Scalar]]:
+def _slope_nodes(node: Value, wanted: Container[Any]) -> Iterator[tuple[Scalar, Scalar]]:
     """Each wanted operand of a node, with the node's derivative with respect to it as more graph."""
     op: Any = op_of(node)
     operands = operands_of(node)

@@ -1,9 +1,11 @@
 """Takes arguments and results apart into scalars, and puts scalars back into the same shapes."""
 
+import dataclasses
 import enum
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
 from types import MethodType
 from typing import Any, NamedTuple
 
@@ -20,9 +22,9 @@ from .sparse import Pattern, taken_apart
 class Tree(NamedTuple):
     """The structure of a nest of numbers, without the numbers."""
 
-    # float, bool, np.ndarray, np.bool_ (an array of bools), dict, a list or tuple type, None, or Pattern
-    kind: Any  # for a sparse matrix, whose one part is its entries
-    detail: Any = None  # an array's shape, a dict's keys, a pattern, or the other thing with its type
+    # float, bool, np.ndarray, np.bool_ (an array of bools), dict, a dataclass, a list or tuple type, None,
+    kind: Any  # or Pattern for a sparse matrix, whose one part is its entries
+    detail: Any = None  # an array's shape, the parts' names, a pattern, or the other thing with its type
     parts: tuple["Tree", ...] = ()
 
 
@@ -51,6 +53,52 @@ def has_labels(x: Any) -> bool:
     return hasattr(type(x), "iloc")
 
 
+def named_parts(x: Any) -> dict[Any, Any] | None:
+    """The contents of a dict or a dataclass. None for all else, and for a model, which keeps its weights."""
+    if isinstance(x, dict):
+        return x
+    if not dataclasses.is_dataclass(kind := type(x)) or callable(getattr(kind, "parameters", None)):
+        return None
+    names = [field.name for field in dataclasses.fields(kind) if hasattr(x, field.name)]
+    names += [
+        n for n in getattr(x, "__dict__", ()) if not isinstance(getattr(kind, n, None), cached_property)
+    ]
+    return {name: getattr(x, name) for name in names}
+
+
+def named_shape(x: Any, parts: dict[Any, Tree]) -> Tree:
+    """The shape of a dict or a dataclass, given those of its parts."""
+    return Tree(dict if isinstance(x, dict) else type(x), tuple(parts), tuple(parts.values()))
+
+
+def has_names(shape: Tree) -> bool:
+    """Whether a shape is that of a dict or a dataclass."""
+    return shape.kind is dict or dataclasses.is_dataclass(shape.kind)
+
+
+def _filled(kind: Any, parts: dict[Any, Any]) -> Any:
+    """A dict or a dataclass. Its `__init__` does not run: that may convert, or refuse a gradient's signs."""
+    if issubclass(kind, dict):
+        return parts
+    made = object.__new__(kind)
+    for name, part in parts.items():
+        object.__setattr__(made, name, part)
+    return made
+
+
+def _sequence(kind: Any, parts: list[Any]) -> Any:
+    return kind(*parts) if hasattr(kind, "_fields") else kind(parts)
+
+
+def map_nest(change: Callable[[Any], Any], x: Any) -> Any:
+    """The same containers, with `change` applied to all else in them."""
+    if isinstance(x, (list, tuple)):
+        return _sequence(type(x), [map_nest(change, part) for part in x])
+    if (parts := named_parts(x)) is not None:
+        return _filled(type(x), {name: map_nest(change, part) for name, part in parts.items()})
+    return change(x)
+
+
 def split(x: Any, blocks: list[Any], bools: bool = False, ints: bool = True, results: bool = False) -> Tree:
     """Append the scalars and arrays in `x` to `blocks`, and return what is left.
 
@@ -66,8 +114,10 @@ def split(x: Any, blocks: list[Any], bools: bool = False, ints: bool = True, res
     if isinstance(x, (list, tuple)):
         ints = ints or (results and isinstance(x, list))
         return Tree(type(x), None, tuple([split(item, blocks, bools, ints, results) for item in x]))
-    if isinstance(x, dict):
-        return Tree(dict, tuple(x), tuple([split(item, blocks, bools, ints, results) for item in x.values()]))
+    if (parts := named_parts(x)) is not None:
+        return named_shape(
+            x, {name: split(item, blocks, bools, ints, results) for name, item in parts.items()}
+        )
     if isinstance(x, (bool, np.bool_, Condition)):
         if not bools:
             return Tree(None, (bool, bool(x)))
@@ -158,7 +208,7 @@ def flatten_results(returned: Any, keeps_ints: bool = False) -> tuple[list[Scala
     for thing in others(shape):
         if not (thing is None or isinstance(thing, _CONSTANTS)):  # it might hide a number
             raise TypeError(
-                "the function must return numbers, or arrays, lists, tuples or dicts of them; "
+                "the function must return numbers, or arrays, lists, tuples, dicts or dataclasses of them; "
                 f"got {type(thing).__name__}"
             )
     return scalars(blocks), stacked(shape)
@@ -171,6 +221,13 @@ def others(shape: Tree) -> list[Any]:
         if shape.kind is None
         else [x for part in shape.parts if part is not NUMBER for x in others(part)]
     )
+
+
+def own_classes(shape: Tree) -> list[type]:
+    """The dataclasses and named tuples in a shape, whose methods are the user's code."""
+    own = [shape.kind] if dataclasses.is_dataclass(shape.kind) or hasattr(shape.kind, "_fields") else []
+    inner = [kind for part in shape.parts if part is not NUMBER for kind in own_classes(part)]
+    return inner if shape.kind is Pattern else own + inner
 
 
 def size(shape: Tree) -> int:
@@ -206,9 +263,9 @@ def assemble(shape: Tree, block: Callable[[Tree], Any]) -> Any:
     parts = [block(part) if part is NUMBER else assemble(part, block) for part in shape.parts]
     if shape.kind is Pattern:
         return shape.detail.matrix(*parts)
-    if shape.kind is dict:
-        return dict(zip(shape.detail, parts, strict=True))
-    return shape.kind(*parts) if hasattr(shape.kind, "_fields") else shape.kind(parts)
+    if has_names(shape):
+        return _filled(shape.kind, dict(zip(shape.detail, parts, strict=True)))
+    return _sequence(shape.kind, parts)
 
 
 def rebuild(shape: Tree, items: Iterator[Any]) -> Any:

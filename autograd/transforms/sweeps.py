@@ -26,7 +26,7 @@ def derivatives(results: Sequence[Scalar], variables: list[Value], graph: list[V
     # An operation on arrays has only a rule for the way back.
     if 2 * len(variables) > len(results) ** 2 or ITEM in map(op_of, graph):
         return _backward(results, variables, graph)
-    rows = forward(results, variables, graph)
+    rows = _forward(results, variables, graph)
     # The two directions agree only on finite numbers. NaN and infinity follow `backward`'s rules.
     if doubtful := _not_finite(rows):
         for k, row in zip(doubtful, _backward([results[k] for k in doubtful], variables, graph), strict=True):
@@ -65,7 +65,7 @@ def _backward(results: Sequence[Scalar], variables: list[Value], graph: list[Val
 
 
 @np.errstate(all="ignore")
-def forward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Slopes]:
+def _forward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Slopes]:
     """The tangent of each result. Nodes that depend on no variable have none, and cost one look.
 
     A slope stands left of `*`, where even a flat side's is a plain 0 that cannot hide an infinity.
@@ -91,7 +91,7 @@ def forward(results: Sequence[Scalar], variables: list[Value], graph: list[Value
                         first[k] = da * first[k]
                     for k in second or ():
                         first[k] = first.get(k, 0.0) + db * second[k]
-                tangents[node] = first if len(first) <= few else spread(first, np.zeros(width))
+                tangents[node] = first if len(first) <= few else _spread(first, np.zeros(width))
             elif second is not None:
                 tangents[node] = _combined([(da, first), (db, second)], width, few)
             elif first is not None:
@@ -113,13 +113,13 @@ def _combined(terms: list[tuple[float, Any]], width: int, few: int) -> Slopes:
             slopes.append(slope)
             arrays.append(tangent)
     if not arrays:
-        return entries if len(entries) <= few else spread(entries, np.zeros(width))
+        return entries if len(entries) <= few else _spread(entries, np.zeros(width))
     if len(arrays) == 1:
-        return spread(entries, arrays[0] * slopes[0])
-    return spread(entries, np.einsum("i,ij", slopes, arrays))  # BLAS may skip a 0 that meets an infinity
+        return _spread(entries, arrays[0] * slopes[0])
+    return _spread(entries, np.einsum("i,ij", slopes, arrays))  # BLAS may skip a 0 that meets an infinity
 
 
-def spread(entries: dict[int, float], onto: np.ndarray) -> np.ndarray:
+def _spread(entries: dict[int, float], onto: np.ndarray) -> np.ndarray:
     """Add some entries into an array."""
     if len(entries) > 8:
         onto[list(entries)] += list(entries.values())

@@ -19,6 +19,9 @@ from .structure import (
     dimensions,
     flatten,
     flatten_results,
+    has_names,
+    named_parts,
+    named_shape,
     others,
     pack,
     rebuild,
@@ -35,7 +38,7 @@ def _describe(shape: Tree) -> str:
     if shape.kind is None:
         return repr(shape.detail[1])
     parts = list(map(_describe, shape.parts))
-    if shape.kind is dict:
+    if has_names(shape):
         return (
             "{" + ", ".join(f"{key!r}: {part}" for key, part in zip(shape.detail, parts, strict=True)) + "}"
         )
@@ -44,8 +47,8 @@ def _describe(shape: Tree) -> str:
 
 def _like(x: Any, shape: Tree) -> Any:
     """x with the keys of its dicts in the shape's order."""
-    if isinstance(x, dict) and shape.kind is dict and x.keys() == set(shape.detail):
-        return {key: _like(x[key], part) for key, part in zip(shape.detail, shape.parts, strict=True)}
+    if has_names(shape) and (parts := named_parts(x)) and parts.keys() == set(shape.detail):
+        return {key: _like(parts[key], part) for key, part in zip(shape.detail, shape.parts, strict=True)}
     if isinstance(x, (tuple, list)) and shape.parts and len(x) == len(shape.parts):
         return tuple(map(_like, x, shape.parts))
     return x
@@ -59,6 +62,14 @@ def _outline(shape: Tree) -> Any:
     return shape.detail, tuple(map(_outline, shape.parts))
 
 
+def conformed(x: Any, shape: Tree, rule: str) -> list[Scalar]:
+    """The scalars in x, in the order of a shape that it must have."""
+    items, own = flatten(_like(x, shape), bools=True)
+    if own != shape and _outline(own) != _outline(shape):
+        raise ValueError(f"{rule}: expected {_describe(shape)}, got {_describe(own)}")
+    return items
+
+
 class LoopState:
     """What a loop carries from turn to turn."""
 
@@ -67,7 +78,7 @@ class LoopState:
         for thing in others(self.shape):
             if thing is not None:
                 raise TypeError(
-                    "a loop's state must be numbers, or arrays, lists, tuples or dicts of them; "
+                    "a loop's state must be numbers, or arrays, lists, tuples, dicts or dataclasses of them; "
                     f"got {type(thing).__name__}"
                 )
         self.items: list[Any] = list(map(as_value, items))
@@ -106,9 +117,9 @@ class Rows:
     def _split(self, rows: Any) -> Tree:
         if rows is None:
             return Tree(None, (type(None), None))
-        if isinstance(rows, dict):
-            return Tree(dict, tuple(rows), tuple(map(self._split, rows.values())))
-        if isinstance(rows, tuple) and any(isinstance(x, dict) or np.iterable(x) for x in rows):
+        if (parts := named_parts(rows)) is not None:
+            return named_shape(rows, {name: self._split(part) for name, part in parts.items()})
+        if isinstance(rows, tuple) and any(named_parts(x) or np.iterable(x) for x in rows):
             return Tree(type(rows), None, tuple(map(self._split, rows)))
         try:
             array = as_array(rows)

@@ -1,13 +1,14 @@
 """The nodes that a transform differentiates with respect to, which f gets in place of its arguments."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from ..engine import ops
-from ..engine.graph import is_older, number, op_of, operands_of, sides_of, walk
+from ..engine.graph import is_older, nodes, number, op_of, operands_of, sides_of
 from ..engine.value import Scalar, Value, record
-from .structure import Tree, flatten, rebuild, stacked
+from .structure import Tree, flatten, map_nest, rebuild, stacked
 
 Argnums = int | tuple[int, ...]
 
@@ -18,6 +19,19 @@ _STOPS = frozenset((ops.identity, ops.detach, ops.argmax, ops.less, ops.less_equ
 def all_numbers(shape: Tree) -> bool:
     """Whether a shape holds nothing else."""
     return shape.kind not in (None, np.bool_) and all(map(all_numbers, shape.parts))
+
+
+def _refuse_derived(shape: Tree) -> None:
+    """Refuse what a dataclass computed from its fields, since their derivatives would lack its share."""
+    if dataclasses.is_dataclass(shape.kind):
+        given = {field.name for field in dataclasses.fields(shape.kind) if field.init}
+        if derived := [name for name in shape.detail if name not in given]:
+            raise TypeError(
+                f"cannot differentiate by a dataclass whose {derived[0]!r} is no argument of its "
+                "constructor, and may have been computed from those. Make it a property"
+            )
+    for part in shape.parts:
+        _refuse_derived(part)
 
 
 class Variables:
@@ -38,6 +52,7 @@ class Variables:
                 raise TypeError(
                     f"argument {position} must hold only numbers to be differentiated, got {args[position]!r}"
                 )
+            _refuse_derived(shape)
             own = [record(ops.identity, x if type(x) is float else number(x), x, 1.0) for x in items]
             for variable, x in zip(own, items, strict=True):
                 if type(x) is not float:
@@ -66,9 +81,9 @@ class Variables:
         unused = self.originals.keys() - graph
         ignored = {leaf for x, leaf in self.originals.items() if "_passed_on" not in vars(x)}
         ignored -= {leaf for x, leaf in self.originals.items() if x not in unused and not leaf.place}
-        behind = walk(results, lambda x: op_of(x) not in _STOPS) if ignored else []
+        behind = nodes(results, leaves=False, only=lambda x: op_of(x) not in _STOPS) if ignored else []
         bypassed = ignored.intersection([*results, *(x for node in behind for x in operands_of(node))])
-        if bypassed and (bypassed := bypassed - _held([self.arguments, kwargs])):
+        if bypassed and (bypassed := bypassed.difference(values_in([self.arguments, kwargs]))):
             raise ValueError(
                 f"the function ignores {len(bypassed)} of the Values passed to it and uses the originals, "
                 "which count as constants, so their derivatives would be 0. Compute from the argument. For "
@@ -77,10 +92,13 @@ class Variables:
             )
 
 
-def _held(x: Any) -> set[Value]:
-    """The Values in a nest of containers."""
-    if isinstance(x, (dict, np.ndarray)):
-        x = list(x.values() if isinstance(x, dict) else x.flat if x.dtype == object else ())
-    if isinstance(x, (list, tuple)):
-        return set().union(*map(_held, x))
-    return {x} if isinstance(x, Value) else set()
+def values_in(nest: Any) -> list[Value]:
+    """The Values in a nest of containers and arrays, in order."""
+    found: list[Any] = []
+    map_nest(lambda x: found.extend(x.flat if holds_objects(x) else [x]), nest)
+    return [x for x in found if isinstance(x, Value)]
+
+
+def holds_objects(x: Any) -> bool:
+    """Whether x is an array that may hold Values."""
+    return isinstance(x, np.ndarray) and x.dtype == object

@@ -405,3 +405,13 @@ def test_a_long_report_is_cut_short_with_failures_first():
 
 def test_a_pass_that_says_little_is_marked_rough():
     assert [entry.note for entry in gradcheck(lambda x, y: x + y.tanh(), 1.0, 20.0).entries] == ["", "rough"]
+
+
+def test_params_may_be_arrays_of_leaves_in_any_nest():
+    weights, bias = ag.array([[1.0, 2.0], [3.0, 4.0]]), Value(0.5)
+
+    def f():
+        return (weights @ weights).sum() * bias
+
+    for params in [weights, bias], {"w": weights, "b": bias}, iter([list(weights), [bias]]):
+        assert gradcheck(f, params=params).checked == 5

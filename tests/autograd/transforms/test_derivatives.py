@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nn
-from autograd import Value, grad, hessian, jacobian, value_and_grad
+from autograd import Value, grad, hessian, jacobian, jit, value_and_grad, vmap
 
 
 def test_numbers_in_give_floats_out():
@@ -100,6 +100,28 @@ def test_the_value_keeps_its_graph_too():
     assert (type(slope), w.grad) == (Value, 4)
 
 
+@pytest.mark.parametrize("way", [lambda f: f, jit])
+def test_aux_passes_through_as_numbers_and_is_not_differentiated(way):
+    def f(x):
+        return x @ x, {"twice": 2 * x, "first": x[0], "name": "fit", "large": x[1] > 1}
+
+    x = np.array([1.0, 2.0])
+    (value, aux), slopes = way(value_and_grad(f, has_aux=True))(x)
+    assert (value, slopes.tolist(), aux["twice"].dtype, type(aux["first"])) == (5, [2, 4], float, float)
+    assert {**aux, "twice": aux["twice"].tolist()} == {
+        "twice": [2, 4],
+        "first": 1,
+        "name": "fit",
+        "large": True,
+    }
+    assert way(grad(lambda x: (x * x, None), has_aux=True))(3.0) == (6, None)
+    assert vmap(grad(lambda x: (x * x, -x), has_aux=True))(x)[1].tolist() == [-1, -2]
+
+
+def test_aux_keeps_its_graph_for_an_outer_transform():
+    assert grad(lambda a: grad(lambda x: (x * x, a * x), has_aux=True)(3.0)[1])(1.0) == 3
+
+
 def test_transforms_change_nobodys_grad():
     w, made = Value(2), []
     h = w * w
@@ -145,6 +167,7 @@ def test_data_that_changes_during_the_call_is_an_error():
         (lambda: grad(3), TypeError, "expected a function"),
         (lambda: grad(lambda x: [x, x])(1), TypeError, "Use jacobian"),
         (lambda: jacobian(lambda x: None)(1), TypeError, "must return numbers"),
+        (lambda: grad(abs, has_aux=True)(1), TypeError, "must return a pair"),
         (lambda: grad(abs)("1"), TypeError, "argument 0 must hold only numbers"),
         (lambda: grad(abs, 1)(1), ValueError, "argnums is 1"),
         (lambda: grad(abs, (0, -1))(1), ValueError, "twice"),

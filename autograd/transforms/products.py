@@ -1,0 +1,55 @@
+"""Products with a Jacobian that is never formed: `jvp` and `vjp`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..engine.graph import now
+from ..engine.reductions import total
+from ..engine.value import tracer
+from ..tracing import require
+from .derivatives import Evaluation, Function
+from .structure import flatten, rebuild
+from .turns import conformed
+from .variables import Variables
+
+
+def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*primals)`, and how fast that changes as each argument moves along its tangent.
+
+    >>> jvp(lambda x, y: x * y, (2.0, 3.0), (1.0, 0.0))
+    (6.0, 3.0)
+    """
+    if not (isinstance(primals, (tuple, list)) and isinstance(tangents, (tuple, list))):
+        raise TypeError("jvp takes primals and tangents as tuples, with an item for each of f's arguments")
+    since = trace.start if (trace := tracer.get()) else now()
+    shape = flatten(tuple(primals))[1]
+    steps = conformed(tuple(tangents), shape, "jvp's tangents must have the shape of its primals")
+    require(total([0.0 * step for step in steps]) < math.inf, "jvp's tangents must be finite")
+    made: list[Variables] = []
+
+    def along(t: Any) -> Any:
+        made.append(start := Variables(tuple(primals), tuple(range(len(primals))), since))
+        moved = (x - (0.0 - t * step) for x, step in zip(start.nodes, steps, strict=True))  # -0.0 stays
+        return f(*rebuild(shape, moved))
+
+    call = Evaluation(along, 0, (0.0,), {})
+    made[0].refuse_if_bypassed(call.results, call.graph, {})
+    return call.value(), call.dense()
+
+
+def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
+    """`f(*primals)`, and the function that takes a gradient of that back to a tuple of the arguments'.
+
+    >>> value, pull_back = vjp(lambda x, y: x * y, 2.0, 3.0)
+    >>> pull_back(10.0)
+    (30.0, 20.0)
+    """
+    call = Evaluation(f, tuple(range(len(primals))), primals, {})
+
+    def pull_back(cotangent: Any) -> Any:
+        return call.pulled_back(
+            conformed(cotangent, call.shape, "a cotangent must have the shape of f's result")
+        )
+
+    return call.value(), pull_back

@@ -99,7 +99,7 @@ def _numbers(box: Box, style: Style) -> list[tuple[str, str, str]]:
 
 
 def _cells(index: int, box: Box, style: Style, widths: tuple[int, ...]) -> list[str]:
-    ink = FAINT if box.dead else INK
+    ink = FAINT if box.dead or box.cut_off else INK
     return [  # The page finds numbers by their tooltips. Without ids, Graphviz makes new ones each time.
         cell(
             text(f" {words} ", ink), bgcolor=shade, width=width, align="left", tooltip=name, id=f"{index}_{k}"
@@ -110,9 +110,8 @@ def _cells(index: int, box: Box, style: Style, widths: tuple[int, ...]) -> list[
 
 def _paint(box: Box) -> tuple[dict[str, str], str]:
     """A box's colours and outline, and the colour of its title."""
-    state = (
-        "trouble" if box.trouble else "dead" if box.dead and box.kind not in ("result", "data") else box.kind
-    )
+    grey = (box.dead or box.cut_off) and box.kind != "result"
+    state = "trouble" if box.trouble else "dead" if grey else box.kind
     fill, outline = COLOURS[state]
     corners = "" if box.kind == "parameter" else ",rounded"  # so that kinds differ in more than colour
     look = {"fillcolor": fill, "color": outline, "style": "filled" + corners + ",dashed" * (state == "dead")}
@@ -126,7 +125,7 @@ def _box(index: int, box: Box, style: Style) -> dict[str, str]:
     numbers = (
         ["".join(cells)] if style.flat else [name + each for name, each in zip(names, cells, strict=True)]
     )
-    remarks = [line for remark in box.remarks for line in lines(remark, 18)]
+    remarks = [line for remark in box.remarks for line in lines(remark, 22)]
     numbers += [cell(text(line, REMARK), colspan=len(cells) if style.flat else 2) for line in remarks]
     joint = (" · " if box.weight_grad else " = ") * bool(box.name and box.operation)
     title = lines(box.name + joint + box.operation or box.kind)
@@ -166,6 +165,8 @@ def _layer(place: Place, boxes: dict[int, Box], style: Style) -> tuple[str, dict
         neurons[index] = look | {"label": f"<{label}>", "margin": "0.02,0.02"}
     heading = lines(" · ".join(filter(None, (place.path(), shared))))
     rows = [cell(text(line, INK, LARGE, bold=True), colspan=len(heads)) for line in heading]
+    remarks = dict.fromkeys(remark for box in boxes.values() for remark in box.remarks)
+    rows += [cell(text(remark, REMARK), colspan=len(heads)) for remark in remarks]
     header = (
         cell(text(f" {head}", FAINT), width=w, align="left") for head, w in zip(heads, widths, strict=True)
     )
@@ -175,9 +176,9 @@ def _layer(place: Place, boxes: dict[int, Box], style: Style) -> tuple[str, dict
 def _arrow(arrow: Arrow, style: Style) -> dict[str, str]:
     weight = 0.6 if style.crowded else 1.0
     look = {"color": DEAD if style.gradients or style.crowded else FAINT, "penwidth": f"{weight:.2f}"}
-    if style.gradients and arrow.flow and arrow.flow.size == 0:
+    if arrow.cut_off:
         look["style"] = "dashed"
-    elif style.gradients and arrow.flow:
+    elif arrow.flow and arrow.flow.size:
         size = style.strength(arrow.flow)
         opacity = round(255 * (0.55 * weight + (1 - 0.55 * weight) * size))
         look = {

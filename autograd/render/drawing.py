@@ -9,16 +9,18 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ..engine.value import Value
 from ..tracing.collector import collector_paused
 from .fold import LEVELS, foldings
 from .groups import Folding
-from .places import with_implied_weights
 from .reading import read
 from .tape import GraphTape
 
 if TYPE_CHECKING:
     import graphviz
+    from numpy.typing import ArrayLike
 
     from .page import Page
 
@@ -85,15 +87,16 @@ class Drawing:
 
 
 def draw(
-    root: Value,
+    root: Value | ArrayLike,
     max_nodes: int | None = None,
     *,
     fold: str | None = None,
     slopes: bool = False,
     legend: bool = True,
 ) -> Drawing:
-    """Draw the graph that computed `root`, with its values and, after `backward`, its gradients.
+    """Draw the graph that computed `root`, with the values and gradients that it holds.
 
+    - `root`: a Value, or an array or list of them, such as a layer's outputs.
     - `max_nodes`: the most boxes to draw. A larger graph is folded, and the picture says how. By default
       it is folded until its text can be read on a slide.
     - `fold`: "none", "operation", "rows", "neuron", "layer", "arrays", "loop" or "runs". By default,
@@ -104,9 +107,9 @@ def draw(
     >>> draw(Value(2.0, label="x").tanh())
     Drawing(nodes=2, boxes=2)
     """
-    if not isinstance(root, Value):
-        advice = ". For several, draw their total" if hasattr(root, "__len__") else ""
-        raise TypeError(f"draw takes one Value, such as a loss, got {type(root).__name__}{advice}")
+    roots = [x for x in np.asarray(root, object).flat if isinstance(x, Value)]
+    if not roots:
+        raise TypeError(f"draw takes a Value, such as a loss, or an array of Values, got {root!r:.60}")
     most = MOST_BOXES if max_nodes is None else max_nodes
     if isinstance(most, bool) or not isinstance(most, Integral):
         raise TypeError(f"max_nodes must be a whole number, got {max_nodes!r}")
@@ -115,6 +118,6 @@ def draw(
     if fold is not None and fold not in LEVELS:
         raise ValueError(f"unknown fold {fold!r}: use None or one of {', '.join(LEVELS)}")
     with collector_paused():
-        tape = with_implied_weights(read(root))
+        tape = read(*roots)
         candidates = islice(foldings(tape, most, fold), None if max_nodes is None else 1)
         return Drawing(tape, candidates, bool(slopes), bool(legend))

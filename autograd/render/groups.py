@@ -39,6 +39,7 @@ class Folding:
     note: str = ""  # tells the reader what was folded
     loops: list[RolledLoop] = field(default_factory=list)  # outer ones first
     loss: bool = False  # whether the result is one
+    dead: set[Place] = field(default_factory=set)  # the neurons that never fire
     room: int = 0  # for more boxes, which show the plain numbers that a network is fed
 
 

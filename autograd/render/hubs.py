@@ -7,8 +7,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ..arrays.array_op import ITEM
-from ..engine.graph import birth_of, op_of, operands_of, slopes_of
+from ..engine.graph import birth_of, number, op_of, operands_of, slopes_of
 from ..engine.value import Scalar, Value
 from ..tags import Tag
 
@@ -21,7 +23,7 @@ class Hubs:
 
     results: dict[Value, list[Value]] = field(default_factory=lambda: defaultdict(list))  # of each hub
     wiring: dict[Value, tuple[list[Scalar], list[float]]] = field(default_factory=dict)  # of each result
-    kept: dict[Value, float] = field(default_factory=dict)  # the operands' numbers in the forward pass
+    stale: list[Value] = field(default_factory=list)  # results whose operands have changed
     summed: list[Value] = field(default_factory=list)  # results whose Jacobian was too large to work out
 
     def tags(self) -> dict[Tag, list[Value]]:
@@ -45,8 +47,8 @@ def unhub(graph: list[Value]) -> Hubs:
             hubs.results[node.inputs[0]].append(node)
     for hub, results in hubs.results.items():
         operands, position = operands_of(hub), slopes_of(results[0])[0]
-        numbers = position.call.numbers.tolist()  # type: ignore[attr-defined]
-        hubs.kept |= {x: number for x, number in zip(operands, numbers, strict=True) if isinstance(x, Value)}
+        held = position.call.numbers  # type: ignore[attr-defined]
+        hubs.stale += [] if np.array_equal(held, list(map(number, operands)), equal_nan=True) else results
         if len(results) == 1 or (
             len(results) <= MOST_RESULTS and len(results) * len(operands) <= MOST_SLOPES
         ):

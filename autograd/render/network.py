@@ -9,7 +9,6 @@ from .groups import Folding, Key, Part, split
 from .places import Network, is_neuron
 from .tape import GraphTape
 
-COSTS = {"pow", "abs", "log", "log1p", "softplus", "relu"}  # what a loss written by hand does to one output
 MOST_INPUTS = 8  # more than these share a box
 
 
@@ -47,7 +46,6 @@ def by_place(tape: GraphTape, model: Network, functions: Folding, level: str) ->
     after = [-1] * len(tape)  # the latest of them that each node depends on
     parts: dict[Key, Part] = {}
     penalty = set[int]()  # what comes of weights alone, and is no part of the network
-    costly = False
     for node, (key, home) in enumerate(zip(functions.keys, model.home, strict=True)):
         inputs = tape.inputs[node]
         if home:
@@ -67,10 +65,8 @@ def by_place(tape: GraphTape, model: Network, functions: Folding, level: str) ->
         else:
             after[node] = max((after[x] for x in inputs), default=-1)
             keys[node] = Part("", (after[node], node in model.hidden))
-            costly |= node not in model.hidden and (len(inputs) > 1 or tape.op[node] in COSTS)
-    by_hand = costly and isinstance(last := keys[-1], Part) and last.kind in ("", "sum")
     keys = _with_inputs(tape, keys, model.home, level)
-    return Folding(keys, f"a box for each {level}", loss=functions.loss or by_hand)
+    return Folding(keys, f"a box for each {level}", loss=functions.loss, dead=model.dead)
 
 
 def _of_weights(tape: GraphTape, inputs: tuple[int, ...], penalty: set[int]) -> bool:

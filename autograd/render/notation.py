@@ -39,11 +39,6 @@ def symbol(op: str) -> str:
     return INFIX.get(op) or {"total": "Σ"}.get(op, op)
 
 
-def value_text(tape: GraphTape, node: int) -> str:
-    """The number that the forward pass saw in a node."""
-    return "?" if tape.lost[node] else short(tape.value[node])
-
-
 def _bracketed(term: str) -> str:
     """So that "a + b" stays one operand."""
     return term if re.fullmatch(r"[^-+*/%=<> \N{MINUS SIGN}\N{MULTIPLICATION SIGN}]*", term) else f"({term})"
@@ -129,10 +124,10 @@ def with_numbers(tape: GraphTape, node: int, inside: Callable[[int], bool] = lam
                 term, loose = written(x), tape.op[x] in (*INFIX, "dot", "total")
                 loose &= op in (*INFIX, "dot") and op != "add"
             else:
-                term = value_text(tape, x) if isinstance(x, int) else short(x)
+                term = short(tape.value[x] if isinstance(x, int) else x)
                 loose = term.startswith("-") and (op in ("dot", "total") or op in INFIX) and k > 0
             terms.append(f"({term})" if loose else term)
         return _written(op, terms)
 
-    text = written(node) if tape.op[node] else value_text(tape, node)
-    return text if steps <= MOST_STEPS else ""
+    text = written(node) if tape.op[node] else short(tape.value[node])
+    return text if steps <= MOST_STEPS and node not in tape.stale else ""

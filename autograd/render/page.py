@@ -38,9 +38,7 @@ class Page:
 def _details(title: str, box: Box) -> str:
     lines = [title, box.operation if box.name else "", box.detail, *box.remarks]
     for name, numbers in ("value", box.value), ("final grad", box.grad), ("weights' grad", box.weight_grad):
-        if numbers and numbers.lost:
-            lines.append(f"{name}: ?")
-        elif numbers and numbers.count == 1:
+        if numbers and numbers.count == 1:
             lines.append(f"{name}: {numbers.total + 0.0!r}")
         elif numbers:
             lines.append(f"{name}: {numbers.span}, mean size {short(numbers.size)}, {numbers.count:,} in all")

@@ -1,5 +1,6 @@
 """Copies a graph onto a tape."""
 
+import math
 from collections import defaultdict
 from itertools import repeat
 from operator import attrgetter, is_
@@ -8,18 +9,20 @@ import numpy as np
 
 from ..engine.floats import BLOCKED
 from ..engine.graph import birth_of, first_non_finite, nodes, operands_of, own_label, slopes_of
+from ..engine.reductions import total
 from ..engine.value import Scalar, Value
 from ..tags import Tag
 from .hubs import unhub
-from .past import forward_pass
+from .stale import now_gives
 from .tape import GraphTape
 
+MOST_CHECKED = 10_000  # in a larger graph, only the nodes that use a leaf are computed again
 
-def read(root: Value) -> GraphTape:
-    """The graph behind root."""
-    graph = nodes([root])
-    end = next(k for k in reversed(range(len(graph))) if graph[k] is root) + 1
-    graph = graph[end:] + graph[:end]  # leaves that a transform made have no age, and came last
+
+def read(*roots: Value) -> GraphTape:
+    """The graph behind the roots."""
+    # Leaves that a transform made have no age, and would come last.
+    graph = sorted(nodes(roots), key=lambda node: birth_of(node) < math.inf)
     if (hubs := unhub(graph)).results:
         graph = [node for node in graph if node not in hubs.results]
     counts, operands, slopes = [], list[Scalar](), list[float]()
@@ -49,27 +52,28 @@ def read(root: Value) -> GraphTape:
         results[mark] = [index[id(item)] for item in items]
         for k in results[mark]:
             op[k] = mark.name
-    tape = GraphTape(
+    checked = target[edges & ((np.array(counts)[source] == 0) | (len(graph) <= MOST_CHECKED))]
+    stale = {k: now for k in np.unique(checked).tolist() if (now := now_gives(graph[k])) is not None}
+    return GraphTape(
         op=op,
         label=[str(own_label(node) or "") for node in graph],
         place=place,
         role=[node.role for node in graph],
         birth=np.fromiter(map(birth_of, graph), float),
         value=value,
-        present=value,
-        lost=np.zeros(len(graph), bool),
         data=data,
         grad=grad,
         arity=np.where(data, 0, counts),
         source=source[edges],
         target=target[edges],
         position=(np.arange(len(operands)) - first_operand[target])[edges],
-        slope=(all_slopes := np.array(slopes, float))[edges],
+        slope=np.array(slopes, float)[edges],
         blocked=np.fromiter(map(is_, slopes, repeat(BLOCKED)), bool)[edges],
         first_operand=first_operand,
         constant=np.array([x if type(x) is float else 0.0 for x in operands]),
+        roots=np.unique([index[id(root)] for root in roots]),
+        stale=stale | {index[id(node)]: math.nan for node in hubs.stale},
         results={mark: found for mark, found in results.items() if found},
         summed=np.isin(np.arange(len(graph)), [index[id(node)] for node in hubs.summed]),
-        trouble=None if finite else index.get(id(first_non_finite(root))),
+        trouble=None if finite else index.get(id(first_non_finite(total(roots)))),
     )
-    return forward_pass(tape, graph, all_slopes, {index[id(x)]: old for x, old in hubs.kept.items()})

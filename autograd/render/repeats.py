@@ -29,9 +29,8 @@ def _summation(tape: GraphTape, keys: list[Key]) -> set[int]:
     return found
 
 
-def rows_of(tape: GraphTape, keys: list[Key]) -> dict[int, int]:
+def _rows_of(tape: GraphTape, summation: set[int]) -> dict[int, int]:
     """Each node's row, below the sum at the top. Nodes joined other than through a leaf share one."""
-    summation = _summation(tape, keys)
     nodes = [node for node in tape.inner if node not in summation] if summation else []
     leader = {node: node for node in nodes}
 
@@ -64,7 +63,7 @@ def with_leaves(tape: GraphTape, keys: list[Key], unmerged: list[Key]) -> list[K
     return keys
 
 
-def shared_by(tape: GraphTape, row: dict[int, int]) -> set[int]:
+def _shared_by(tape: GraphTape, row: dict[int, int]) -> set[int]:
     """The nodes outside the rows that several of them use."""
     owner = np.full(len(tape), -1)
     owner[list(row)] = list(row.values())
@@ -80,7 +79,7 @@ def merge(tape: GraphTape, keys: list[Key], row: dict[int, int]) -> int:
 
     `row` holds the row, or turn, of each node to merge, oldest first.
     """
-    shared = shared_by(tape, row)  # any other operand from outside a row is its own data or state
+    shared = _shared_by(tape, row)  # any other operand from outside a row is its own data or state
     first: dict[object, Key] = {}
     seen: Counter[object] = Counter()
     repeats: Counter[Key] = Counter()
@@ -105,7 +104,8 @@ def merge(tape: GraphTape, keys: list[Key], row: dict[int, int]) -> int:
 def by_rows(tape: GraphTape, operations: Folding) -> Folding | None:
     """Draw the terms of a sum as one, where they do the same operations on the same weights."""
     keys = list(operations.keys)
-    summation, row = _summation(tape, keys), rows_of(tape, keys)
+    summation = _summation(tape, keys)
+    row = _rows_of(tape, summation)
     if len(set(row.values())) < 2 or (rows := merge(tape, keys, row)) < 2:
         return None
     if len(terms := [node for node in summation if keys[node] != keys[-1]]) > 1:
@@ -123,7 +123,7 @@ def by_arrays(tape: GraphTape, functions: Folding, max_nodes: int) -> Folding | 
     positions, bounds = tape.position.tolist(), np.searchsorted(tape.target, np.arange(len(tape) + 1))
     first: dict[object, Key] = {}
     for node in tape.inner:
-        if isinstance(key := keys[node], int) and node < len(tape) - 1:
+        if isinstance(key := keys[node], int) and (node < len(tape) - 1 or len(tape.roots) > 1):
             operands = [-1 if x in unnamed else keys[x] for x in tape.inputs[node]]
             wide = tape.op[node] in ("dot", "total")
             places = positions[bounds[node] : bounds[node + 1]]
@@ -198,7 +198,7 @@ def by_loop(tape: GraphTape, functions: Folding) -> Folding | None:
 
 def by_runs(tape: GraphTape, max_nodes: int) -> Folding:
     """Cut the operations into a few runs, in the order made. This fits any graph into any limit."""
-    inner, leaves = tape.inner[:-1], tape.first_edge
+    inner, leaves = tape.inner[:-1], np.flatnonzero(tape.arity == 0).tolist()
     if max_nodes < 3:
         return Folding([Part("")] * len(tape), "the whole graph as one box")
     keys: list[Key] = list(range(len(tape)))

@@ -10,7 +10,7 @@ from itertools import groupby
 import numpy as np
 
 from .groups import split
-from .notation import counted, short, value_text, with_numbers
+from .notation import counted, short, with_numbers
 from .tape import GraphTape
 from .view import Box, Summary, View
 
@@ -97,7 +97,7 @@ class Passes:
             self.edges[int(self.step_of[tape.target[edges[0]]])] = edges
         self.leaving = self.step_of[tape.source] != self.step_of[tape.target]
         self.is_result = np.zeros(len(tape), bool)  # of its step
-        self.is_result[tape.source[self.leaving]] = self.is_result[-1] = True
+        self.is_result[tape.source[self.leaving]] = self.is_result[tape.roots] = True
         self.arrow_of = np.full(len(tape.source), -1)
         for number, arrow in enumerate(view.arrows):
             self.arrow_of[arrow.edges] = number
@@ -198,15 +198,15 @@ class Passes:
     def backward(self) -> list[PageStep]:
         """The backward pass. Each step adds the gradients of its results into the nodes that it uses."""
         tape, view = self.tape, self.view
-        grad, root = np.zeros(len(tape)), int(view.box_of[-1])
-        grad[-1] = 1.0
+        grad, roots = np.zeros(len(tape)), np.unique(view.box_of[tape.roots]).tolist()
+        grad[tape.roots] = 1.0
         complete = np.full(len(tape), -1)  # the step after which each node has all its gradient
         np.maximum.at(complete, tape.source, self.step_of[tape.target])
         weights = tape.is_weight & ~view.is_output
         cells = (1, view.is_output & ~tape.data, self.outputs), (2, weights, _by_box(view, weights))
-        steps = [
-            PageStep("The result's gradient starts at 1", [root], writes=[(root, 1, Summary.of(grad[-1:]))])
-        ]
+        whose = "The result's" if len(tape.roots) == 1 else "Each result's"
+        steps = [PageStep(f"{whose} gradient starts at 1", roots)]
+        steps[0].writes = [(box, 1, Summary.of(grad[self.outputs[box]])) for box in roots]
         for number in range(len(self.visits)):
             step, edges, before = self._begin(number, "Back through"), self.edges[number], grad.copy()
             tape.send_back(edges, grad)
@@ -235,7 +235,7 @@ class Passes:
             used |= new
         operands = sorted(used.difference(made))
         if box.operation and 0 < len(operands) <= MOST_LISTED and len(set(self.view.box_of[made])) == 1:
-            return f"{box.operation}, from {', '.join(value_text(tape, x) for x in operands)}"
+            return f"{box.operation}, from {', '.join(short(tape.value[x]) for x in operands)}"
         return f"{counted(len(made), 'operation')} on {counted(len(operands), 'value')}"
 
     def forward(self) -> list[PageStep]:
@@ -249,7 +249,7 @@ class Passes:
         for number, nodes in reversed(list(enumerate(self.visits))):
             step, results = self._begin(number, "Compute"), nodes[self.is_result[nodes]][::-1].tolist()
             step.rows = [
-                [self._name(node), self._computed(node, number), value_text(self.tape, node)]
+                [self._name(node), self._computed(node, number), short(self.tape.value[node])]
                 for node in results[:MOST_LISTED]
             ]
             others = len(results) - MOST_LISTED

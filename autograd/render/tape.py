@@ -11,7 +11,7 @@ from ..tags import Place, Tag
 
 @dataclass(frozen=True)
 class GraphTape:
-    """A graph as plain data. Nodes are numbered in the order made, so the root is the last."""
+    """A graph as plain data. Nodes are numbered in the order made, so the last is a root."""
 
     # One entry for each node.
     op: list[str]
@@ -19,9 +19,7 @@ class GraphTape:
     place: list[Place | None]
     role: list[str]
     birth: np.ndarray
-    value: np.ndarray  # as the forward pass saw it
-    present: np.ndarray  # as it is now
-    lost: np.ndarray  # whether it may have changed, from a number that cannot be told
+    value: np.ndarray
     data: np.ndarray  # whether it is a plain number that a loop or an array wrapped. It counts as a leaf
     grad: np.ndarray
     arity: np.ndarray  # operands, constants included
@@ -34,7 +32,9 @@ class GraphTape:
     # The operands that are plain numbers: node i's begin at first_operand[i].
     first_operand: np.ndarray
     constant: np.ndarray
+    roots: np.ndarray
     results: dict[Tag, list[int]]  # of each tagged call
+    stale: dict[int, float]  # the nodes that their inputs no longer give, and what those give now
     summed: np.ndarray  # for each node, whether its slopes hold for this pass only: see hubs.py
     trouble: int | None  # the first non-finite node
 
@@ -43,8 +43,8 @@ class GraphTape:
 
     @property
     def has_gradients(self) -> bool:
-        """Whether backward has run. It leaves 1 in the root, while leaves may hold an older graph's."""
-        return bool(self.grad[-1] != 0)
+        """Whether any node holds a gradient."""
+        return bool(self.grad[~self.data].any())
 
     @cached_property
     def inputs(self) -> list[tuple[int, ...]]:
@@ -72,25 +72,23 @@ class GraphTape:
 
     @cached_property
     def flow(self) -> np.ndarray:
-        """For each edge, what backward adds into its source: upstream gradient times local derivative."""
+        """For each edge, what it brings to its source: upstream gradient times local derivative."""
         with np.errstate(all="ignore"):
             return np.where(self.blocked, 0.0, self.grad[self.target] * self.slope)
 
     @cached_property
-    def surplus(self) -> np.ndarray:
-        """For each node, the part of its gradient that no edge of this graph accounts for."""
-        with np.errstate(all="ignore"):
-            rest = self.grad - np.bincount(self.source, self.flow, len(self))
-            rounding = 1e-9 * np.bincount(self.source, np.abs(self.flow), len(self))
-        real = (np.abs(rest) > rounding) & ~self.data & self.has_gradients
-        real[-1] = False
-        return np.where(real, rest, 0.0)
+    def brought(self) -> np.ndarray:
+        """For each node, the sum of what its edges bring."""
+        return np.bincount(self.source, self.flow, len(self))
 
     @cached_property
-    def changed(self) -> np.ndarray:
-        """For each node, whether its number has been written to since the forward pass."""
-        same = (self.value == self.present) | (np.isnan(self.value) & np.isnan(self.present))
-        return np.asarray(self.lost | ~same)
+    def differs(self) -> np.ndarray:
+        """For each node but the roots, whether its gradient is not what its edges bring."""
+        with np.errstate(all="ignore"):
+            rounding = 1e-9 * np.bincount(self.source, np.abs(self.flow), len(self))
+            differs = (np.abs(self.grad - self.brought) > rounding) & ~self.data
+        differs[self.roots] = False
+        return np.asarray(differs)
 
     @cached_property
     def is_weight(self) -> np.ndarray:
@@ -136,6 +134,6 @@ class GraphTape:
 def replayed(tape: GraphTape) -> GraphTape:
     """The tape with the gradients of one fresh backward pass, whatever the Values hold."""
     grad = np.zeros(len(tape))
-    grad[-1] = 1.0
+    grad[tape.roots] = 1.0
     tape.send_back(np.arange(len(tape.source)), grad)
     return replace(tape, grad=grad)

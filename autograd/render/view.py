@@ -8,7 +8,7 @@ from ..tags import Place
 from .groups import Folding, Key, Part, RolledLoop, numbered, split
 from .network import layer_of, plain_inputs, recurrent
 from .notation import counted, short
-from .tape import GraphTape
+from .tape import GraphTape, replayed
 from .words import Words, caption, of_part, of_place, of_repeats, remarks_on
 
 
@@ -21,21 +21,19 @@ class Summary:
     high: float
     total: float
     size: float  # the mean absolute value
-    lost: bool = False
 
     @staticmethod
-    def of(numbers: np.ndarray, lost: bool = False) -> "Summary":
+    def of(numbers: np.ndarray) -> "Summary":
         """Summarise an array that is not empty."""
         with np.errstate(all="ignore"):
             low, high, total, size = numbers.min(), numbers.max(), numbers.sum(), np.abs(numbers).mean()
-        return Summary(len(numbers), float(low), float(high), float(total), float(size), lost)
+        return Summary(len(numbers), float(low), float(high), float(total), float(size))
 
     @property
     def span(self) -> str:
         """The number, or the range of them."""
         low, high = short(self.low, 3), short(self.high, 3)
-        text = short(self.low) if self.count == 1 else low if low == high else f"{low} … {high}"
-        return "?" if self.lost else text
+        return short(self.low) if self.count == 1 else low if low == high else f"{low} … {high}"
 
     @property
     def typical(self) -> str:
@@ -54,12 +52,13 @@ class Box:
     value: Summary
     grad: Summary | None = None  # plain numbers have none
     weight_grad: Summary | None = None
-    remarks: tuple[str, ...] = ()  # on what has happened to its Values outside this pass
+    remarks: tuple[str, ...] = ()  # on where its numbers disagree with those around it
     layer: Place | None = None  # the frames that it stands in
     loop: Place | None = None
     nodes: int = 0
     last: int = -1  # its youngest node, which backward reaches first
-    dead: bool = False
+    dead: bool = False  # its neurons never fire
+    cut_off: bool = False  # it has no gradient, and none can get to it
     trouble: bool = False
 
 
@@ -73,6 +72,7 @@ class Arrow:
     mark: str = ""  # which operand it is, where that matters
     carried: bool = False  # into the next turn of a loop
     implied: bool = False  # its target says where it comes from, so it is not drawn
+    cut_off: bool = False  # no gradient can pass along it
     slope: Summary | None = None
     flow: Summary | None = None
 
@@ -89,13 +89,6 @@ class View:
     box_of: np.ndarray
     is_output: np.ndarray
     turn: np.ndarray
-
-
-def _dead(tape: GraphTape, box_of: np.ndarray) -> set[Place | None]:
-    """The neurons that send none of their weights a gradient. A penalty may still send some."""
-    own = tape.is_weight[tape.source] & (box_of[tape.source] == box_of[tape.target]) & tape.has_gradients
-    used, learning = (np.unique(tape.source[edges]).tolist() for edges in (own, own & (tape.flow != 0)))
-    return {tape.place[weight] for weight in used} - {tape.place[weight] for weight in learning}
 
 
 def _frames(
@@ -127,18 +120,19 @@ def _frames(
 def view(tape: GraphTape, folding: Folding) -> View:
     """The boxes and arrows of a tape under a folding."""
     keys, box_of = numbered(folding)
-    root, sources, targets = len(tape) - 1, box_of[tape.source], box_of[tape.target]
+    sources, targets, results = box_of[tape.source], box_of[tape.target], set(box_of[tape.roots].tolist())
     loops, turn, carried = _frames(tape, folding.loops, box_of)
     carried |= recurrent(tape, keys, box_of)
     narrow = np.array([isinstance(key, int) and tape.op[key] not in ("dot", "total") for key in keys])
     crossing = np.flatnonzero((sources != targets) | carried | narrow[targets])
     is_output = np.zeros(len(tape), bool)
-    is_output[tape.source[crossing]] = is_output[root] = True
+    is_output[tape.source[crossing]] = is_output[tape.roots] = True
     is_output[np.isin(box_of, box_of[tape.arity > 0]) & (tape.arity == 0)] = False  # a neuron's weights
     is_single = is_output & (np.bincount(box_of, is_output) == 1)[box_of]
-    reached = (np.bincount(tape.source, tape.flow != 0, len(tape)) > 0) | tape.data
-    reached[root] = True
-    dead = _dead(tape, box_of)
+    # Halfway through a pass by hand, a gradient that has yet to arrive is not one that never will.
+    live = (tape.flow != 0) | (replayed(tape).flow != 0 if tape.has_gradients else True)
+    reached = (np.bincount(tape.source, live, len(tape)) > 0) | (tape.grad != 0) | tape.data
+    reached[tape.roots] = True
 
     # An operation keeps an arrow for each operand, so that x * x has two. Other boxes take bundles.
     alone = np.array([isinstance(key, int) for key in keys]) & (np.bincount(box_of) == 1)
@@ -147,24 +141,25 @@ def view(tape: GraphTape, folding: Folding) -> View:
     bundles = [crossing[each] for each in split(2 * codes + carried[crossing])]
 
     def words_for(key: Key, nodes: np.ndarray) -> Words:
-        outputs, name = nodes[is_output[nodes]], "loss" * bool(folding.loss and nodes[-1] == root)
+        is_last = bool(nodes[-1] == len(tape) - 1)
+        outputs, name = nodes[is_output[nodes]], "loss" * (folding.loss and is_last)
         if isinstance(key, Place):
-            return of_place(tape, key, nodes, outputs, dead)
+            return of_place(tape, key, nodes, outputs, folding.dead)
         if isinstance(key, Part) and (len(nodes) > 1 or key.kind not in ("", "run") or not tape.op[nodes[0]]):
             return of_part(tape, key, nodes, outputs, name)
         words = of_repeats(tape, nodes, is_single, name)
-        return words._replace(detail="last turn") if nodes[-1] == root and turn[root] else words
+        return words._replace(detail="last turn") if is_last and turn[-1] and len(nodes) == 1 else words
 
     def box(number: int, key: Key, nodes: np.ndarray) -> Box:
         weights, outputs = nodes[tape.is_weight[nodes]], nodes[is_output[nodes]]
         made = tape.arity[nodes].any()
         kind = "parameter" if len(weights) else "inner" if made else "input"
-        kind = "result" if nodes[-1] == root else "data" if tape.data[nodes].all() else kind
+        kind = "result" if made and number in results else "data" if tape.data[nodes].all() else kind
         places = {tape.place[weight] for weight in weights.tolist()} if isinstance(key, Place) else set()
         return Box(
             kind,
             *words[number][:3],
-            value=Summary.of(tape.value[outputs], bool(tape.lost[outputs].any())),
+            value=Summary.of(tape.value[outputs]),
             grad=None if kind == "data" else Summary.of(tape.grad[outputs]),
             weight_grad=Summary.of(tape.grad[weights]) if len(weights) and made else None,
             remarks=remarks_on(tape, nodes),
@@ -172,7 +167,8 @@ def view(tape: GraphTape, folding: Folding) -> View:
             loop=loops.get(number),
             nodes=len(nodes),
             last=int(nodes[-1]),
-            dead=tape.has_gradients and (not reached[outputs].any() or bool(places and places <= dead)),
+            dead=bool(places and places <= folding.dead),
+            cut_off=not reached[outputs].any(),
             trouble=tape.trouble is not None and box_of[tape.trouble] == number,
         )
 
@@ -184,13 +180,13 @@ def view(tape: GraphTape, folding: Folding) -> View:
         if boxes[source].kind == "data":
             return plain
         slope = None if tape.summed[tape.target[edges]].any() else Summary.of(tape.slope[edges])
-        return replace(plain, slope=slope, flow=Summary.of(tape.flow[edges]))
+        return replace(plain, cut_off=not live[edges].any(), slope=slope, flow=Summary.of(tape.flow[edges]))
 
     members = split(box_of)
     words = list(map(words_for, keys, members))
     boxes = list(map(box, range(len(keys)), keys, members))
     arrows = list(map(arrow, bundles))
-    notes = caption(tape, folding, len(boxes), " ".join(remark for box in boxes for remark in box.remarks))
+    notes = caption(tape, folding, len(boxes))
     for name, numbers, fed in plain_inputs(tape, keys, box_of, folding.room):
         arrows += [Arrow(len(boxes), target, np.zeros(0, int)) for target in fed]
         boxes.append(Box("data", name, "", "", Summary.of(numbers)))

@@ -26,9 +26,7 @@ def _name(tape: GraphTape, nodes: np.ndarray) -> str:
     return f"{first} … {last}" if first and last and first != last else first if first == last else ""
 
 
-def of_place(
-    tape: GraphTape, key: Place, nodes: np.ndarray, outputs: np.ndarray, dead: set[Place | None]
-) -> Words:
+def of_place(tape: GraphTape, key: Place, nodes: np.ndarray, outputs: np.ndarray, dead: set[Place]) -> Words:
     """The name, operation and detail of a neuron or a layer."""
     activations = sorted({tape.op[node] for node in outputs.tolist()} & ACTIVATIONS)
     if key.kind == "neuron":
@@ -86,20 +84,18 @@ def of_repeats(tape: GraphTape, nodes: np.ndarray, is_single: np.ndarray, name: 
 
 
 def remarks_on(tape: GraphTape, nodes: np.ndarray) -> tuple[str, ...]:
-    """What a reader must know to make a box's numbers agree with those around it."""
-    remarks, one = [], len(nodes) == 1
-    if tape.changed[nodes].any():
-        remarks.append(f"value now {short(tape.present[nodes[0]])}" if one else "changed since")
-    if len(odd := nodes[tape.surplus[nodes] != 0]):
-        amount = f"grad: {short(tape.surplus[odd[0]])}" if one else "some grad"
-        earlier = tape.grad[-1] == 1 and not tape.arity[odd].any()
-        source = "left from an earlier pass" if earlier else "from outside this graph"
-        remarks.append(f"{amount} {source}" if tape.grad[odd].any() else "grad set to 0 since")
+    """Where a box's numbers do not follow from those around it."""
+    remarks, node, alone = [], int(nodes[0]), len(nodes) == 1
+    if tape.stale and not tape.stale.keys().isdisjoint(nodes.tolist()):
+        telling = alone and short(tape.stale[node]) not in ("nan", short(tape.value[node]))
+        remarks.append(f"inputs now give {short(tape.stale[node])}" if telling else "inputs changed")
+    if tape.differs[nodes].any():
+        remarks.append(f"arrows bring {short(tape.brought[node])}" if alone else "grad ≠ arrows' sum")
     return tuple(remarks)
 
 
-def caption(tape: GraphTape, folding: Folding, boxes: int, remarks: str) -> list[str]:
-    """The lines under a picture that has so many boxes, with these remarks in them."""
+def caption(tape: GraphTape, folding: Folding, boxes: int) -> list[str]:
+    """The lines under a picture that has so many boxes."""
     notes = []
     if boxes < len(tape):
         notes.append(f"{len(tape):,} nodes folded into {boxes:,}: {folding.note}")
@@ -108,11 +104,8 @@ def caption(tape: GraphTape, folding: Folding, boxes: int, remarks: str) -> list
         where = f" in {key.path()}" if isinstance(key := folding.keys[node], Place) and tape.op[node] else ""
         number = "gradient" if np.isfinite(tape.value[node]) else "value"
         notes.append(f"The first non-finite {number} comes from {what}{where}")
-    if tape.changed.any():
-        lost = " A ? cannot be worked out any more." * bool(tape.lost.any())
-        notes.append(f"These are the values of the forward pass. Some have been changed since.{lost}")
-    if "earlier pass" in remarks:
-        notes.append("Some gradient is left from an earlier pass. zero_grad() before backward() clears it.")
-    elif "set to 0" in remarks:
-        notes.append("Gradients have been set to 0 since this pass. The arrows show what it sent.")
+    if tape.stale:
+        notes.append("Some values have changed since this graph was computed.")
+    if tape.differs.any():
+        notes.append("Where a grad is not the sum of what its arrows bring, its box says so.")
     return notes

@@ -8,11 +8,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from pictures import SVG, after_backward, groups, texts, titles
 
 import nn
-from autograd import Value, custom_op, dot, draw, maximum
+from autograd import Value, array, custom_op, dot, draw, maximum
 from autograd.render import dot as look
 from autograd.render.notation import short
 
@@ -49,10 +50,29 @@ def test_a_box_has_label_operation_value_and_gradient():
     ]
 
 
-def test_no_gradients_show_before_backward_even_if_the_leaves_hold_old_ones():
+def test_gradients_show_once_any_node_holds_one():
     x = Value(3.0)
-    (x * 2).backward()
     assert "grad" not in draw(x * x).source
+    (x * 2).backward()
+    assert texts(draw(x * x))[0][-3:] == ["grad", "2", "arrows bring 0"]
+
+
+@pytest.mark.parametrize("hold", [list, array, lambda xs: array(xs).reshape(2, 1)])
+def test_an_array_draws_as_all_its_values(hold):
+    a, b = Value(2.0, "a"), Value(3.0, "b")
+    a.grad = 5
+    assert texts(draw(hold([a, b]))) == [["a", "value", "2", "grad", "5"], ["b", "value", "3", "grad", "0"]]
+    drawing = draw(hold([a.exp(), a - b]))
+    fills = [next(shape.get("fill") for shape in box if shape.get("fill")) for box in groups(drawing, "box")]
+    assert fills == [look.COLOURS[kind][0] for kind in ("input", "input", "result", "result")]
+    assert "Each result" in drawing.page().html
+
+
+def test_large_arrays_fold():
+    layer = nn.Layer(30, 40, "tanh", seed=0)
+    assert "1,240 weights" in draw(layer.parameters()).source
+    assert "1,240 weights" in draw(layer([1.0] * 30)).source
+    assert "900 values" in draw(array(np.ones((30, 30)))).source
 
 
 def test_labels_show_as_typed():
@@ -263,8 +283,8 @@ def test_with_no_graphviz_at_all_the_error_gives_the_command(monkeypatch, platfo
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda y: draw(2.0), TypeError, "one Value.*got float"),
-        (lambda y: draw([y, y]), TypeError, "draw their total"),
+        (lambda y: draw(2.0), TypeError, "takes a Value.*got 2.0"),
+        (lambda y: draw(np.ones(2)), TypeError, "an array of Values, got array"),
         (lambda y: draw(y, 1.5), TypeError, "max_nodes must be a whole number"),
         (lambda y: draw(y, 0), ValueError, "at least 1"),
         (lambda y: draw(y, fold="layers"), ValueError, "unknown fold 'layers'.*layer"),

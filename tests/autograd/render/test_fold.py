@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from pictures import (
     XOR,
-    after_backward,
     batch_loss,
     integrator,
     lookups,
@@ -17,7 +16,6 @@ from pictures import (
     recurrence,
     square_roots,
     tangle,
-    titles,
     xor_loss,
 )
 
@@ -113,6 +111,15 @@ def test_a_layer_counts_its_dead_neurons():
     assert named(picture(model([1, 1]), fold="layer"), "layer0").detail.startswith("3 neurons, 1 dead")
 
 
+def test_a_neuron_that_fires_is_not_dead_though_no_gradient_reaches_it():
+    model = nn.MLP(1, [3, 1], init="ones")
+    model.layers[0].neurons[1].b.data = -100
+    loss = mean(nn.hinge(model([x]), 1) for x in (1, 2, 3))
+    assert named(picture(loss, fold="layer"), "layer0").detail.startswith("3 neurons, 1 dead")
+    assert [box.name for box in picture(loss, fold="neuron").boxes if box.dead] == ["neuron1"]
+    assert not any(w.grad for w in model.parameters())
+
+
 @pytest.mark.parametrize("add_up", [mean, sum])
 def test_the_loss_and_a_penalty_stay_out_of_the_last_neuron(add_up):
     model = nn.MLP(2, [2, 1], output="sigmoid", seed=0)
@@ -126,12 +133,11 @@ def test_a_hidden_neuron_keeps_an_activation_of_several_operations():
     assert named(picture(model([1, 2]), fold="neuron"), "layer0.neuron1").nodes == 3 + 4
 
 
-def test_neurons_and_layers_are_found_in_a_module_of_bare_weights():
+def test_a_module_of_bare_weights_is_one_box_with_no_neurons_made_up():
     model = ByHand()
-    box = named(picture(batch_loss(model, 2, 10), fold="neuron"), "layer0.neuron2")
-    assert (box.operation, box.value.count) == ("tanh", 10)
-    assert box.weight_grad.total == pytest.approx(sum(w.grad for w in [*model.w[2], model.b[2]]))
-    assert named(picture(batch_loss(model, 2, 10), fold="layer"), "layer1").detail == "3 weights"
+    box = named(picture(batch_loss(model, 2, 10), fold="neuron"), "module")
+    assert (box.detail, box.value.count) == ("12 weights", 10)
+    assert box.weight_grad.total == pytest.approx(sum(w.grad for w in model.parameters()))
 
 
 @pytest.mark.parametrize("loss", [nn.binary_cross_entropy, nn.cross_entropy])
@@ -326,8 +332,7 @@ def test_a_folded_network_shows_its_inputs(wrap):
 
 def test_a_loss_is_called_a_loss_and_an_output_is_not():
     model = nn.MLP(2, [3, 1], seed=0)
-    by_hand = sum((model(x) - target) ** 2 for x, target in XOR)
-    for root, name in (xor_loss(3), "loss"), (by_hand, "loss"), (model([1, 2]).exp() * 2, ""):
+    for root, name in (xor_loss(3), "loss"), (model([1, 2]).exp() * 2, ""):
         assert [box.name for box in picture(root, fold="neuron").boxes if box.kind == "result"] == [name]
 
 
@@ -399,19 +404,6 @@ def test_dropout_gets_a_box_wherever_it_acts():
     model = nn.MLP(2, [4, 4, 1], dropout=0.5, seed=0).train()
     links = chain_of(picture(batch_loss(model, 2, 3), fold="layer"))
     assert links == ["inputs", "layer0", "Dropout", "layer1", "Dropout", "layer2", "mse", "loss"]
-
-
-def test_a_network_with_no_module_folds_by_layer():
-    rng = np.random.default_rng(0)
-    layers = [[list(map(Value, rng.normal(size=n_in + 1))) for _ in range(n)] for n_in, n in ((2, 4), (4, 1))]
-
-    def model(x):
-        for layer in layers:
-            x = [sum((w * a for w, a in zip(ws, x, strict=True)), b).tanh() for b, *ws in layer]
-        return x[0]
-
-    drawing = after_backward(sum((model(x) - target) ** 2 for x, target in XOR), fold="layer")
-    assert sorted(titles(drawing)) == ["inputs", "layer0 · tanh", "layer1 · tanh", "loss"]
 
 
 def test_code_on_arrays_gets_a_box_for_each_operation():

@@ -5,7 +5,18 @@ import random
 
 import numpy as np
 import pytest
-from pictures import XOR, after_backward, named, picture, texts, titles
+from pictures import (
+    XOR,
+    after_backward,
+    lookups,
+    named,
+    picture,
+    recurrence,
+    square_roots,
+    tangle,
+    texts,
+    titles,
+)
 
 import autograd
 import nn
@@ -14,6 +25,7 @@ from autograd.engine import ops
 from autograd.engine.graph import nodes
 from autograd.engine.value import apply
 from autograd.render import hubs
+from autograd.render.notation import short
 from autograd.render.reading import read
 
 TIMES, MINUS = "\N{MULTIPLICATION SIGN}", "\N{MINUS SIGN}"
@@ -38,75 +50,96 @@ TIMES, MINUS = "\N{MULTIPLICATION SIGN}", "\N{MINUS SIGN}"
     ],
 )
 @pytest.mark.parametrize("new", [10, -2])
-def test_a_leaf_shows_what_the_forward_pass_saw_and_that_it_has_changed(f, new):
+def test_a_leaf_shows_what_it_holds_and_what_it_no_longer_gives_is_marked(f, new):
     a = Value(2.0, "a")
     (c := f(a)).backward()
+    assert "changed" not in draw(c).source
     a.data = new
-    box = texts(drawing := draw(c))[0]
-    assert (box[:3], box[-1]) == (["a", "value", "2"], f"value now {new}")
-    assert "changed since" in drawing.source
-
-
-def test_a_number_that_cannot_be_worked_out_is_not_guessed():
-    a, b = Value(2.0), Value(3.0)
-    c = a + b
-    a.data, b.data = 1.0, 1.0
-    assert [box[2] for box in texts(draw(c))] == ["?", "?", "5"]
-    twice = a * 2
-    a.data = 4.0
-    assert texts(draw(twice + a * 2))[0][2] == "?"
+    boxes = texts(drawing := draw(c))
+    assert boxes[0] == ["a", "value", str(new), "grad", short(a.grad)]
+    assert any(box[-1].startswith("inputs ") for box in boxes[1:])
+    assert "have changed since" in drawing.source
 
 
 @pytest.mark.parametrize("op", [op for op in ops.TABLE.values() if op.partials], ids=lambda op: op.name)
-def test_no_operation_shows_an_operand_that_does_not_give_its_result(op):
+def test_any_operation_is_marked_when_its_operands_no_longer_give_it(op):
     rng = random.Random(op.name)
-    for trial in range(6):
+    for trial in range(4):
         leaves = [Value(rng.uniform(*span)) for span in op.domain]
-        root, old = apply(op, *leaves), [leaf.data for leaf in leaves]
-        assert not read(root).changed.any()
-        k = trial % len(leaves)
-        leaves[k].data = rng.uniform(*op.domain[k])
-        tape = read(root)
-        if not tape.lost.any():
-            assert apply(op, *map(Value, tape.value[:-1])).data == pytest.approx(root.data, nan_ok=True)
-            assert not tape.changed.any() or tape.value[:-1].tolist() == pytest.approx(old)
+        root = apply(op, *leaves)
+        assert not read(root).stale
+        leaves[trial % len(leaves)].data = rng.uniform(*op.domain[trial % len(leaves)])
+        if (now := apply(op, *leaves).data) != root.data:
+            assert read(root).stale == {len(leaves): now}
 
 
-@pytest.mark.parametrize("fold", ["none", "rows", "neuron", "layer"])
-def test_a_step_and_zero_grad_change_no_value_and_kill_no_neuron(fold):
-    model = nn.MLP(2, [3, 1], "tanh", seed=0)
+def test_a_changed_slope_and_a_changed_inner_node_are_marked():
+    x, w = Value(0.0, "x"), Value(2.0, "w")
+    y = (product := x * w).exp()
+    w.data = 3.0
+    assert texts(draw(y))[2][-1] == "inputs changed"
+    product.data = 1.0
+    assert [box[-1] for box in texts(draw(y))[2:]] == ["inputs now give 0", "inputs now give 2.718"]
+
+
+@pytest.mark.parametrize("make", [lookups, square_roots, lambda: recurrence(5), lambda: tangle(3)])
+def test_a_fresh_pass_has_no_marks(make):
+    assert not any(box.remarks for box in picture(make(), 10_000, "none").boxes)
+
+
+@pytest.mark.parametrize("fold", [None, "none", "rows", "neuron", "layer"])
+def test_a_step_and_zero_grad_are_marked_at_any_fold_and_kill_no_neuron(fold):
+    model = nn.MLP(2, [5, 1], "tanh", seed=0)
     loss = mean(nn.mse(model(x), target) for x, target in XOR)
     loss.backward()
-    before = read(loss)
     nn.SGD(model.parameters(), lr=0.5).step()
     model.zero_grad()
-    assert read(loss).value.tolist() == pytest.approx(before.value.tolist(), abs=1e-14)
     source = draw(loss, fold=fold).source
-    assert "changed since" in source
-    assert "set to 0 since" in source
+    assert "inputs changed" in source or "inputs now give" in source
+    assert "not the sum of what its arrows bring" in source
     assert "dead" not in source
 
 
-def test_a_gradient_says_how_much_is_left_from_an_earlier_pass():
-    a = Value(2.0, "a")
-    assert "earlier" not in after_backward(a * 3).source
-    drawing = after_backward(a * 3)
-    assert " ".join(texts(drawing)[0]) == "a value 2 grad 6 grad: 3 left from an earlier pass"
-    assert "zero_grad()" in drawing.source
+def gradients_and_remarks(root):
+    return {box[0][0]: box[4:] for box in texts(draw(root))}
 
 
-def test_a_folded_network_says_that_gradient_is_left_over():
-    model = nn.MLP(2, [4, 1], "tanh", seed=0)
-    for expected in False, True:
-        source = after_backward(mean(nn.mse(model(x), target) for x, target in XOR)).source
-        assert ("left from an earlier pass" in source) == expected
+def test_backpropagation_by_hand_shows_each_gradient_and_what_has_yet_to_be_added():
+    a, b, c = Value(2.0, "a"), Value(-3.0, "b"), Value(10.0, "c")
+    d = a * b
+    L = d * c
+    d.label, L.label = "d", "L"
+    L.grad = 1
+    assert gradients_and_remarks(L) == {
+        "a": ["0"],
+        "b": ["0"],
+        "c": ["0", "arrows bring -6"],
+        "d": ["0", "arrows bring 10"],
+        "L": ["1"],
+    }
+    assert "dashed" not in draw(L).source  # which would say that no gradient can get there
+    L.backward_step()
+    assert gradients_and_remarks(L) == {
+        "a": ["0", "arrows bring -30"],
+        "b": ["0", "arrows bring 20"],
+        "c": ["-6"],
+        "d": ["10"],
+        "L": ["1"],
+    }
+    d.backward_step()
+    assert gradients_and_remarks(L) == {"a": ["-30"], "b": ["20"], "c": ["-6"], "d": ["10"], "L": ["1"]}
+    a.grad = 5
+    assert gradients_and_remarks(L)["a"] == ["5", "arrows bring -30"]
 
 
-def test_part_of_a_graph_says_what_came_from_the_rest():
+def test_a_second_pass_or_the_rest_of_a_graph_shows_as_a_difference_with_no_story():
     a = Value(2.0, "a")
     part = a * 3
     (2 * part + a).backward()
-    assert " ".join(texts(draw(part))[0]).endswith("grad 7 grad: 1 from outside this graph")
+    assert texts(draw(part))[0][3:] == ["grad", "7", "arrows bring 6"]
+    drawing = after_backward(a * 3)
+    assert texts(drawing)[0][3:] == ["grad", "10", "arrows bring 3"]
+    assert "earlier" not in drawing.source
 
 
 @pytest.mark.parametrize(

@@ -46,18 +46,26 @@ function around(elements) {
   return { x: x + e, y: y + f, width, height };
 }
 
+// The nearest camera to `to` that has all of an area in view, or else its middle.
+function keeping(area, to) {
+  const along = (axis, side, pixels) => {
+    const spare = Math.max(0, pixels / to.scale - area[side]) / 2;
+    const middle = area[axis] + area[side] / 2;
+    return clamp(to[axis], middle - spare, middle + spare);
+  };
+  return { x: along("x", "width", main.clientWidth), y: along("y", "height", main.clientHeight), scale: to.scale };
+}
+
 // A camera that shows a box at a readable size, and as much as it can of those that go with it.
 function framing(box, others) {
   const [own, all] = [around([box]), around([box, ...others])];
-  const wanted = scaleFor(whole) >= READABLE ? Math.min(scaleFor(whole), 2) : scaleFor(all);
-  const limit = scaleFor(whole) >= READABLE ? 2 : COMFORTABLE;
-  const to = centred(all, Math.min(chosenScale || clamp(wanted, READABLE, limit), scaleFor(own)));
+  const wanted = scaleFor(whole) >= READABLE ? Math.min(scaleFor(whole), 2) : Math.min(scaleFor(all), COMFORTABLE);
+  const to = centred(all, Math.min(Math.max(chosenScale || wanted, READABLE), scaleFor(own)));
   for (const [axis, side, pixels] of [["x", "width", main.clientWidth], ["y", "height", main.clientHeight]]) {
     const half = pixels / to.scale / 2;
     to[axis] = whole[side] <= 2 * half + 1 ? whole[side] / 2 : clamp(to[axis], half, whole[side] - half);
-    to[axis] = clamp(to[axis], own[axis] + own[side] - half, own[axis] + half);
   }
-  return to;
+  return keeping(own, to);
 }
 
 function pan(right, down) {
@@ -72,6 +80,11 @@ function zoom(factor, point) {
   chosenScale = clamp(camera.scale * factor, Math.min(scaleFor(whole) / 2, 0.5), 8);
   camera = { ...camera, scale: chosenScale };
   pan(-right, -down);
+}
+
+function zoomOn(box, factor) {
+  zoom(factor);
+  jump(keeping(around([box]), camera));
 }
 
 function fit() {

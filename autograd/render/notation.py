@@ -1,10 +1,10 @@
 """How numbers and operations are written."""
 
 import re
-from collections.abc import Callable
 
 import numpy as np
 
+from ..engine.place import Place
 from .tape import GraphTape
 
 INFIX = {"add": "+", "sub": "\N{MINUS SIGN}", "mul": "\N{MULTIPLICATION SIGN}", "div": "/", "pow": "**"}
@@ -12,7 +12,6 @@ INFIX |= {"mod": "%", "floordiv": "//"}
 SYMMETRIC = {"add", "mul", "maximum", "minimum", "hypot", "dot", "total"}
 BLANK, MARKS = "(·)", "①②③④⑤⑥"
 LONGEST_NAME = 8  # an operand with a longer name is left blank
-LONGEST_SUM, MOST_STEPS = 6, 16  # terms and operations that are written out with their numbers
 
 
 def short(x: float, digits: int = 4) -> str:
@@ -34,6 +33,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{('es' if noun.endswith('s') else 's') * (count != 1)}"
 
 
+def layer_title(kind: str, place: Place) -> str:
+    """What every picture calls a layer: its kind and its place, unless the place says both, as "layer0" does."""
+    return place.path() if place.name.lower().startswith(kind.lower()) else f"{kind} {place.path()}".strip()
+
+
 def symbol(op: str) -> str:
     """An operation's sign, or else its name."""
     return INFIX.get(op) or {"total": "Σ"}.get(op, op)
@@ -44,7 +48,7 @@ def _bracketed(term: str) -> str:
     return term if re.fullmatch(r"[^-+*/%=<> \N{MINUS SIGN}\N{MULTIPLICATION SIGN}]*", term) else f"({term})"
 
 
-def _written(op: str, terms: list[str]) -> str:
+def written(op: str, terms: list[str]) -> str:
     """An operation on terms that need no brackets."""
     if op == "dot":
         pairs = zip(terms[: len(terms) // 2], terms[len(terms) // 2 :], strict=True)
@@ -62,7 +66,7 @@ def _says(label: str, op: str, terms: list[str]) -> bool:
     def plain(text: str) -> str:
         return re.sub(r"[ ()]", "", text).translate(str.maketrans(INFIX["sub"] + INFIX["mul"], "-*"))
 
-    forms = [_written(op, terms), _written(op, terms[::-1]) if op in SYMMETRIC else op]
+    forms = [written(op, terms), written(op, terms[::-1]) if op in SYMMETRIC else op]
     forms += [f"-{terms[0]}"] if op == "neg" else []
     return plain(label).rpartition("=")[2] in map(plain, forms)
 
@@ -89,7 +93,7 @@ def formula(
         return "", {}
     names = {k: name if len(name) <= LONGEST_NAME and name != label else "" for k, name in names.items()}
     if arity == 1 and names:
-        return _written(op, [names[0]]) if label and names[0] else symbol(op), {}
+        return written(op, [names[0]]) if label and names[0] else symbol(op), {}
     unclear = [k for k, name in names.items() if not name or list(names.values()).count(name) > 1]
     ordered = len(unclear) > 1 and op not in SYMMETRIC
     marked = unclear if ordered else [k for k in unclear if label and not names[k]]
@@ -100,34 +104,4 @@ def formula(
         return symbol(op), {}
     if op in INFIX and (terms[0] == BLANK or (terms[1] == BLANK and op in SYMMETRIC)):
         return f"{INFIX[op]} {terms[terms[0] == BLANK]}", {}  # "+ 1": done to whatever arrives
-    return _written(op, terms if op in INFIX else [term.replace(BLANK, "·") for term in terms]), marks
-
-
-def with_numbers(tape: GraphTape, node: int, inside: Callable[[int], bool] = lambda _: False) -> str:
-    """What a node computed, such as "log(-5)" or "tanh(2 * 0.5 + 1)", or "" if that takes too much to say.
-
-    Operands that are `inside` are written out in their turn.
-    """
-    steps = 0
-
-    def written(node: int) -> str:
-        nonlocal steps
-        steps, op = steps + 1, tape.op[node]
-        if op in ("dot", "total") and (count := tape.arity[node] // (1 + (op == "dot"))) > LONGEST_SUM:
-            return f"Σ of {count:,} {'products' if op == 'dot' else 'terms'}"
-        if steps > MOST_STEPS or (op != "dot" and tape.arity[node] > LONGEST_SUM):
-            steps += MOST_STEPS
-            return ""
-        terms = []
-        for k, x in enumerate(tape.operands(node)):
-            if isinstance(x, int) and inside(x):
-                term, loose = written(x), tape.op[x] in (*INFIX, "dot", "total")
-                loose &= op in (*INFIX, "dot") and op != "add"
-            else:
-                term = short(tape.value[x] if isinstance(x, int) else x)
-                loose = term.startswith("-") and (op in ("dot", "total") or op in INFIX) and k > 0
-            terms.append(f"({term})" if loose else term)
-        return _written(op, terms)
-
-    text = written(node) if tape.op[node] else short(tape.value[node])
-    return text if steps <= MOST_STEPS and node not in tape.stale else ""
+    return written(op, terms if op in INFIX else [term.replace(BLANK, "·") for term in terms]), marks

@@ -5,6 +5,7 @@ const arrows = [...svg.querySelectorAll(".edge")];
 const [sums, details] = [byId("sums"), byId("details")];
 let pass = "backward";
 let at = 0;
+const current = () => boxes[passes[pass][at].boxes[0]].node;
 
 function add(parent, name, attributes) {
   const element = parent.appendChild(document.createElementNS(svg.namespaceURI, name));
@@ -81,18 +82,17 @@ function paint({ looks, edges }) {
   for (const arrow of arrows) set(arrow, "class", `edge ${edges[arrow.id] ?? "waiting"}`);
 }
 
-function tabulate(rows) {
+function tabulate({ rule, rows, rest }) {
+  [byId("rule").textContent, byId("rest").textContent] = [rule, rest];
   byId("sends").replaceChildren();
-  rows.forEach(([name, ...rest], k) => {
+  rows.forEach(({ name, formula, result, upstream, whose, slope = "", why, added, before, after }, k) => {
     const row = byId("sends").insertRow();
-    const [upstream, local, added, now, of] = rest;
-    let texts = [name];
-    if (rest.length && pass === "forward") texts = [name, "=", rest[0], "=", rest[1]];
-    else if (rest.length) texts = [name, "+=", upstream, local && "×", local, "=", added, "→", now];
+    const texts = formula ? [name, "=", formula, "=", result]
+                          : [name, "+=", upstream, slope && "×", slope, "=", added, before, "→", after];
     for (const text of texts) row.insertCell().textContent = text;
-    if (!rest.length) row.cells[0].colSpan = 9;
-    if (of) row.cells[2].dataset.of = of;
-    row.classList.toggle("again", name === rows[k - 1]?.[0]);
+    if (whose) row.cells[2].dataset.note = whose;
+    if (why) row.cells[formula ? 2 : 4].dataset.note = why;
+    row.classList.toggle("again", name === rows[k - 1]?.name);
   });
   sums.scrollTop = 0;
   countHiddenRows();
@@ -116,9 +116,9 @@ function show(step, move = glide) {
   Object.assign(byId("slider"), { max: steps.length - 1, value: at });
   for (const name in passes) byId(name).setAttribute("aria-pressed", name === pass);
   details.hidden = true;
-  tabulate(steps[at].rows);
+  tabulate(steps[at]);
   const others = svg.querySelectorAll(".receiving, .involved, .edge.current");
-  move(framing(boxes[steps[at].boxes[0]].node, [...others]));
+  move(framing(current(), [...others]));
 }
 
 function start(name) {
@@ -132,8 +132,8 @@ const buttons = {
   next: () => show(at + 1),
   forward: () => start("forward"),
   backward: () => start("backward"),
-  in: () => zoom(1.25),
-  out: () => zoom(0.8),
+  in: () => zoomOn(current(), 1.25),
+  out: () => zoomOn(current(), 0.8),
   fit,
   more: () => scroll(1),
 };

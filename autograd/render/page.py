@@ -12,8 +12,9 @@ from .dot import Style, digraph, style_of
 from .groups import Folding
 from .layout import render
 from .markup import PAPER
+from .naming import is_numbered
 from .notation import short
-from .steps import PageStep, Passes, is_numbered
+from .steps import PageStep, Passes
 from .tape import GraphTape, replayed
 from .view import Box, Summary, view
 
@@ -70,7 +71,7 @@ def page(tape: GraphTape, folding: Folding, arrangement: Arrangement, slopes: bo
     data = {
         "boxes": [
             {"details": _details(title, box), "numbered": is_numbered(box, picture)}
-            for title, box in zip(passes.titles, picture.boxes, strict=True)
+            for title, box in zip(passes.names.titles, picture.boxes, strict=True)
         ],
         "passes": {"forward": [*map(plain, passes.forward())], "backward": [*map(plain, passes.backward())]},
     }

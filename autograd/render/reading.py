@@ -8,7 +8,7 @@ from operator import attrgetter, is_
 import numpy as np
 
 from ..engine.floats import BLOCKED
-from ..engine.graph import birth_of, first_non_finite, nodes, operands_of, own_label, slopes_of
+from ..engine.graph import birth_of, first_non_finite, nodes, number, operands_of, own_label, slopes_of
 from ..engine.reductions import total
 from ..engine.value import Scalar, Value
 from ..tags import Tag
@@ -72,6 +72,7 @@ def read(*roots: Value) -> GraphTape:
         first_operand=first_operand,
         constant=np.array([x if type(x) is float else 0.0 for x in operands]),
         roots=np.unique([index[id(root)] for root in roots]),
+        given={mark: [index.get(id(x), float(number(x))) for x in mark.given] for mark in results},
         stale=stale | {index[id(node)]: math.nan for node in hubs.stale},
         results={mark: found for mark, found in results.items() if found},
         summed=np.isin(np.arange(len(graph)), [index[id(node)] for node in hubs.summed]),

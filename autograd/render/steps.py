@@ -1,7 +1,6 @@
 """The two passes as steps: which boxes each takes, the arithmetic that it does, and what it leaves."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,9 +9,11 @@ from itertools import groupby
 import numpy as np
 
 from .groups import split
-from .notation import counted, short, with_numbers
+from .naming import Names
+from .notation import counted, short
 from .tape import GraphTape
-from .view import Box, Summary, View
+from .view import Summary, View
+from .worked import RULES, slope_worked, with_numbers
 
 MOST_VISITS = 3  # to each box of a cycle. With more, the turns in the middle are one step
 MOST_LISTED, MOST_TERMS = 8, 4  # nodes in a step's table, and products for each
@@ -25,21 +26,18 @@ class PageStep:
     says: str
     boxes: list[int]
     arrows: list[int] = field(default_factory=list)
-    rows: list[list[str]] = field(default_factory=list)  # cells of the table; a single one is a note
+    rule: str = ""  # said above the table
+    rows: list[dict[str, str]] = field(default_factory=list)  # of the table: page.js has their columns
+    rest: str = ""  # said below it
     # What it leaves in the boxes: the box, 0 for value, 1 for grad or 2 for w grad, and None if unfinished.
     writes: list[tuple[int, int, Summary | None]] = field(default_factory=list)
 
 
-def is_numbered(box: Box, view: View) -> bool:
-    """Whether a box needs a number on the page to be told from the others."""
-    return not box.name or sum((each.name, each.layer) == (box.name, box.layer) for each in view.boxes) > 1
-
-
-def title(number: int, view: View) -> str:
-    """A name for a box that no other box has."""
-    box = view.boxes[number]
-    name = box.layer.path(box.name) if box.layer else box.name
-    return f"#{number + 1} “{name or box.operation or box.kind}”" if is_numbered(box, view) else name
+def _largest(nodes: np.ndarray, sizes: np.ndarray, most: int) -> list[int]:
+    """All the nodes in their order if they are few, or else those with the largest sizes. NaN comes first."""
+    if len(nodes) > most:
+        nodes = nodes[np.argsort(-np.nan_to_num(np.abs(sizes[nodes]), nan=np.inf), kind="stable")[:most]]
+    return list(nodes.tolist())
 
 
 def _by_box(view: View, chosen: np.ndarray) -> dict[int, np.ndarray]:
@@ -101,8 +99,8 @@ class Passes:
         self.arrow_of = np.full(len(tape.source), -1)
         for number, arrow in enumerate(view.arrows):
             self.arrow_of[arrow.edges] = number
-        self.titles = [title(box, view) for box in range(len(view.boxes))]
         self.outputs = _by_box(view, view.is_output)
+        self.names = Names(tape, view, self.outputs)
 
     @cached_property
     def _uses(self) -> tuple[np.ndarray, np.ndarray]:
@@ -110,33 +108,22 @@ class Passes:
         order = np.argsort(self.tape.source, kind="stable")
         return order, np.searchsorted(self.tape.source[order], np.arange(len(self.tape) + 1))
 
-    def _name(self, node: int) -> str:
-        box = int(self.view.box_of[node])
-        outputs = self.outputs[box]
-        if self.view.is_output[node] and len(outputs) == 1:
-            return self.titles[box]
-        if not self.tape.op[node] and (name := self.tape.name(node)):
-            return name
-        turn = self.view.turn[node]
-        if turn and (self.view.turn[outputs] == turn).sum() == 1:
-            return f"{self.titles[box]}, turn {turn:,}"
-        if self.view.is_output[node]:
-            return f"{self.titles[box]}, {np.searchsorted(outputs, node) + 1:,} of {len(outputs):,}"
-        return f"{self.tape.op[node] or 'input'} in {self.titles[box]}"
-
-    def _begin(self, step: int, verb: str) -> PageStep:
+    def _begin(self, step: int, backward: bool) -> PageStep:
         nodes, edges = self.visits[step], self.edges[step]
         boxes = list(dict.fromkeys(self.view.box_of[nodes].tolist()))
         first, last = self.view.turn[nodes].min(), self.view.turn[nodes].max()
         turns = f"turn {first:,}" if first == last else f"turns {first:,} to {last:,}"
-        what = self.titles[boxes[0]] + f", {turns}" * bool(first and self.view.boxes[boxes[0]].loop)
+        what = self.names.titles[boxes[0]] + f", {turns}" * bool(first and self.view.boxes[boxes[0]].loop)
         if len(boxes) > 1:
             what = f"{turns if first else 'the rounds in between'}, all at once"
         arrows = np.unique(self.arrow_of[edges]).tolist()
         arrows += [
             k for k, arrow in enumerate(self.view.arrows) if arrow.target in boxes and not len(arrow.edges)
         ]
-        return PageStep(f"{verb} {what}", boxes, [arrow for arrow in arrows if arrow >= 0])
+        calls = {self.tape.entries[node][0].name for node in nodes.tolist() if node in self.tape.entries}
+        rule = " ".join(RULES[name][backward] for name in RULES if name in calls and len(nodes) > 1)
+        says = f"{'Back through' if backward else 'Compute'} {what}"
+        return PageStep(says, boxes, [arrow for arrow in arrows if arrow >= 0], rule)
 
     def _derivatives(self, node: int, step: int) -> list[tuple[int, float]]:
         """The derivative of each result of a step with respect to a node that the step uses."""
@@ -164,36 +151,50 @@ class Passes:
             (user, derivative[user]) for user in sorted(derivative, reverse=True)[:-1] if self.is_result[user]
         ]
 
-    def _sums(self, node: int, step: int, before: np.ndarray, after: float) -> Iterator[list[str]]:
+    def _sums(self, node: int, step: int, before: np.ndarray, after: float) -> Iterator[dict[str, str]]:
         """The rows that take a node's gradient from what it was before a step to what it is after."""
-        terms, so_far, name = self._derivatives(node, step), float(before[node]), self._name(node)
+        terms, so_far = self._derivatives(node, step), float(before[node])
         if len(terms) > MOST_TERMS:  # the largest say the most
             terms.sort(key=lambda term: -abs(float(before[term[0]]) * term[1]))
         shown = terms if len(terms) <= MOST_TERMS else terms[: MOST_TERMS - 1]
-        several, boxes = self.is_result[self.visits[step]].sum() > 1, self.view.box_of[self.visits[step]]
-        own = f"{self.titles[boxes[0]]}, " if (boxes == boxes[0]).all() else ""  # goes without saying
+        boxes = self.view.box_of[self.visits[step]]
+        name_of = self.names.within_box if (boxes == boxes[0]).all() else self.names.of
+
+        def row(added: float, now: float, **factors: str) -> dict[str, str]:
+            numbers = {"added": short(added), "before": short(so_far), "after": short(now)}
+            return {"name": self.names.of(node), **factors, **numbers}
+
         for k, (result, slope) in enumerate(shown, 1):
-            upstream, which = float(before[result]), self._name(result).removeprefix(own)
+            upstream = float(before[result])
             added = upstream * slope if slope or after != after else 0.0  # a flat side stops even inf
-            so_far = after if k == len(terms) else so_far + added
-            yield [name, *map(short, (upstream, slope, added, so_far)), which if several else ""]
+            now = after if k == len(terms) else so_far + added
+            why = slope_worked(self.tape, result, node) if len(boxes) > 1 else ""
+            yield row(
+                added, now, upstream=short(upstream), whose=name_of(result), slope=short(slope), why=why
+            )
+            so_far = now
         if rest := terms[len(shown) :]:
             added = sum(float(before[result]) * slope for result, slope in rest if slope)
-            yield [name, f"{len(rest):,} more products", "", short(added), short(after), ""]
+            yield row(added, after, upstream=f"{len(rest):,} more", whose="products")
 
-    def _listed(self, step: int) -> tuple[list[int], int]:
-        """The nodes whose gradients a step's table shows, its own weights first, and how many more."""
-        edges = self.edges[step]
-        nodes = self.tape.source[edges[self.leaving[edges] & ~self.tape.data[self.tape.source[edges]]]]
+    def _listed(self, step: int) -> tuple[list[int], str]:
+        """The nodes whose gradients a step's table shows, its own weights first, and a word on the others."""
+        tape, edges = self.tape, self.edges[step]
+        edges = edges[self.leaving[edges] & ~tape.data[tape.source[edges]]]
+        carried = np.bincount(tape.source[edges], np.abs(tape.flow[edges]), len(tape))
+        nodes = np.array(list(dict.fromkeys(tape.source[edges].tolist())), int)
         nodes = np.sort(nodes) if len(self.visits[step]) > 1 else nodes  # one operation's stay in their order
-        by_box = defaultdict(list)
-        for node in (reached := dict.fromkeys(nodes.tolist())):
-            by_box[int(self.view.box_of[node])].append(node)
-        own = by_box.pop(int(self.view.box_of[self.visits[step][0]]), [])[:MOST_LISTED]
-        listed = own + [
-            node for each in by_box.values() for node in each[: max(1, MOST_TERMS // len(by_box))]
-        ]
-        return listed, len(reached) - len(listed)
+        boxes = self.view.box_of[nodes]
+        own = boxes == self.view.box_of[self.visits[step][0]]
+        others = dict.fromkeys(boxes[~own].tolist())
+        listed = _largest(nodes[own], carried, MOST_LISTED if own.sum() <= MOST_LISTED else MOST_TERMS)
+        for box in others:
+            listed += _largest(nodes[boxes == box], carried, max(1, MOST_TERMS // len(others)))
+        left = carried[np.setdiff1d(nodes, listed)]
+        some, none = np.count_nonzero(left), np.count_nonzero(left == 0)
+        rest = [f"likewise into {counted(some, 'other gradient')}"] * bool(some)
+        rest += [f"0 into {counted(none, 'other')}"] * bool(none)
+        return listed, "".join(f"and {words} " for words in rest).strip()
 
     def backward(self) -> list[PageStep]:
         """The backward pass. Each step adds the gradients of its results into the nodes that it uses."""
@@ -208,11 +209,10 @@ class Passes:
         steps = [PageStep(f"{whose} gradient starts at 1", roots)]
         steps[0].writes = [(box, 1, Summary.of(grad[self.outputs[box]])) for box in roots]
         for number in range(len(self.visits)):
-            step, edges, before = self._begin(number, "Back through"), self.edges[number], grad.copy()
+            step, edges, before = self._begin(number, backward=True), self.edges[number], grad.copy()
             tape.send_back(edges, grad)
-            listed, others = self._listed(number)
+            listed, step.rest = self._listed(number)
             step.rows = [row for node in listed for row in self._sums(node, number, before, grad[node])]
-            step.rows += [[f"and likewise into {counted(others, 'other gradient')}"]] * (others > 0)
             for cell, shown, nodes_of in cells:
                 reached = tape.source[edges[shown[tape.source[edges]]]]
                 for box in np.unique(view.box_of[reached]).tolist():
@@ -222,21 +222,20 @@ class Passes:
             steps += [step] if step.writes else []
         return steps
 
-    def _computed(self, node: int, step: int) -> str:
-        """How a step computes one of its results."""
-        tape, box = self.tape, self.view.boxes[self.view.box_of[node]]
-        text = with_numbers(tape, node, lambda x: self.step_of[x] == step)
-        if text and ("where(" not in text or len(self.visits[step]) == 1):
-            return text
-        made, used = [node], {node}
-        for each in made:
-            new = set(tape.inputs[each]) - used
-            made += (x for x in new if self.step_of[x] == step)
-            used |= new
-        operands = sorted(used.difference(made))
-        if box.operation and 0 < len(operands) <= MOST_LISTED and len(set(self.view.box_of[made])) == 1:
-            return f"{box.operation}, from {', '.join(short(tape.value[x]) for x in operands)}"
-        return f"{counted(len(made), 'operation')} on {counted(len(operands), 'value')}"
+    def _computed(self, node: int, step: int, in_full: bool) -> dict[str, str]:
+        """The row that says how a step computes one of its results."""
+        tape, (call, _) = self.tape, self.tape.entries.get(node, (None, 0))
+        formula = with_numbers(tape, node, lambda x: self.step_of[x] == step, in_full)
+        if (self.step_of[list(tape.stale)] == step).any():
+            formula = "from inputs that have changed since"
+        targets = [short(tape.number(x)) for x in tape.given[call]] if call and call.kind == "loss" else []
+        why = f"target {', '.join(targets)}" if 0 < len(targets) <= MOST_LISTED else ""
+        return {
+            "name": self.names.of(node),
+            "formula": formula,
+            "why": why,
+            "result": short(tape.value[node]),
+        }
 
     def forward(self) -> list[PageStep]:
         """The forward pass: the same steps in the other order."""
@@ -247,13 +246,14 @@ class Passes:
             PageStep("The inputs are given", given[:1], writes=[(k, 0, view.boxes[k].value) for k in given])
         ]
         for number, nodes in reversed(list(enumerate(self.visits))):
-            step, results = self._begin(number, "Compute"), nodes[self.is_result[nodes]][::-1].tolist()
-            step.rows = [
-                [self._name(node), self._computed(node, number), short(self.tape.value[node])]
-                for node in results[:MOST_LISTED]
-            ]
-            others = len(results) - MOST_LISTED
-            step.rows += [[f"and likewise {counted(others, 'other value')}"]] * (others > 0)
+            step, results = self._begin(number, backward=False), nodes[self.is_result[nodes]][::-1]
+            listed = _largest(
+                results, self.tape.value, MOST_LISTED if len(results) <= MOST_LISTED else MOST_TERMS
+            )
+            in_full = _largest(results, self.tape.value, 1)
+            step.rows = [self._computed(node, number, node in in_full) for node in listed]
+            if others := len(results) - len(listed):
+                step.rest = f"and likewise {counted(others, 'other value')}"
             for box in step.boxes:
                 done = self.outputs[box][self.step_of[self.outputs[box]] >= number]
                 step.writes.append((box, 0, Summary.of(self.tape.value[done]) if len(done) else None))

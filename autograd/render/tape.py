@@ -34,6 +34,7 @@ class GraphTape:
     constant: np.ndarray
     roots: np.ndarray
     results: dict[Tag, list[int]]  # of each tagged call
+    given: dict[Tag, list[int | float]]  # to each, as `operands` has them
     stale: dict[int, float]  # the nodes that their inputs no longer give, and what those give now
     summed: np.ndarray  # for each node, whether its slopes hold for this pass only: see hubs.py
     trouble: int | None  # the first non-finite node
@@ -104,6 +105,19 @@ class GraphTape:
         """For each edge into a product, the operand that multiplies it, as a position in `constant`."""
         arity = self.arity[self.target]
         return np.asarray(self.first_operand[self.target] + (self.position + arity // 2) % arity)
+
+    @cached_property
+    def entries(self) -> dict[int, tuple[Tag, int]]:
+        """For each result of a tagged function, the outermost such call, and which of its results it is."""
+        found = {}
+        for tag in sorted((tag for tag in self.results if not tag.turns), key=lambda tag: -tag.start):
+            entry = {birth: k for k, birth in enumerate(tag.births)}
+            found |= {node: (tag, entry.get(self.birth[node], 0)) for node in self.results[tag]}
+        return found
+
+    def number(self, operand: int | float) -> float:
+        """The number in a node, or a constant itself."""
+        return float(self.value[operand] if isinstance(operand, int) else operand)
 
     def edges(self, node: int) -> range:
         """The edges into a node."""

@@ -7,9 +7,10 @@ import numpy as np
 
 from ..tags import Place
 from .groups import Folding, Part
-from .notation import counted, formula, short, with_numbers
+from .notation import counted, formula, layer_title, short
 from .places import ACTIVATIONS
 from .tape import GraphTape
+from .worked import with_numbers
 
 
 class Words(NamedTuple):
@@ -32,13 +33,13 @@ def of_place(tape: GraphTape, key: Place, nodes: np.ndarray, outputs: np.ndarray
     if key.kind == "neuron":
         return Words(key.name or "neuron", ", ".join(activations), "")
     weights = Counter(filter(None, (tape.place[node] for node in nodes[tape.is_weight[nodes]].tolist())))
-    lines = list({tag.name for tag in tape.results if tag.layer is key})
-    if not lines and next(iter(weights)).kind == "neuron":
+    kind, lines = next((tag.name for tag in tape.results if tag.layer is key), ""), []
+    if not kind and next(iter(weights)).kind == "neuron":
         count = len(weights.keys() & dead)
         lines = [counted(len(weights), "neuron") + f", {count:,} dead" * (count > 0)]
     looked_up = all(tape.op[node] in ("", "take") for node in nodes.tolist())
     lines.append(counted(weights.total(), "weight") + " used" * looked_up)
-    return Words(key.path() or key.kind, ", ".join(activations), "\n".join(lines))
+    return Words(layer_title(kind, key) or key.kind, ", ".join(activations), "\n".join(lines))
 
 
 def of_part(tape: GraphTape, key: Part, nodes: np.ndarray, outputs: np.ndarray, name: str) -> Words:
@@ -100,7 +101,8 @@ def caption(tape: GraphTape, folding: Folding, boxes: int) -> list[str]:
     if boxes < len(tape):
         notes.append(f"{len(tape):,} nodes folded into {boxes:,}: {folding.note}")
     if (node := tape.trouble) is not None:
-        what = " = ".join(filter(None, (tape.name(node), with_numbers(tape, node) or tape.op[node])))
+        worked = tape.op[node] if node in tape.stale else with_numbers(tape, node)
+        what = " = ".join(filter(None, (tape.name(node), worked)))
         where = f" in {key.path()}" if isinstance(key := folding.keys[node], Place) and tape.op[node] else ""
         number = "gradient" if np.isfinite(tape.value[node]) else "value"
         notes.append(f"The first non-finite {number} comes from {what}{where}")

@@ -1,17 +1,19 @@
 """What pictures are told of a graph: where a leaf sits in a model, and which nodes make up one call.
 
 A function declares that its nodes are one thing, such as a softmax or a loop, by a tag.
-Only the results hold the tag, and the tag holds no node: the rest are found by their age.
+Only the results hold the tag, and the tag holds no node of the call: those are found by their age.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from .engine.graph import birth_of, op_of
-from .engine.value import Value
+from .engine.value import Value, tracer
 
 
 @dataclass(eq=False, slots=True)
@@ -32,20 +34,19 @@ class Place:
         return self is other or (self.parent is not None and self.parent.lies_in(other))
 
 
+@dataclass(eq=False, slots=True, kw_only=True)
 class Tag(Place):
     """One call of a function, as the `place` of its results. Its `parent` is a call that returned them too.
 
     Its nodes are the results and what they depend on, back to the moment `start`.
     """
 
-    __slots__ = ("layer", "start", "turns")
-
-    def __init__(
-        self, kind: str, title: str, start: float, turns: Sequence[float] = (), layer: Place | None = None
-    ) -> None:
-        self.kind, self.name, self.parent, self.start = kind, title, None, start
-        self.turns = turns  # for a loop, the moment at which each turn began
-        self.layer = layer  # for the call of a layer, where that sits in its model
+    start: float
+    turns: Sequence[float] = ()  # for a loop, the moment at which each turn began
+    layer: Place | None = None  # for the call of a layer, where that sits in its model
+    given: Sequence[Any] = ()  # what a softmax was given, or a loss's targets
+    shape: tuple[int, ...] = ()  # of the results,
+    births: list[float | None] = field(default_factory=list)  # and the birth of each, which tells them apart
 
     def path(self, last: str = "") -> str:
         """Nothing: a call gives no name to its results."""
@@ -53,18 +54,25 @@ class Tag(Place):
 
 
 def tag(
-    results: Iterable[Any],
+    results: Sequence[Any] | np.ndarray,
     title: str,
     start: float,
     turns: Sequence[float] = (),
     *,
     kind: str = "function",
     layer: Place | None = None,
+    given: Sequence[Any] = (),
 ) -> None:
     """Mark the results of a call that began at the moment `start`. `kind` may also be "loss" or "sum"."""
-    mark = Tag(kind, title, start, turns, layer)
-    for x in results:
-        if isinstance(x, Value) and op_of(x) and birth_of(x) > start:
+    if tracer.get():  # nobody draws a trace
+        return
+    shape, items = (
+        (results.shape, results.flat) if isinstance(results, np.ndarray) else ((len(results),), results)
+    )
+    mark = Tag(kind, title, start=start, turns=turns, layer=layer, given=given, shape=shape)
+    for x in items:
+        mark.births.append(birth := birth_of(x) if isinstance(x, Value) and op_of(x) else None)
+        if birth is not None and birth > start:
             if (inner := x.place) is None:
                 x.place = mark  # an attribute of a new name would make every node larger
                 continue

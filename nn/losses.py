@@ -35,9 +35,9 @@ def source(op: ops.Op, x: Scalar) -> Scalar | None:
     return operands_of(x)[0] if isinstance(x, Value) and op_of(x) is op else None
 
 
-def _declared(title: str, start: float, loss: Any) -> Any:
+def _declared(title: str, start: float, targets: list[Scalar], loss: Any) -> Any:
     """The loss, with the nodes made for it since `start` tagged as one box of a picture."""
-    tag((loss,), title, start, kind="loss")
+    tag((loss,), title, start, kind="loss", given=targets)
     return loss
 
 
@@ -55,7 +55,7 @@ def _mean_over(name: str, term: Loss, output: Any, target: Any, title: str = "")
         )
     start, terms = now(), list(map(term, outputs, targets))
     loss = terms[0] if len(terms) == 1 else mean(terms)
-    return _declared(title, start, loss) if title else loss
+    return _declared(title, start, targets, loss) if title else loss
 
 
 def _weighted(weight: Scalar, cost: Scalar) -> Any:
@@ -77,14 +77,14 @@ def _binary(cost_if_one: Scalar, cost_if_zero: Scalar, t: Scalar) -> Any:
 
 
 def _binary_from_logit(z: Scalar, t: Scalar) -> Any:
-    return _declared("sigmoid cross-entropy", now(), _binary(softplus(-z), softplus(z), t))
+    return _declared("sigmoid cross-entropy", now(), [t], _binary(softplus(-z), softplus(z), t))
 
 
 def _binary_from_probability(p: Scalar, t: Scalar) -> Any:
     if (z := source(ops.sigmoid, p)) is not None:  # p may have rounded to 0 or 1; z has not
         return _binary_from_logit(z, t)
     _require_probability(p, "binary_cross_entropy")
-    return _declared("binary cross-entropy", now(), _binary(-log(p), -log1p(-p), t))
+    return _declared("binary cross-entropy", now(), [t], _binary(-log(p), -log1p(-p), t))
 
 
 def _categorical(log_ps: list[Scalar], target: Any) -> Any:
@@ -97,13 +97,13 @@ def _categorical(log_ps: list[Scalar], target: Any) -> Any:
         matches = total(pick(match, 1.0, 0.0) for match in chosen)
         require(matches == 1, f"a class must be a whole number from 0 to {classes - 1}, got {{:g}}", index)
         picked = (pick(match, log_p, 0.0) for match, log_p in zip(chosen, log_ps, strict=True))
-        return _declared("cross-entropy", start, -total(picked))
+        return _declared("cross-entropy", start, targets, -total(picked))
     if len(targets) != classes:
         raise ValueError(f"cross-entropy takes a class index or {classes} probabilities, got {len(targets)}")
     mass, negative = total(targets), total(relu(-t) for t in targets)
     require(negative == 0, "a target distribution cannot have negative entries")
     require(abs(mass - 1) <= SUM_TOLERANCE, "a target distribution must sum to 1, got {:g}", mass)
-    return _declared("cross-entropy", start, -total(map(_weighted, targets, log_ps)))
+    return _declared("cross-entropy", start, targets, -total(map(_weighted, targets, log_ps)))
 
 
 def mse(output: Any, target: Any) -> Any:

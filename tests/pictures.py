@@ -65,6 +65,15 @@ def xor_loss(*sizes, activation="tanh"):
     return mean(nn.mse(model(x), target) for x, target in XOR)
 
 
+def classified_image(rows=1):
+    model = nn.Sequential(
+        nn.Conv2d(1, 2, 3, seed=0), "relu", nn.MaxPool2d(2), nn.Flatten(), nn.Layer(8, 3, None, seed=0)
+    )
+    images = np.random.default_rng(0).random((rows, 1, 6, 6)).round(2)
+    images[:, :, :3] = 0  # as at the edge of a digit
+    return mean(nn.cross_entropy_with_logits(model(image), 2) for image in images)
+
+
 def recurrence(turns):
     a, b = Value(0.9, "a"), Value(0.5, "b")
     last, _ = scan(lambda s, x: ((a * s + b * x).tanh(), s), Value(0.1, "s0"), np.arange(turns) / 10)

@@ -58,21 +58,21 @@ def _mean(xs: Iterable[Any]) -> Any:
 def _logsumexp(xs: Iterable[Any]) -> Any:
     logits, start = reductions.vector(xs), now()
     result = reductions.logsumexp(logits)
-    tag([result], "logsumexp", start)
+    tag([result], "logsumexp", start, given=logits)
     return result
 
 
 def _log_softmax(xs: Iterable[Any]) -> list[Any]:
     logits, start = reductions.vector(xs), now()
     log_ps = reductions.log_softmax(logits)
-    tag(log_ps, "log_softmax", start)
+    tag(log_ps, "log_softmax", start, given=logits)
     return log_ps
 
 
 def _softmax(xs: Iterable[Any]) -> list[Any]:
     logits, start = reductions.vector(xs), now()
     ps = [compute(ops.probability, log_p) for log_p in _log_softmax(logits)]
-    tag(ps, "softmax", start)
+    tag(ps, "softmax", start, given=logits)
     return ps
 
 

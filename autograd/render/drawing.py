@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..engine.value import Value
+from ..files import replace_file
 from ..tracing.collector import collector_paused
 from .fold import LEVELS, foldings
 from .groups import Folding
@@ -57,13 +58,7 @@ class Drawing:
             raise ValueError(f"cannot save {str(path)!r}: the name must end in one of {', '.join(SUFFIXES)}")
         if not path.parent.is_dir():
             raise FileNotFoundError(f"cannot save {str(path)!r}: there is no directory {str(path.parent)!r}")
-        content, target = self._render(path.suffix.lower()[1:]), path.resolve()
-        draft = target.with_name(f".{os.urandom(8).hex()}.part")
-        try:
-            draft.write_bytes(content)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        replace_file(path, self._render(path.suffix.lower()[1:]))
         return path
 
     def page(self) -> Page:

@@ -28,7 +28,9 @@ class Hubs:
 
     def tags(self) -> dict[Tag, list[Value]]:
         """A tag for each call, so that it draws as one box."""
-        return {Tag("function", hub.op, birth_of(hub)): results for hub, results in self.results.items()}
+        return {
+            Tag("function", hub.op, start=birth_of(hub)): results for hub, results in self.results.items()
+        }
 
 
 def _sent(cotangents: dict[Value, float]) -> list[float]:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ..engine.place import Place
+from ..tags import Place
 from .tape import GraphTape
 
 INFIX = {"add": "+", "sub": "\N{MINUS SIGN}", "mul": "\N{MULTIPLICATION SIGN}", "div": "/", "pow": "**"}
@@ -34,7 +34,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def layer_title(kind: str, place: Place) -> str:
-    """What every picture calls a layer: its kind and its place, unless the place says both, as "layer0" does."""
+    """What every picture calls a layer: its kind and its place, unless that says both, as "layer0" does."""
     return place.path() if place.name.lower().startswith(kind.lower()) else f"{kind} {place.path()}".strip()
 
 

@@ -191,7 +191,7 @@ class Passes:
         for box in others:
             listed += _largest(nodes[boxes == box], carried, max(1, MOST_TERMS // len(others)))
         left = carried[np.setdiff1d(nodes, listed)]
-        some, none = np.count_nonzero(left), np.count_nonzero(left == 0)
+        some, none = int((left != 0).sum()), int((left == 0).sum())
         rest = [f"likewise into {counted(some, 'other gradient')}"] * bool(some)
         rest += [f"0 into {counted(none, 'other')}"] * bool(none)
         return listed, "".join(f"and {words} " for words in rest).strip()

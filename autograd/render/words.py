@@ -81,7 +81,14 @@ def of_repeats(tape: GraphTape, nodes: np.ndarray, is_single: np.ndarray, name: 
         ).sum() == len(nodes)
         names[position] = tape.label[x] or tape.role[x] if is_single[x] and always else ""
     operation, marks = formula(tape, nodes, names, name)
-    return Words(name, operation, "\n".join(filter(None, ("from a table" * (op == "take"), many))), marks)
+    return Words(name, operation, "\n".join(filter(None, (_looked_up(tape, nodes), many))), marks)
+
+
+def _looked_up(tape: GraphTape, nodes: np.ndarray) -> str:
+    """The index at which `take` found its items, or the range of them."""
+    roles = {tape.role[node] for node in nodes.tolist()} if tape.op[nodes[-1]] == "take" else set()
+    indices = sorted(int(role.removeprefix("item ")) for role in roles if role)
+    return f"items {indices[0]} … {indices[-1]}" if len(indices) > 1 else "".join(roles)
 
 
 def remarks_on(tape: GraphTape, nodes: np.ndarray) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from .tape import GraphTape
 
 FEW_TERMS, MANY_TERMS = 4, 32  # of a sum that is written out: in any row, and in one that is worked in full
 MOST_OPERATIONS = 12  # past these, an operand is just its number
+TIMES, MINUS = INFIX["mul"], INFIX["sub"]
 SOFTMAXES = ("softmax", "log_softmax", "logsumexp")
 
 RULES = {  # what a step does, forward and backward
@@ -22,10 +23,10 @@ RULES = {  # what a step does, forward and backward
         "Each [channel, row, column] is the largest number in its window.",
         "A window's gradient goes to its largest number. The others get 0.",
     ),
-    "softmax": ("", "p[k] has the slope p[k] × (1 − p[k]) in its own input, and −p[k] × p[j] in input j."),
+    "softmax": ("", f"p[k] has the slope p[k] (1 {MINUS} p[k]) in input k, and {MINUS}p[k] p[j] in input j."),
     "log_softmax": (
         "",
-        "Entry k has the slope 1 − p[k] in its own input, and −p[j] in input j. p is the softmax.",
+        f"With p the softmax, entry k has the slope 1 {MINUS} p[k] in input k, and {MINUS}p[j] in input j.",
     ),
     "logsumexp": ("", "The slope in input j is p[j], where p is the softmax."),
 }
@@ -39,7 +40,7 @@ def _is_whole(text: str) -> bool:
     """Whether a formula has no sign, and no operator outside its brackets."""
     depths = accumulate((c in "([") - (c in ")]") for c in text)
     outside = {c for c, depth in zip(text, depths, strict=True) if not depth}
-    return text[0] != "-" and outside.isdisjoint(" " + INFIX["mul"] + INFIX["sub"])
+    return text[0] != "-" and outside.isdisjoint(" " + TIMES + MINUS)
 
 
 def _sum(tape: GraphTape, node: int, most: int, term: Callable[[int | float], str]) -> str:
@@ -54,7 +55,7 @@ def _sum(tape: GraphTape, node: int, most: int, term: Callable[[int | float], st
         shown, others = order[: most // 5], order[most // 5 :]
         what = f"{len(others):,} {'more ' * bool(shown)}{'products' if products else 'terms'}"
         terms, rest = [terms[k] for k in shown], f"{_signed(sum(sizes[k] for k in others))} [Σ of {what}]"
-    return " + ".join(filter(None, [*(INFIX["mul"].join(map(term, each)) for each in terms), rest])) or "0"
+    return " + ".join(filter(None, [*(TIMES.join(map(term, each)) for each in terms), rest])) or "0"
 
 
 def _maximised(tape: GraphTape, node: int, inside: Callable[[int], bool]) -> list[int | float]:
@@ -72,20 +73,20 @@ def _maximised(tape: GraphTape, node: int, inside: Callable[[int], bool]) -> lis
 def _softmax(name: str, logits: list[float], entry: int, most: int) -> str:
     """The textbook's formula. Logits whose exponentials are out of reach first lose the largest."""
     top = max(logits) if abs(max(logits)) > 100 else 0.0
-    shifted = [f"{short(z)} {INFIX['sub']} {_signed(top)}" if top else short(z) for z in logits]
+    shifted = [f"{short(z)} {MINUS} {_signed(top)}" if top else short(z) for z in logits]
     terms = " + ".join(f"exp({z})" for z in shifted)
     if len(logits) > most:
         terms = f"{short(sum(math.exp(z - top) for z in logits))} [Σ of {len(logits):,} exponentials]"
     if name == "logsumexp":
         return f"{short(top)} + " * bool(top) + f"log({terms})"
     own = shifted[entry]
-    return f"exp({own}) / ({terms})" if name == "softmax" else f"{own} {INFIX['sub']} log({terms})"
+    return f"exp({own}) / ({terms})" if name == "softmax" else f"{own} {MINUS} log({terms})"
 
 
 def with_numbers(
     tape: GraphTape, node: int, inside: Callable[[int], bool] = lambda _: False, in_full: bool = False
 ) -> str:
-    """What a node computed, such as "log(-5)" or "tanh(2×0.5 + 1)". Operands `inside` are written out too."""
+    """What a node computed, such as "log(-5)" or "tanh(0.5 + 1)". Operands `inside` are written out too."""
     most, left = MANY_TERMS if in_full else FEW_TERMS, MOST_OPERATIONS
 
     def term(x: int | float) -> str:
@@ -109,7 +110,7 @@ def with_numbers(
         if op in ("where", "identity") and len(operands) == 1:
             return argument(operands[0])
         if op == "neg":
-            return INFIX["sub"] + term(operands[0])
+            return MINUS + term(operands[0])
         if op == "add":
             return f"{argument(operands[0])} + {term(operands[1])}"
         if len(operands) > MANY_TERMS:
@@ -129,8 +130,8 @@ def slope_worked(tape: GraphTape, result: int, node: int) -> str:
     logits = np.array(list(map(tape.number, given)))
     with np.errstate(all="ignore"):
         ps = [short(p, 3) for p in np.exp(logits - np.logaddexp.reduce(logits))]
-    j, minus = places[0], INFIX["sub"]
+    (j,) = places
     if call.name == "logsumexp":
         return f"p[{j}]"
-    slope = f"1 {minus} {ps[j]}" if j == entry else minus + ps[j]
-    return slope if call.name == "log_softmax" else f"{ps[entry]} {INFIX['mul']} ({slope})"
+    slope = f"1 {MINUS} {ps[j]}" if j == entry else MINUS + ps[j]
+    return slope if call.name == "log_softmax" else f"{ps[entry]} {TIMES} ({slope})"

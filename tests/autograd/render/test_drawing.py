@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -218,11 +217,10 @@ def test_a_failed_save_loses_nothing(tmp_path, monkeypatch):
     path = tmp_path / "g.svg"
     path.write_text("old")
 
-    def disk_full(self, content):
-        self.write_text("half")
-        raise OSError("no space left")
+    def disk_full(descriptor):
+        raise OSError(28, "no space left")
 
-    monkeypatch.setattr(Path, "write_bytes", disk_full)
+    monkeypatch.setattr(os, "fsync", disk_full)
     with pytest.raises(OSError, match="no space"):
         draw(expression()).save(path)
     assert (os.listdir(tmp_path), path.read_text()) == (["g.svg"], "old")

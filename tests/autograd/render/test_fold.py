@@ -285,7 +285,7 @@ def test_loops_nest_and_say_how_many_turns_they_took():
 def test_a_lookup_is_one_box_fed_by_its_table():
     folded = picture(lookups())
     (lookup,) = (k for k, box in enumerate(folded.boxes) if box.operation == "take")
-    assert folded.boxes[lookup].detail == "from a table\n20 times"
+    assert folded.boxes[lookup].detail == "items 0 … 4\n20 times"
     assert [folded.boxes[a.source].name for a in folded.arrows if a.target == lookup] == ["p0 … p4"]
     assert not any(arrow.carried for arrow in folded.arrows)
 
@@ -374,7 +374,7 @@ def test_an_embedding_is_the_first_link_of_a_chain(table):
         (
             lambda: [nn.Conv2d(1, 2, 3, padding=1, seed=0), "relu", nn.MaxPool2d(2), nn.Flatten()],
             (1, 4, 4),
-            ["step0", "MaxPool2d", "step4"],
+            ["Conv2d step0", "MaxPool2d", "step4"],
             ("step0", "Conv2d\n20 weights"),
         ),
         (

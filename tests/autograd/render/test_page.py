@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from pictures import integrator, xor_loss
+from pictures import classified_image, integrator, xor_loss
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from selenium import webdriver
@@ -14,9 +14,11 @@ from selenium import webdriver
 import nn
 from autograd import Value, draw, mean
 from autograd.engine.graph import nodes
+from autograd.render.worked import TIMES
 
 SLIDE = {"viewport": {"width": 1280, "height": 720}}
 PHONE = {"viewport": {"width": 390, "height": 720}, "has_touch": True, "is_mobile": True}
+SIDEWAYS = PHONE | {"viewport": {"width": 780, "height": 360}}
 
 # Clicks through both passes, and reports what is on screen at each step.
 WALK = """() => {
@@ -31,6 +33,7 @@ WALK = """() => {
                 inView: within(rectangle(".node.current .ring"), rectangle("main")),
                 pixels: 12 * svg.getScreenCTM().a,
                 fits: sums.scrollWidth <= sums.clientWidth && rectangle("footer").bottom <= innerHeight + 1,
+                covers: !byId("more").hidden && rectangle("#more").top < rectangle("#sums").bottom,
                 rows: [...byId("sends").rows].map((row) => [...row.cells].map((cell) => cell.textContent)),
             });
         } while (!byId("next").disabled && (byId("next").click(), true));
@@ -40,6 +43,7 @@ WALK = """() => {
 PAGES = {
     "unfolded": lambda: draw(xor_loss(4), max_nodes=150),
     "network": lambda: draw(xor_loss(8, 8)),
+    "images": lambda: draw(classified_image(2), fold="neuron"),
     "loop": lambda: draw(integrator(300)),
 }
 
@@ -144,8 +148,8 @@ def test_buttons_and_arrow_keys_step_both_ways_and_stop_at_the_ends(show):
 def test_a_step_shows_upstream_times_local_being_added(show):
     page = show(draw(square() * 2))
     page.keyboard.press("End")
-    rows = [row.split("\t")[::2] for row in page.locator("#sends tr").all_inner_texts()]
-    assert rows == [["x", "2", "3", "6", "6"], ["x", "2", "3", "6", "12"]]
+    rows = [" ".join(row.replace(TIMES, "").split()) for row in page.locator("#sends tr").all_inner_texts()]
+    assert rows == ["x += 2 3 = 6 0 → 6", "x += 2 3 = 6 6 → 12"]
     assert page.locator(".edge.current").count() == 2
 
 
@@ -176,8 +180,9 @@ def test_pan_zoom_and_fit(show):
 
 
 def check(steps):
-    assert len(steps) > 20
+    assert len(steps) > 15
     assert [step for step in steps if not (step["inView"] and step["pixels"] >= 11 and step["fits"])] == []
+    assert not any(step["covers"] for step in steps)
     rows = [row for step in steps if step["pass"] == "backward" for row in step["rows"]]
     products = [list(map(float, row[2:7:2])) for row in rows if len(row) > 1 and row[4]]
     assert len(products) > 20
@@ -186,7 +191,7 @@ def check(steps):
     )
 
 
-@pytest.mark.parametrize("screen", [SLIDE, PHONE], ids=["slide", "phone"])
+@pytest.mark.parametrize("screen", [SLIDE, PHONE, SIDEWAYS], ids=["slide", "phone", "sideways"])
 @pytest.mark.parametrize("name", PAGES)
 def test_at_every_step_the_box_is_in_view_and_readable_and_the_rows_multiply(show, name, screen):
     check(show(PAGES[name](), **screen).evaluate(WALK))
@@ -225,6 +230,21 @@ def test_the_view_keeps_a_chosen_zoom_and_glides_to_each_step(show):
         return document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2)?.closest(".current");
     }""")
     assert pixels(page) == pytest.approx(zoomed)
+
+
+IN_VIEW = """() => {
+    const [box, all] = [current(), main].map((element) => element.getBoundingClientRect());
+    return box.left >= all.left && box.right <= all.right && box.top >= all.top && box.bottom <= all.bottom;
+}"""
+
+
+@pytest.mark.parametrize("screen", [SLIDE, PHONE], ids=["slide", "phone"])
+def test_zoom_keeps_the_box_and_the_next_step_is_readable(show, screen):
+    page = show(draw(xor_loss(4)), **screen)
+    for button in "in", "in", "fit", "in", "next":
+        page.click(f"#{button}")
+        assert page.evaluate(IN_VIEW)
+    assert pixels(page) >= 11
 
 
 def test_fingers_pinch_to_zoom_and_tap_for_numbers(show):

@@ -16,25 +16,31 @@ from .engine.graph import birth_of, op_of
 from .engine.value import Value, tracer
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Place:
     """A part of a model, such as a neuron. It points only to the part around it."""
 
     kind: str
     name: str = ""
     parent: Place | None = None
+    type_name: str = ""  # such as "Conv2d"
 
     def path(self, last: str = "") -> str:
         """The dotted names from the outermost part down to this one, and then `last`."""
         own = ".".join(filter(None, (self.name, last)))
         return self.parent.path(own) if self.parent else own
 
+    def title(self) -> str:
+        """What every picture calls it: its class and its path, unless that says both, as "layer0" does."""
+        said = self.name.lower().startswith(self.type_name.lower())
+        return self.path() if said else f"{self.type_name} {self.path()}".strip()
+
     def lies_in(self, other: Place) -> bool:
         """Whether this is `other` or a part of it."""
         return self is other or (self.parent is not None and self.parent.lies_in(other))
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Tag(Place):
     """One call of a function, as the `place` of its results. Its `parent` is a call that returned them too.
 
@@ -51,6 +57,10 @@ class Tag(Place):
     def path(self, last: str = "") -> str:
         """Nothing: a call gives no name to its results."""
         return ""
+
+    def title(self) -> str:
+        """The function's name, or the layer's title."""
+        return self.layer.title() if self.layer else self.name
 
 
 def tag(

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, product
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from . import modes
 from .holdings import PLAIN, Stray, Tensor, attributes_of, moved_from, search
 from .prediction import predict
 from .rows import by_name
+
+Outputs = TypeVar("Outputs", list[Any], np.ndarray)
 
 LIBRARIES.add(__package__)  # an error in a trace names the user's line, not one of ours
 
@@ -78,7 +80,7 @@ class Module:
             for name, x in (part or {}).items():
                 if name != "_paths":
                     object.__setattr__(self, name, x)
-        if not self._named and is_library(type(self).__module__):
+        if is_library(type(self).__module__):
             self._name_parts()
 
     def train(self, mode: bool = True) -> Self:
@@ -149,9 +151,9 @@ class Module:
 
     @cached_property
     def _place(self) -> Place:
-        return Place(self._kind)
+        return Place(self._kind, type_name=type(self).__name__)
 
-    def _tagged(self, outputs: list[Any], start: float) -> list[Any]:
+    def _tagged(self, outputs: Outputs, start: float) -> Outputs:
         """The outputs, marked so that pictures draw all that was made since `start` as this layer."""
         tag(outputs, type(self).__name__, start, layer=self._place)
         return outputs
@@ -270,6 +272,8 @@ class Module:
             owner, _, index = name.rpartition(".")
             short = f"{owner.removesuffix('s')}{index}" if index.isdigit() else name
             if isinstance(member, Module):
+                if self._key(name).isdigit():  # a step of a Sequential has only a number, so say what it is
+                    short = f"{type(member).__name__}_{index}"
                 if not place.lies_in(member._place):
                     member._place.name, member._place.parent = short, place
                 if not member._named:

@@ -44,7 +44,7 @@ def _boxed(tape: GraphTape, calls: Iterable[tuple[Part, list[int]]]) -> list[Key
 def by_function(tape: GraphTape, calls: Calls) -> Folding:
     """A box for each node, except that each call of a tagged function gets one."""
     functions = {tag: nodes for tag, nodes in calls.items() if not tag.turns}
-    keys = _boxed(tape, ((Part(tag.name, nodes[0], tag.kind), nodes) for tag, nodes in functions.items()))
+    keys = _boxed(tape, ((Part(tag.title(), nodes[0], tag.kind), nodes) for tag, nodes in functions.items()))
     titles = sorted({"mean" if tag.kind == "sum" else tag.name for tag in functions})
     last = keys[-1]
     adds_up = last.kind in ("loss", "sum") if isinstance(last, Part) else tape.op[-1] in ADDING_UP
@@ -79,7 +79,7 @@ def by_whole_loop(tape: GraphTape, calls: Calls, functions: Folding) -> Folding 
     if not any(tag.turns for tag in calls):
         return None
     titles = {tag: f"{tag.name} · {counted(len(tag.turns), 'turn')}" for tag in calls if tag.turns}
-    parts = {tag: Part(titles.get(tag, tag.name), tag, "run" if tag.turns else tag.kind) for tag in calls}
+    parts = {tag: Part(titles.get(tag, tag.title()), tag, "run" if tag.turns else tag.kind) for tag in calls}
     keys = _boxed(tape, ((parts[tag], calls[tag]) for tag in reversed(calls)))
     for leaf in np.flatnonzero(tape.data).tolist():
         keys[leaf] = Part("data")

@@ -142,7 +142,7 @@ def _box(index: int, box: Box, style: Style) -> dict[str, str]:
 def _layer(place: Place, boxes: dict[int, Box], style: Style) -> tuple[str, dict[int, dict[str, str]]]:
     """The heading of a layer's frame, and its neurons. In a table, that heads the columns."""
     if not style.rows or len(boxes) < 3:
-        title = table([cell(text(line, INK, LARGE, bold=True)) for line in lines(place.path() or "layer")])
+        title = table([cell(text(line, INK, LARGE, bold=True)) for line in lines(place.title() or "layer")])
         return title, {index: _box(index, box, style) for index, box in boxes.items()}
     activations = {box.operation for box in boxes.values()}
     shared = activations.pop() if len(activations) == 1 else ""
@@ -163,7 +163,7 @@ def _layer(place: Place, boxes: dict[int, Box], style: Style) -> tuple[str, dict
         name = cell(text(f" {' '.join(names[index].split())}", ink, bold=True), width=widths[0], align="left")
         label = table([name + "".join(_cells(index, box, style, widths[1:]))])
         neurons[index] = look | {"label": f"<{label}>", "margin": "0.02,0.02"}
-    heading = lines(" · ".join(filter(None, (place.path(), shared))))
+    heading = lines(" · ".join(filter(None, (place.title(), shared))))
     rows = [cell(text(line, INK, LARGE, bold=True), colspan=len(heads)) for line in heading]
     remarks = dict.fromkeys(remark for box in boxes.values() for remark in box.remarks)
     rows += [cell(text(remark, REMARK), colspan=len(heads)) for remark in remarks]

@@ -29,12 +29,12 @@ class Names:
 
     def __init__(self, tape: GraphTape, view: View, outputs: dict[int, np.ndarray]) -> None:
         self.tape, self.view, self.outputs = tape, view, outputs
-        self.titles = [_title(box, view) for box in range(len(view.boxes))]
+        self.titles: list[str] = [_title(box, view) for box in range(len(view.boxes))]
         self._told_apart = cache(self._tell_apart)
 
     def of(self, node: int) -> str:
-        """A node's name, such as "Conv2d 0 [1,2,0]" or "layer0.neuron2, 3 of 4"."""
-        tape, title = self.tape, self.titles[self.view.box_of[node]]
+        """A node's name, such as "Conv2d_0 [1,2,0]" or "layer0.neuron2, 3 of 4"."""
+        tape, title = self.tape, self.titles[int(self.view.box_of[node])]
         own = self.within_box(node)
         if (own or not self.view.is_output[node]) and not tape.op[node] and tape.name(node):
             return tape.name(node)

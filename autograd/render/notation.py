@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 
-from ..tags import Place
 from .tape import GraphTape
 
 INFIX = {"add": "+", "sub": "\N{MINUS SIGN}", "mul": "\N{MULTIPLICATION SIGN}", "div": "/", "pow": "**"}
@@ -31,11 +30,6 @@ def _constant(x: float) -> str:
 def counted(count: int, noun: str) -> str:
     """Such as "1 neuron" or "1,024 weights"."""
     return f"{count:,} {noun}{('es' if noun.endswith('s') else 's') * (count != 1)}"
-
-
-def layer_title(kind: str, place: Place) -> str:
-    """What every picture calls a layer: its kind and its place, unless that says both, as "layer0" does."""
-    return place.path() if place.name.lower().startswith(kind.lower()) else f"{kind} {place.path()}".strip()
 
 
 def symbol(op: str) -> str:

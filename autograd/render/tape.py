@@ -109,7 +109,7 @@ class GraphTape:
     @cached_property
     def entries(self) -> dict[int, tuple[Tag, int]]:
         """For each result of a tagged function, the outermost such call, and which of its results it is."""
-        found = {}
+        found: dict[int, tuple[Tag, int]] = {}
         for tag in sorted((tag for tag in self.results if not tag.turns), key=lambda tag: -tag.start):
             entry = {birth: k for k, birth in enumerate(tag.births)}
             found |= {node: (tag, entry.get(self.birth[node], 0)) for node in self.results[tag]}

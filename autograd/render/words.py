@@ -7,7 +7,7 @@ import numpy as np
 
 from ..tags import Place
 from .groups import Folding, Part
-from .notation import counted, formula, layer_title, short
+from .notation import counted, formula, short
 from .places import ACTIVATIONS
 from .tape import GraphTape
 from .worked import with_numbers
@@ -33,13 +33,13 @@ def of_place(tape: GraphTape, key: Place, nodes: np.ndarray, outputs: np.ndarray
     if key.kind == "neuron":
         return Words(key.name or "neuron", ", ".join(activations), "")
     weights = Counter(filter(None, (tape.place[node] for node in nodes[tape.is_weight[nodes]].tolist())))
-    kind, lines = next((tag.name for tag in tape.results if tag.layer is key), ""), []
-    if not kind and next(iter(weights)).kind == "neuron":
+    lines = []
+    if weights and next(iter(weights)).kind == "neuron" and not any(tag.layer is key for tag in tape.results):
         count = len(weights.keys() & dead)
         lines = [counted(len(weights), "neuron") + f", {count:,} dead" * (count > 0)]
     looked_up = all(tape.op[node] in ("", "take") for node in nodes.tolist())
     lines.append(counted(weights.total(), "weight") + " used" * looked_up)
-    return Words(layer_title(kind, key) or key.kind, ", ".join(activations), "\n".join(lines))
+    return Words(key.title() or key.kind, ", ".join(activations), "\n".join(lines))
 
 
 def of_part(tape: GraphTape, key: Part, nodes: np.ndarray, outputs: np.ndarray, name: str) -> Words:
@@ -81,14 +81,7 @@ def of_repeats(tape: GraphTape, nodes: np.ndarray, is_single: np.ndarray, name: 
         ).sum() == len(nodes)
         names[position] = tape.label[x] or tape.role[x] if is_single[x] and always else ""
     operation, marks = formula(tape, nodes, names, name)
-    return Words(name, operation, "\n".join(filter(None, (_looked_up(tape, nodes), many))), marks)
-
-
-def _looked_up(tape: GraphTape, nodes: np.ndarray) -> str:
-    """The index at which `take` found its items, or the range of them."""
-    roles = {tape.role[node] for node in nodes.tolist()} if tape.op[nodes[-1]] == "take" else set()
-    indices = sorted(int(role.removeprefix("item ")) for role in roles if role)
-    return f"items {indices[0]} … {indices[-1]}" if len(indices) > 1 else "".join(roles)
+    return Words(name, operation, "\n".join(filter(None, ("from a table" * (op == "take"), many))), marks)
 
 
 def remarks_on(tape: GraphTape, nodes: np.ndarray) -> tuple[str, ...]:
@@ -110,7 +103,7 @@ def caption(tape: GraphTape, folding: Folding, boxes: int) -> list[str]:
     if (node := tape.trouble) is not None:
         worked = tape.op[node] if node in tape.stale else with_numbers(tape, node)
         what = " = ".join(filter(None, (tape.name(node), worked)))
-        where = f" in {key.path()}" if isinstance(key := folding.keys[node], Place) and tape.op[node] else ""
+        where = f" in {key.title()}" if isinstance(key := folding.keys[node], Place) and tape.op[node] else ""
         number = "gradient" if np.isfinite(tape.value[node]) else "value"
         notes.append(f"The first non-finite {number} comes from {what}{where}")
     if tape.stale:

@@ -43,11 +43,16 @@ def _is_whole(text: str) -> bool:
     return text[0] != "-" and outside.isdisjoint(" " + TIMES + MINUS)
 
 
+def _is_nothing(tape: GraphTape, x: int | float) -> bool:
+    """Whether a term is a plain 0, as are those of a cross-entropy for all classes but the target."""
+    return not tape.number(x) and (isinstance(x, float) or (tape.op[x] == "where" and not tape.inputs[x]))
+
+
 def _sum(tape: GraphTape, node: int, most: int, term: Callable[[int | float], str]) -> str:
     """A `dot` or a `total`. Of more than `most` terms it gives the largest, and the sum of the rest."""
     operands, products = tape.operands(node), tape.op[node] == "dot"
     factors = zip(operands[: len(operands) // 2], operands[len(operands) // 2 :], strict=False)
-    terms = list(factors) if products else [(x,) for x in operands if isinstance(x, int) or x]
+    terms = list(factors) if products else [(x,) for x in operands if not _is_nothing(tape, x)]
     rest = ""
     if len(terms) > most:
         sizes = [math.prod(map(tape.number, each)) for each in terms]

@@ -39,18 +39,14 @@ def take(table: Any, index: Any) -> Any:
         raise IndexError(
             f"take needs a whole index into a table of {len(table)} items, got {number(position):g}"
         )
-    rows, k = table if isinstance(table, (list, tuple)) else np.asarray(table), int(number(position))
-    return _found(table, rows[k], isinstance(position, Value), f"item {k}")
+    rows = table if isinstance(table, (list, tuple)) else np.asarray(table)
+    return _found(table, rows[int(number(position))], isinstance(position, Value))
 
 
-def _found(table: Any, item: Any, by_value: bool, role: str) -> Any:
+def _found(table: Any, item: Any, by_value: bool) -> Any:
     if np.iterable(item):
-        return _like(table, [_found(table, x, by_value, role) for x in item])
-    if not (by_value or isinstance(item, Value)):
-        return operand(item)
-    node = apply(ops.taken, operand(item))
-    node.role = role  # the index is no operand, so this is how a picture knows it
-    return node
+        return _like(table, [_found(table, x, by_value) for x in item])
+    return apply(ops.taken, operand(item)) if by_value or isinstance(item, Value) else operand(item)
 
 
 def _like(table: Any, items: list[Any]) -> Any:

@@ -76,7 +76,7 @@ class Conv2d(Module):
         patches = [vector(windows[:, i, j].ravel()) for i in range(down) for j in range(across)]
         kernels = map(vector, self.weight.reshape(n_out, -1))
         outputs = [dot(w, patch) + b for w, b in zip(kernels, self.bias, strict=True) for patch in patches]
-        return pack(self._tagged(outputs, start), (n_out, down, across))
+        return self._tagged(pack(outputs, (n_out, down, across)), start)
 
     def __repr__(self) -> str:
         n_out, n_in, *kernel_size = self.weight.shape
@@ -104,7 +104,7 @@ class MaxPool2d(Module):
         windows = _windows("MaxPool2d", image, self.kernel_size, self.kernel_size)
         tiles = windows.reshape(-1, self.kernel_size[0] * self.kernel_size[1]).tolist()
         # clip(a, b) is the larger one. Unlike `maximum` it gives a tie's gradient to a, as PyTorch does.
-        return pack(self._tagged([reduce(clip, tile) for tile in tiles], start), windows.shape[:3])
+        return self._tagged(pack([reduce(clip, tile) for tile in tiles], windows.shape[:3]), start)
 
     def __repr__(self) -> str:
         return f"MaxPool2d({_short(self.kernel_size)})"

@@ -37,8 +37,7 @@ class LSTM(Module):
         n_in, width = self.weight_ih_l0.shape[1], self.weight_hh_l0.shape[1]
         rows, start = shaped("LSTM", x, "steps", n_in), now()
         _, hidden_states = scan(self._step, ([0.0] * width, [0.0] * width), rows)
-        self._tagged(list(hidden_states.flat), start)
-        return hidden_states
+        return self._tagged(hidden_states, start)
 
     def _step(self, state: Any, x: Any) -> tuple[Any, list[Any]]:
         hidden, cells = state

@@ -135,7 +135,7 @@ def test_a_hidden_neuron_keeps_an_activation_of_several_operations():
 
 def test_a_module_of_bare_weights_is_one_box_with_no_neurons_made_up():
     model = ByHand()
-    box = named(picture(batch_loss(model, 2, 10), fold="neuron"), "module")
+    box = named(picture(batch_loss(model, 2, 10), fold="neuron"), "ByHand")
     assert (box.detail, box.value.count) == ("12 weights", 10)
     assert box.weight_grad.total == pytest.approx(sum(w.grad for w in model.parameters()))
 
@@ -285,7 +285,7 @@ def test_loops_nest_and_say_how_many_turns_they_took():
 def test_a_lookup_is_one_box_fed_by_its_table():
     folded = picture(lookups())
     (lookup,) = (k for k, box in enumerate(folded.boxes) if box.operation == "take")
-    assert folded.boxes[lookup].detail == "items 0 … 4\n20 times"
+    assert folded.boxes[lookup].detail == "from a table\n20 times"
     assert [folded.boxes[a.source].name for a in folded.arrows if a.target == lookup] == ["p0 … p4"]
     assert not any(arrow.carried for arrow in folded.arrows)
 
@@ -363,8 +363,8 @@ class Table(nn.Module):
 def test_an_embedding_is_the_first_link_of_a_chain(table):
     model = nn.Sequential(table(), nn.Layer(2, 4, "tanh", seed=0), nn.Layer(4, 1, None, seed=0))
     folded = picture(mean(nn.mse(model(k), k) for k in range(3)), fold="layer")
-    assert chain_of(folded) == ["step0", "step1", "step2", "mse", "loss"]
-    assert named(folded, "step1").detail == "4 neurons\n12 weights"
+    assert chain_of(folded) == [f"{type(model.steps[0]).__name__}_0", "Layer_1", "Layer_2", "mse", "loss"]
+    assert named(folded, "Layer_1").detail == "4 neurons\n12 weights"
 
 
 @pytest.mark.parametrize("training", [True, False])
@@ -374,20 +374,20 @@ def test_an_embedding_is_the_first_link_of_a_chain(table):
         (
             lambda: [nn.Conv2d(1, 2, 3, padding=1, seed=0), "relu", nn.MaxPool2d(2), nn.Flatten()],
             (1, 4, 4),
-            ["Conv2d step0", "MaxPool2d", "step4"],
-            ("step0", "Conv2d\n20 weights"),
+            ["Conv2d_0", "MaxPool2d_2", "Layer_4"],
+            ("Conv2d_0", "20 weights"),
         ),
         (
             lambda: [nn.Layer(3, 8, None, seed=0), nn.BatchNorm(8), "tanh", nn.LayerNorm(8)],
             (3,),
-            ["step0", "step1", "step3", "step4"],
-            ("step1", "BatchNorm\n16 weights"),
+            ["Layer_0", "BatchNorm_1", "LayerNorm_3", "Layer_4"],
+            ("BatchNorm_1", "16 weights"),
         ),
         (
             lambda: [nn.LSTM(3, 2, seed=0), nn.Flatten()],
             (4, 3),
-            ["step0", "step2"],
-            ("step0", "LSTM\n56 weights"),
+            ["LSTM_0", "Layer_2"],
+            ("LSTM_0", "56 weights"),
         ),
     ],
 )
@@ -397,13 +397,13 @@ def test_each_kind_of_layer_is_one_link_of_a_chain(make, shape, names, detail, t
     folded = picture(mean(nn.over_batch(lambda x: nn.mse(model(x), 1), X)), fold="layer")
     assert chain_of(folded) == ["inputs", *names, "mse", "loss"]
     assert named(folded, detail[0]).detail == detail[1]
-    assert any(arrow.carried for arrow in folded.arrows) == ("LSTM" in detail[1])
+    assert any(arrow.carried for arrow in folded.arrows) == ("LSTM" in detail[0])
 
 
 def test_dropout_gets_a_box_wherever_it_acts():
     model = nn.MLP(2, [4, 4, 1], dropout=0.5, seed=0).train()
     links = chain_of(picture(batch_loss(model, 2, 3), fold="layer"))
-    assert links == ["inputs", "layer0", "Dropout", "layer1", "Dropout", "layer2", "mse", "loss"]
+    assert links == ["inputs", "layer0", "dropout", "layer1", "dropout", "layer2", "mse", "loss"]
 
 
 def test_code_on_arrays_gets_a_box_for_each_operation():

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -26,7 +26,7 @@ from .boxing import boxed
 
 Extent = tuple[int, ...]
 
-ITEM = Op("item")  # one number of a hub's results
+ITEM = Op("item")  # one number of a hub's results: its operands are the hub and a position
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +37,12 @@ class ArrayFunction:
     forward: Callable[..., Any]
     vjp: Callable[..., Any] | None
     shape: Callable[..., Extent | list[Extent]] | None = None
+    stacks: bool = False  # whether it takes stacks of matrices, all with the same leading axes, one by one
+    formula: Callable[..., Any] | None = None  # for one small matrix of each: see `linalg/small.py`
 
     def __call__(self, *arguments: Any) -> Any:
-        if all(
-            type(x) is np.ndarray and x.dtype == float for x in arguments
-        ):  # as in a vjp during `backward`
-            with unwatched():
+        if all(type(x) is np.ndarray and x.dtype == float for x in arguments):
+            with unwatched():  # as in a vjp during `backward`
                 return self.forward(*[x.copy() for x in arguments])
         arrays = list(map(boxed, arguments))
         shapes, operands = tuple(a.shape for a in arrays), _flat(arrays)
@@ -62,6 +62,8 @@ class ArrayFunction:
         results = op.flattened(returned)
         if not recorded:
             return op.packed(results)
+        if op.matrices > 1 and not trace:
+            return op.packed(_record_apart(op, operands, numbers, results))
         return op.packed(
             trace.several(op, operands, op.count) if trace else _record(op, operands, numbers, results)
         )
@@ -85,6 +87,25 @@ class ArrayOp(Op):
     def count(self) -> int:
         """How many numbers the results hold."""
         return sum(map(math.prod, self.result_shapes))
+
+    @property
+    def matrices(self) -> int:
+        """How many independent calls it stands for."""
+        return math.prod(self.shapes[0][:-2]) if self.function.stacks else 1
+
+    def by_matrix(self) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the operands, and those of the results, with a row for each of those calls."""
+        operands, results = (
+            np.hstack([np.arange(*span).reshape(self.matrices, -1) for span in _spans(shapes)])
+            for shapes in (self.shapes, self.result_shapes)
+        )
+        return operands, results
+
+    def of_one_matrix(self) -> ArrayOp:
+        """The operation for one of those calls."""
+        axes = len(self.shapes[0]) - 2
+        shapes, results = (tuple(x[axes:] for x in each) for each in (self.shapes, self.result_shapes))
+        return replace(self, shapes=shapes, result_shapes=results)
 
     def evaluate(self, numbers: np.ndarray) -> np.ndarray:
         """The numbers of the results, from those of the operands."""
@@ -152,6 +173,18 @@ class ArrayOp(Op):
         return gradients
 
 
+def spoilt(matrices: Any, axis: int) -> np.ndarray:
+    """Which rows (axis -2) or columns (-1) hold NaN or infinity. None in a trace, whose check finds them.
+
+    A hub sends a gradient to all its operands, and 0 times NaN is NaN. Such rows often go unused, as under a
+    `where`, so they must be recorded apart.
+    """
+    if tracer.get():
+        return np.zeros(matrices.shape[axis], bool)
+    finite = np.isfinite(list(map(number, _flat([matrices])))).reshape(matrices.shape)
+    return np.logical_not(np.moveaxis(finite, axis, 0).all(axis=tuple(range(1, finite.ndim))))
+
+
 def _spans(shapes: Sequence[Extent]) -> Iterator[tuple[int, int]]:
     return pairwise(accumulate(map(math.prod, shapes), initial=0))
 
@@ -175,7 +208,7 @@ def _arrays(flat: Any, shapes: Sequence[Extent]) -> list[Any]:
 
 # `backward` multiplies a node's gradient by a slope, and adds the product to an operand's gradient. So the
 # slope of a result gives a product that remembers which result it is from, and the hub's gradient is the
-# collection of those. Multiplying that by the hub's k-th "slope", which is just k, gives operand k's share.
+# collection of those. Multiplying that by the hub's k-th "slope", which holds k, gives operand k's share.
 
 
 @dataclass(eq=False, slots=True)
@@ -189,7 +222,7 @@ class ForwardPass:
 
 
 class Position(float):
-    """The slope of a result with respect to its hub."""
+    """The slope of a result with respect to its hub. It is no number, and reads as NaN."""
 
     __slots__ = ("call", "index")
     call: ForwardPass
@@ -199,6 +232,29 @@ class Position(float):
         product = _Cotangents()
         product.call, product.found = self.call, {self.index: upstream}
         return product
+
+
+class _OperandIndex(float):
+    """The slope of a hub with respect to an operand. It too reads as NaN."""
+
+    __slots__ = ("index",)
+    index: int
+
+    def __rmul__(self, upstream: float) -> float:
+        if upstream:  # a plain number, which only a hand can have put there
+            raise ValueError(
+                "this node stands for all the results of an operation on arrays, so its grad is not one "
+                "number. Set the grad of a result, and call backward_step() on that and then on this node"
+            )
+        return 0.0
+
+
+@lru_cache(16)
+def _operand_indices(count: int) -> list[_OperandIndex]:
+    slopes = [_OperandIndex(math.nan) for _ in range(count)]
+    for index, slope in enumerate(slopes):
+        slope.index = index
+    return slopes
 
 
 class _Cotangents(float):
@@ -211,11 +267,13 @@ class _Cotangents(float):
         return self
 
     def __iadd__(self, other: Any) -> _Cotangents:  # type: ignore[misc]
-        self.found |= other.found
+        for index, cotangent in other.found.items():
+            self.found[index] = self.found.get(index, 0.0) + cotangent
+        vars(self).pop("shares", None)
         return self
 
-    def __mul__(self, index: Any) -> float:
-        return self.shares[index]  # type: ignore[no-any-return]
+    def __mul__(self, slope: Any) -> float:
+        return self.shares[slope.index]  # type: ignore[no-any-return]
 
     @cached_property
     def shares(self) -> list[Any]:
@@ -230,17 +288,26 @@ class _Cotangents(float):
 
 def _record(op: ArrayOp, operands: list[Scalar], numbers: np.ndarray, results: np.ndarray) -> list[Value]:
     wanted = [any(type(x) is not float for x in operands[a:b]) for a, b in _spans(op.shapes)]
-    hub, call = (
-        record(op, 0.0, operands, list(range(len(operands))), [], []),
-        ForwardPass(op, numbers, results, wanted),
-    )
-    nodes = []
+    hub = record(op, 0.0, operands, _operand_indices(len(operands)), [], [])
+    call, nodes = ForwardPass(op, numbers, results, wanted), []
     for index, result in enumerate(results.tolist()):
-        position = Position(1.0)
+        position = Position(math.nan)
         position.call, position.index = call, index
-        nodes.append(record(ITEM, result, hub, position))
+        nodes.append(record(ITEM, result, hub, position, float(index), 0.0))
     vars(hub)["results"] = nodes
     return nodes
+
+
+def _record_apart(
+    op: ArrayOp, operands: list[Scalar], numbers: np.ndarray, results: np.ndarray
+) -> list[Scalar]:
+    """A hub for each matrix of a stack, so that the way back visits only those whose results are used."""
+    one, nodes = op.of_one_matrix(), np.empty(len(results), object)
+    for own, its_results in zip(*op.by_matrix(), strict=True):
+        nodes[its_results] = _record(
+            one, [operands[k] for k in own.tolist()], numbers[own], results[its_results]
+        )
+    return list(nodes)
 
 
 def results_of(hub: Value) -> list[Value]:

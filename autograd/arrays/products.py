@@ -7,7 +7,7 @@ import numpy as np
 
 from ..engine.reductions import dot, vector
 from .array import value_array, wrap
-from .array_op import ArrayFunction
+from .array_op import ArrayFunction, spoilt
 from .boxing import boxed
 from .functions import implements
 
@@ -18,6 +18,7 @@ _blas = ArrayFunction(
     np.matmul,
     lambda g, _, a, b: (lambda: g @ b.mT, lambda: a.mT @ g),
     lambda a, b: (*a[:-1], b[-1]),
+    stacks=True,
 )
 
 
@@ -35,11 +36,27 @@ def matmul(a: Any, b: Any) -> Any:
     stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     (height, depth), width = left.shape[-2:], right.shape[-1]
     if min(height, width) > 1 and height * depth * width > LARGE:
-        return _blas(*(np.broadcast_to(x, stack + x.shape[-2:]) for x in (left, right)))
+        return _large(*(np.broadcast_to(x, stack + x.shape[-2:]) for x in (left, right)))
     rows, columns = (np.broadcast_to(_vectors(x), stack + x.shape[-2:-1]) for x in (left, right.mT))
     items = [dot(row, column) for k in np.ndindex(stack) for row in rows[k] for column in columns[k]]
     shape = stack + a.shape[-2:-1] + (width,) * (b.ndim > 1)
     return value_array(items, shape) if shape else items[0]
+
+
+def _large(a: np.ndarray, b: np.ndarray) -> Any:
+    """A product by BLAS, but for the rows of a and the columns of b that are not finite."""
+    rows, columns = spoilt(a, -2), spoilt(b, -1)
+    if not (rows.any() or columns.any()):
+        return _blas(a, b)
+    product = np.empty((*a.shape[:-1], b.shape[-1]), object)
+    product[..., np.outer(~rows, ~columns)] = matmul(a[..., ~rows, :], b[..., ~columns]).reshape(
+        *a.shape[:-2], -1
+    )
+    for k in np.flatnonzero(rows).tolist():
+        product[..., k : k + 1, :] = matmul(a[..., k : k + 1, :], b)
+    for k in np.flatnonzero(columns).tolist():
+        product[..., k : k + 1] = matmul(a, b[..., k : k + 1])
+    return wrap(product)
 
 
 def _vectors(array: np.ndarray) -> np.ndarray:

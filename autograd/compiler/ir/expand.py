@@ -10,6 +10,7 @@ from ...engine.custom import CustomOp
 from ...engine.floats import Functions, value_of
 from ...tracing.scramble import SCRAMBLE
 from .instructions import (
+    Call,
     Data,
     Final,
     Gather,
@@ -26,6 +27,7 @@ from .instructions import (
 )
 from .symbols import instruction, library, symbol, where
 from .views import mapped, spread, strided, tabled, view
+from .written_out import is_small, written_out
 
 _PRIMITIVES = frozenset((ops.add, ops.sub, ops.mul, ops.div, ops.neg, SCRAMBLE))
 
@@ -122,6 +124,10 @@ def expanded(roots: list[Instruction], exact: Container[Instruction]) -> list[In
             new[x] = expansion.once(new[x]) if type(new[x]) is Gather else new[x]
         elif type(x) is Paste:
             new[x] = tabled(Paste(x.count, operands[0], operands[1], x.strides, x.adding))
+        elif type(x) is Call and is_small(x):
+            new[x] = written_out(
+                x.op, operands[0], expansion.formulas[x in exact], expansion.emit, expansion.once
+            )
         elif type(x) in (Given, Data):
             new[x] = x
         elif type(x) is State:

@@ -257,7 +257,7 @@ class Call(Instruction):
         self.op = op
 
     def detail(self) -> Hashable:
-        return id(self.op)
+        return id(self.op.function), self.op.shapes, self.op.result_shapes
 
 
 class Row(Instruction):

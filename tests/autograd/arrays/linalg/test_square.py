@@ -157,3 +157,18 @@ def test_compiled_solve_at_the_identity_and_at_a_singular_matrix():
         assert compiled(np.eye(2)).tolist() == [[-1, -1], [-1, -1]]
         with pytest.raises(np.linalg.LinAlgError, match="Singular"):
             compiled(np.ones((2, 2)))
+
+
+def test_steps_by_hand_pass_through_an_operation_on_arrays_whose_slopes_are_no_numbers():
+    a = autograd.array([[2.0, 1], [0, 4]])
+    result = np.linalg.inv(a)[0, 1]
+    (hub,) = result.inputs
+    assert np.isnan([*result.slopes, *hub.slopes]).all()
+    hub.backward_step()  # nothing has arrived yet
+    result.grad = 8
+    result.backward_step()
+    hub.backward_step()
+    assert a.grad.tolist() == [[0.5, -1], [-0.125, 0.25]]
+    hub.grad = 1
+    with pytest.raises(ValueError, match="Set the grad of a result"):
+        hub.backward_step()

@@ -181,7 +181,8 @@ def spoilt(matrices: Any, axis: int) -> np.ndarray:
     """
     if tracer.get():
         return np.zeros(matrices.shape[axis], bool)
-    finite = np.isfinite(list(map(number, _flat([matrices])))).reshape(matrices.shape)
+    numbers = list(map(number, _flat([matrices]))) if matrices.dtype == object else matrices
+    finite = np.isfinite(numbers).reshape(matrices.shape)
     return np.logical_not(np.moveaxis(finite, axis, 0).all(axis=tuple(range(1, finite.ndim))))
 
 

@@ -4,15 +4,21 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.floats import real
+from ...engine.value import Value
+from ...tracing import Condition
 from ..array import wrap
 from ..boxing import boxed
 
 
 def as_array(x: Any) -> Any:
-    """One of our arrays, or a plain one of floats."""
+    """One of our arrays or, if x holds no Value, a plain one of floats."""
     if type(x) is np.ndarray and x.dtype.kind in "biuf":
         return np.asarray(x, float)
-    return wrap(boxed(x))
+    items = boxed(x)
+    if any(isinstance(item, (Value, Condition)) for item in items.flat):
+        return wrap(items)
+    return np.array(list(map(real, items.flat))).reshape(items.shape)
 
 
 def as_matrix(a: Any) -> Any:

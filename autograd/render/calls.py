@@ -10,27 +10,7 @@ from .notation import counted
 from .repeats import merge, with_leaves
 from .tape import GraphTape
 
-Calls = dict[Tag, list[int]]
 ADDING_UP = {"add", "total", "mul", "div"}  # what may come between the rows' losses and the whole loss
-
-
-def find(tape: GraphTape) -> Calls:
-    """The nodes of each tagged call, outer calls first. Calls inside a function are left out."""
-    calls, taken = {}, set[int]()
-    for tag in sorted(tape.results, key=lambda tag: tag.start):
-        if tape.results[tag][0] in taken:
-            continue
-        found = list(dict.fromkeys(tape.results[tag]))
-        seen = set(found)
-        for node in found:
-            for x in tape.inputs[node]:
-                if x not in seen and tape.op[x] and tape.birth[x] > tag.start:
-                    seen.add(x)
-                    found.append(x)
-        calls[tag] = sorted(found)
-        if not tag.turns:
-            taken |= seen
-    return calls
 
 
 def _boxed(tape: GraphTape, calls: Iterable[tuple[Part, list[int]]]) -> list[Key]:
@@ -41,9 +21,9 @@ def _boxed(tape: GraphTape, calls: Iterable[tuple[Part, list[int]]]) -> list[Key
     return keys
 
 
-def by_function(tape: GraphTape, calls: Calls) -> Folding:
+def by_function(tape: GraphTape) -> Folding:
     """A box for each node, except that each call of a tagged function gets one."""
-    functions = {tag: nodes for tag, nodes in calls.items() if not tag.turns}
+    functions = {tag: nodes for tag, nodes in tape.calls.items() if not tag.turns}
     keys = _boxed(tape, ((Part(tag.title(), nodes[0], tag.kind), nodes) for tag, nodes in functions.items()))
     titles = sorted({"mean" if tag.kind == "sum" else tag.name for tag in functions})
     last = keys[-1]
@@ -60,9 +40,9 @@ def _loop(tape: GraphTape, tag: Tag, nodes: list[int]) -> RolledLoop:
     )
 
 
-def by_operation(tape: GraphTape, calls: Calls, functions: Folding) -> Folding:
+def by_operation(tape: GraphTape, functions: Folding) -> Folding:
     """As `by_function`, and each tagged loop is drawn as one turn."""
-    loops = [_loop(tape, tag, nodes) for tag, nodes in calls.items() if tag.turns]
+    loops = [_loop(tape, tag, nodes) for tag, nodes in tape.calls.items() if tag.turns]
     if not (loops := [loop for loop in loops if len(loop.nodes)]):
         return functions
     keys = list(functions.keys)
@@ -74,13 +54,15 @@ def by_operation(tape: GraphTape, calls: Calls, functions: Folding) -> Folding:
     return Folding(with_leaves(tape, keys, functions.keys), note, loops, functions.loss)
 
 
-def by_whole_loop(tape: GraphTape, calls: Calls, functions: Folding) -> Folding | None:
+def by_whole_loop(tape: GraphTape, functions: Folding) -> Folding | None:
     """A box for each tagged loop, for when one turn is too much to draw."""
-    if not any(tag.turns for tag in calls):
+    if not any(tag.turns for tag in tape.calls):
         return None
-    titles = {tag: f"{tag.name} · {counted(len(tag.turns), 'turn')}" for tag in calls if tag.turns}
-    parts = {tag: Part(titles.get(tag, tag.title()), tag, "run" if tag.turns else tag.kind) for tag in calls}
-    keys = _boxed(tape, ((parts[tag], calls[tag]) for tag in reversed(calls)))
+    titles = {tag: f"{tag.name} · {counted(len(tag.turns), 'turn')}" for tag in tape.calls if tag.turns}
+    parts = {
+        tag: Part(titles.get(tag, tag.title()), tag, "run" if tag.turns else tag.kind) for tag in tape.calls
+    }
+    keys = _boxed(tape, ((parts[tag], tape.calls[tag]) for tag in reversed(tape.calls)))
     for leaf in np.flatnonzero(tape.data).tolist():
         keys[leaf] = Part("data")
     return Folding(keys, "a box for each loop", loss=functions.loss)

@@ -245,8 +245,14 @@ def _add_boxes(graph: Any, view: View, style: Style) -> None:
             layers[box.layer][number] = box
     frames = [_layer(place, boxes, style) for place, boxes in layers.items()]
     neurons = {number: look for _, looks in frames for number, look in looks.items()}
+    sources = Counter(arrow.source for arrow in view.arrows)
+    shared = {
+        arrow.target for arrow in view.arrows if sources[arrow.source] > 1 or view.boxes[arrow.source].layer
+    }
     for number, box in enumerate(view.boxes):
-        graph.node(f"n{number}", id=f"box{number}", **(neurons.get(number) or _box(number, box, style)))
+        look = neurons.get(number) or _box(number, box, style)
+        # Operands keep their order wherever that crosses no arrows, so that boxes stay put from step to step.
+        graph.node(f"n{number}", id=f"box{number}", ordering=None if number in shared else "in", **look)
     for heading, looks in frames:
         names = [f"n{number}" for number in looks]
         with graph.subgraph(name=f"cluster_{names[0]}") as frame:

@@ -9,11 +9,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from ..engine.value import Value
 from ..files import replace_file
 from ..tracing.collector import collector_paused
+from ..transforms.structure import flatten
 from .fold import LEVELS, foldings
 from .groups import Folding
 from .reading import read
@@ -36,12 +35,11 @@ class Drawing:
     """
 
     def __init__(self, tape: GraphTape, candidates: Iterable[Folding], slopes: bool, legend: bool) -> None:
-        from .dot import digraph  # here, so that importing autograd loads no Graphviz
-        from .slide import choose
+        from .slide import choose  # here, so that importing autograd loads no Graphviz
 
         self._tape, self._slopes, self._legend = tape, slopes, legend
-        self._folding, view, self._arrangement = choose(tape, candidates, slopes, legend)
-        self.graph: graphviz.Digraph = digraph(view, self._arrangement, slopes, legend)
+        self._folding, self._arrangement, graph, self._svgs = choose(tape, candidates, slopes, legend)
+        self.graph: graphviz.Digraph = graph
 
     @property
     def source(self) -> str:
@@ -72,6 +70,8 @@ class Drawing:
 
         if kind in ("html", "dot"):
             return (self.page().html if kind == "html" else self.source).encode()
+        if kind == "svg" and (svg := self._svgs.get(self.source)):
+            return svg
         return png(self.graph) if kind == "png" else render(self.source, kind)
 
     def _repr_svg_(self) -> str:
@@ -91,7 +91,7 @@ def draw(
 ) -> Drawing:
     """Draw the graph that computed `root`, with the values and gradients that it holds.
 
-    - `root`: a Value, or an array or list of them, such as a layer's outputs.
+    - `root`: a Value, or arrays, lists or dicts of them, such as a layer's outputs.
     - `max_nodes`: the most boxes to draw. A larger graph is folded, and the picture says how. By default
       it is folded until its text can be read on a slide.
     - `fold`: "none", "operation", "rows", "neuron", "layer", "arrays", "loop" or "runs". By default,
@@ -102,7 +102,7 @@ def draw(
     >>> draw(Value(2.0, label="x").tanh())
     Drawing(nodes=2, boxes=2)
     """
-    roots = [x for x in np.asarray(root, object).flat if isinstance(x, Value)]
+    roots = [x for x in flatten(root)[0] if isinstance(x, Value)]
     if not roots:
         raise TypeError(f"draw takes a Value, such as a loss, or an array of Values, got {root!r:.60}")
     most = MOST_BOXES if max_nodes is None else max_nodes

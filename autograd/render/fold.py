@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from .calls import by_function, by_operation, by_whole_loop, find
+from .calls import by_function, by_operation, by_whole_loop
 from .groups import Folding, numbered
 from .network import by_place
 from .places import network
@@ -28,10 +28,9 @@ def _fits(tape: GraphTape, folding: Folding, max_nodes: int) -> bool:
 
 def foldings(tape: GraphTape, max_nodes: int, level: str | None = None) -> Iterator[Folding]:
     """The folding at one of `LEVELS`, or by default all that fit `max_nodes`, down to a single box."""
-    calls = find(tape)
-    functions = by_function(tape, calls)
-    operations = cache(lambda: by_operation(tape, calls, functions))
-    model = cache(lambda: network(tape, calls, functions))
+    functions = by_function(tape)
+    operations = cache(lambda: by_operation(tape, functions))
+    model = cache(lambda: network(tape, functions))
 
     def by_part(level: str) -> Folding | None:
         if not any(tape.place):
@@ -47,7 +46,7 @@ def foldings(tape: GraphTape, max_nodes: int, level: str | None = None) -> Itera
         "layer": lambda: by_part("layer"),
         "arrays": lambda: by_arrays(tape, functions, max_nodes),
         "loop": lambda: operations() if operations().loops else by_loop(tape, functions),
-        "whole loop": lambda: by_whole_loop(tape, calls, functions),
+        "whole loop": lambda: by_whole_loop(tape, functions),
         "runs": lambda: by_runs(tape, max_nodes),
     }
     if level is None:

@@ -47,9 +47,9 @@ def render(source: str, kind: str) -> bytes:
             return bytes(graph.draw(format=kind))
 
 
-def size(source: str) -> tuple[float, float]:
+def size(svg: bytes) -> tuple[float, float]:
     """The width and height of a picture: in points, or in pixels if it sets a dpi."""
-    found = re.search(rb'<svg width="([\d.]+)p[tx]" height="([\d.]+)p[tx]"', render(source, "svg"))
+    found = re.search(rb'<svg width="([\d.]+)p[tx]" height="([\d.]+)p[tx]"', svg)
     assert found
     return float(found[1]), float(found[2])
 
@@ -59,7 +59,7 @@ def png(graph: graphviz.Digraph) -> bytes:
     for dpi in "192", "96":
         sized = graph.copy()
         sized.graph_attr.setdefault("dpi", dpi)  # `attr` writes later in the source, and so wins
-        width, height = size(sized.source)
+        width, height = size(render(sized.source, "svg"))
         if max(width, height) <= LONGEST_SIDE and width * height <= MOST_PIXELS:
             return render(sized.source, "png")
     raise ValueError(

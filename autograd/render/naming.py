@@ -1,6 +1,7 @@
 """What the page calls each box, and each node in one."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from functools import cache
 
 import numpy as np
@@ -12,24 +13,25 @@ from .view import Box, View
 LONGEST_UNIT = 4  # operations from a neuron's or a layer's own numbers to its box's output
 
 
-def is_numbered(box: Box, view: View) -> bool:
-    """Whether a box needs a number on the page to be told from the others."""
-    return not box.name or sum((each.name, each.layer) == (box.name, box.layer) for each in view.boxes) > 1
+def _name(box: Box) -> str:
+    """A box's own name, or its operation if that is one word."""
+    if box.layer:
+        return box.layer.path(box.name)
+    return box.name or box.operation * bool(re.fullmatch(r"[\w.-]{2,}", box.operation))
 
 
-def _title(number: int, view: View) -> str:
-    """A name for a box that no other box has."""
-    box = view.boxes[number]
-    name = box.layer.path(box.name) if box.layer else box.name
-    return f"#{number + 1} “{name or box.operation or box.kind}”" if is_numbered(box, view) else name
-
-
-class Names:
+class NodeNames:
     """The names in a view whose boxes have these outputs."""
 
     def __init__(self, tape: GraphTape, view: View, outputs: dict[int, np.ndarray]) -> None:
         self.tape, self.view, self.outputs = tape, view, outputs
-        self.titles: list[str] = [_title(box, view) for box in range(len(view.boxes))]
+        names = list(map(_name, view.boxes))
+        counts = Counter(names)
+        self.is_numbered = [not name or counts[name] > 1 for name in names]  # to tell it from the others
+        self.titles: list[str] = [
+            f"#{k + 1} “{name or box.operation or box.kind}”" if self.is_numbered[k] else name
+            for k, (name, box) in enumerate(zip(names, view.boxes, strict=True))
+        ]
         self._told_apart = cache(self._tell_apart)
 
     def of(self, node: int) -> str:

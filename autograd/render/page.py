@@ -12,7 +12,6 @@ from .dot import Style, digraph, style_of
 from .groups import Folding
 from .layout import render
 from .markup import PAPER
-from .naming import is_numbered
 from .notation import short
 from .steps import PageStep, Passes
 from .tape import GraphTape, replayed
@@ -70,8 +69,10 @@ def page(tape: GraphTape, folding: Folding, arrangement: Arrangement, slopes: bo
 
     data = {
         "boxes": [
-            {"details": _details(title, box), "numbered": is_numbered(box, picture)}
-            for title, box in zip(passes.names.titles, picture.boxes, strict=True)
+            {"details": _details(title, box), "numbered": numbered}
+            for title, numbered, box in zip(
+                passes.names.titles, passes.names.is_numbered, picture.boxes, strict=True
+            )
         ],
         "passes": {"forward": [*map(plain, passes.forward())], "backward": [*map(plain, passes.backward())]},
     }

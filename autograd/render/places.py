@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..tags import Place, Tag
-from .calls import Calls
 from .groups import Folding, Key
 from .tape import GraphTape
 
@@ -33,9 +32,9 @@ def _weighs(tape: GraphTape, node: int) -> bool:
     return op == "take" or len(weights) < tape.arity[node]
 
 
-def _statistics(tape: GraphTape, calls: Calls, layers: dict[int, Place]) -> dict[int, Place]:
+def _statistics(tape: GraphTape, layers: dict[int, Place]) -> dict[int, Place]:
     """A mean that several calls of a layer use is the layer's, though made before them: BatchNorm's are."""
-    users: dict[int, set[Tag]] = defaultdict(set)
+    calls, users = tape.calls, defaultdict[int, set[Tag]](set)
     means = {nodes[-1]: nodes for tag, nodes in calls.items() if tag.kind == "sum"}
     for tag, nodes in calls.items():
         for x in (x for node in nodes for x in tape.inputs[node]) if tag.layer and means else ():
@@ -70,14 +69,15 @@ class Network(NamedTuple):
     dead: set[Place]
 
 
-def network(tape: GraphTape, calls: Calls, functions: Folding) -> Network:
+def network(tape: GraphTape, functions: Folding) -> Network:
     """Find each node's place."""
+    calls = tape.calls
     layers = {tag.layer for tag in calls if tag.layer}
     whole = {place: next(filter(place.lies_in, layers), place) for place in filter(None, set(tape.place))}
     home = [place and whole[place] for place in tape.place]
     trained = set(home)
     weighing = {node: tag.layer for tag in calls if tag.layer and tag.layer in trained for node in calls[tag]}
-    weighing |= _statistics(tape, calls, weighing)
+    weighing |= _statistics(tape, weighing)
     for node in tape.inner:
         if functions.keys[node] == node and _weighs(tape, node):
             weighing[node] = next(place for x in tape.inputs[node] if tape.place[x] and (place := home[x]))

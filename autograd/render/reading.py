@@ -8,7 +8,16 @@ from operator import attrgetter, is_
 import numpy as np
 
 from ..engine.floats import BLOCKED
-from ..engine.graph import birth_of, first_non_finite, nodes, number, operands_of, own_label, slopes_of
+from ..engine.graph import (
+    birth_of,
+    first_non_finite,
+    nodes,
+    number,
+    operands_of,
+    own_label,
+    slopes_of,
+    writes,
+)
 from ..engine.reductions import total
 from ..engine.value import Scalar, Value
 from ..tags import Tag
@@ -17,6 +26,20 @@ from .stale import now_gives
 from .tape import GraphTape
 
 MOST_CHECKED = 10_000  # in a larger graph, only the nodes that use a leaf are computed again
+
+
+def _calls(
+    results: dict[Tag, list[int]], graph: list[Value], index: dict[int, int], op: list[str]
+) -> dict[Tag, list[int]]:
+    """The nodes of each tagged call, outer calls first. Calls inside a function are left out."""
+    calls, taken = {}, set[int]()
+    for tag in sorted(results, key=attrgetter("start")):
+        if results[tag][0] not in taken:
+            behind = nodes((graph[k] for k in results[tag]), since=tag.start, leaves=False)
+            made = (index.get(id(node)) for node in behind if birth_of(node) > tag.start)
+            calls[tag] = [k for k in made if k is not None and op[k]]  # neither a hub nor a plain number
+            taken.update(() if tag.turns else calls[tag])
+    return calls
 
 
 def read(*roots: Value) -> GraphTape:
@@ -52,14 +75,17 @@ def read(*roots: Value) -> GraphTape:
         results[mark] = [index[id(item)] for item in items]
         for k in results[mark]:
             op[k] = mark.name
-    checked = target[edges & ((np.array(counts)[source] == 0) | (len(graph) <= MOST_CHECKED))]
-    stale = {k: now for k in np.unique(checked).tolist() if (now := now_gives(graph[k])) is not None}
+    results = {mark: found for mark, found in results.items() if found}
+    birth = np.fromiter(map(birth_of, graph), float)
+    checked = np.unique(target[edges & ((np.array(counts)[source] == 0) | (len(graph) <= MOST_CHECKED))])
+    checked = checked[birth[checked] < writes()]  # what was made after the last write still holds
+    stale = {k: now for k in checked.tolist() if (now := now_gives(graph[k])) is not None}
     return GraphTape(
         op=op,
         label=[str(own_label(node) or "") for node in graph],
         place=place,
         role=[node.role for node in graph],
-        birth=np.fromiter(map(birth_of, graph), float),
+        birth=birth,
         value=value,
         data=data,
         grad=grad,
@@ -74,7 +100,8 @@ def read(*roots: Value) -> GraphTape:
         roots=np.unique([index[id(root)] for root in roots]),
         given={mark: [index.get(id(x), float(number(x))) for x in mark.given] for mark in results},
         stale=stale | {index[id(node)]: math.nan for node in hubs.stale},
-        results={mark: found for mark, found in results.items() if found},
+        results=results,
+        calls=_calls(results, graph, index, op),
         summed=np.isin(np.arange(len(graph)), [index[id(node)] for node in hubs.summed]),
         trouble=None if finite else index.get(id(first_non_finite(total(roots)))),
     )

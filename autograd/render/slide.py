@@ -3,23 +3,26 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import graphviz
+
 from .columns import Arrangement, arrangements, natural
 from .dot import digraph
 from .groups import Folding
-from .layout import size
+from .layout import render, size
 from .markup import SMALL
 from .tape import GraphTape
-from .view import View, view
+from .view import view
 
 WIDTH, HEIGHT, SMALLEST_TEXT = 1280, 720, 11  # pixels
 
 
 class Picture(NamedTuple):
-    """A folding, what it shows, and how that is laid out."""
+    """A folding, and how it is laid out."""
 
     folding: Folding
-    view: View
     arrangement: Arrangement
+    graph: graphviz.Digraph
+    svgs: dict[str, bytes]  # by source: the layout that measured the picture serves to show it too
 
 
 def choose(tape: GraphTape, foldings: Iterable[Folding], slopes: bool, legend: bool) -> Picture:
@@ -27,7 +30,9 @@ def choose(tape: GraphTape, foldings: Iterable[Folding], slopes: bool, legend: b
     for folding in foldings:
         content = view(tape, folding)
         for arrangement in arrangements(content):
-            width, height = size(digraph(content, arrangement, slopes, legend).source)
+            graph = digraph(content, arrangement, slopes, legend)
+            width, height = size(svg := render(graph.source, "svg"))
             if SMALL * min(WIDTH / width, HEIGHT / height) >= SMALLEST_TEXT:
-                return Picture(folding, content, arrangement)
-    return Picture(folding, content, natural(content))
+                return Picture(folding, arrangement, graph, {graph.source: svg})
+    arrangement = natural(content)
+    return Picture(folding, arrangement, digraph(content, arrangement, slopes, legend), {})

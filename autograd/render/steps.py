@@ -9,11 +9,11 @@ from itertools import groupby
 import numpy as np
 
 from .groups import split
-from .naming import Names
+from .naming import NodeNames
 from .notation import counted, short
 from .tape import GraphTape
 from .view import Summary, View
-from .worked import RULES, slope_worked, with_numbers
+from .worked import maximised, rule_of, slope_worked, with_numbers
 
 MOST_VISITS = 3  # to each box of a cycle. With more, the turns in the middle are one step
 MOST_LISTED, MOST_TERMS = 8, 4  # nodes in a step's table, and products for each
@@ -100,7 +100,7 @@ class Passes:
         for number, arrow in enumerate(view.arrows):
             self.arrow_of[arrow.edges] = number
         self.outputs = _by_box(view, view.is_output)
-        self.names = Names(tape, view, self.outputs)
+        self.names = NodeNames(tape, view, self.outputs)
 
     @cached_property
     def _uses(self) -> tuple[np.ndarray, np.ndarray]:
@@ -120,8 +120,8 @@ class Passes:
         arrows += [
             k for k, arrow in enumerate(self.view.arrows) if arrow.target in boxes and not len(arrow.edges)
         ]
-        calls = {self.tape.entries[node][0].name for node in nodes.tolist() if node in self.tape.entries}
-        rule = " ".join(RULES[name][backward] for name in RULES if name in calls and len(nodes) > 1)
+        calls = {self.tape.entries[node][0] for node in nodes.tolist() if node in self.tape.entries}
+        rule = rule_of(self.tape, calls, backward) * (len(nodes) > 1)
         says = f"{'Back through' if backward else 'Compute'} {what}"
         return PageStep(says, boxes, [arrow for arrow in arrows if arrow >= 0], rule)
 
@@ -188,6 +188,7 @@ class Passes:
         own = boxes == self.view.box_of[self.visits[step][0]]
         others = dict.fromkeys(boxes[~own].tolist())
         listed = _largest(nodes[own], carried, MOST_LISTED if own.sum() <= MOST_LISTED else MOST_TERMS)
+        listed.sort(key=nodes.tolist().index)
         for box in others:
             listed += _largest(nodes[boxes == box], carried, max(1, MOST_TERMS // len(others)))
         left = carried[np.setdiff1d(nodes, listed)]
@@ -230,6 +231,10 @@ class Passes:
             formula = "from inputs that have changed since"
         targets = [short(tape.number(x)) for x in tape.given[call]] if call and call.kind == "loss" else []
         why = f"target {', '.join(targets)}" if 0 < len(targets) <= MOST_LISTED else ""
+        window = [x for x in maximised(tape, node, lambda x: self.step_of[x] == step) if isinstance(x, int)]
+        if call and call.layer and len(window) > 1:
+            first, *_, last = window
+            why = f"of {self.names.of(first)} … {self.names.within_box(last) or self.names.of(last)}"
         return {
             "name": self.names.of(node),
             "formula": formula,

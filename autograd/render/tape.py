@@ -34,6 +34,7 @@ class GraphTape:
     constant: np.ndarray
     roots: np.ndarray
     results: dict[Tag, list[int]]  # of each tagged call
+    calls: dict[Tag, list[int]]  # all the nodes of each, outer calls first, but for those inside a function
     given: dict[Tag, list[int | float]]  # to each, as `operands` has them
     stale: dict[int, float]  # the nodes that their inputs no longer give, and what those give now
     summed: np.ndarray  # for each node, whether its slopes hold for this pass only: see hubs.py
@@ -90,6 +91,14 @@ class GraphTape:
             differs = (np.abs(self.grad - self.brought) > rounding) & ~self.data
         differs[self.roots] = False
         return np.asarray(differs)
+
+    @cached_property
+    def live(self) -> np.ndarray:
+        """For each edge, whether gradient passes along it, or would: a pass by hand may be half done."""
+        if not self.has_gradients:
+            return np.ones(len(self.source), bool)
+        is_whole = self.grad[self.roots].all() and not self.differs.any()
+        return np.asarray((self.flow != 0) | (False if is_whole else replayed(self).flow != 0))
 
     @cached_property
     def is_weight(self) -> np.ndarray:

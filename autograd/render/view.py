@@ -8,7 +8,7 @@ from ..tags import Place
 from .groups import Folding, Key, Part, RolledLoop, numbered, split
 from .network import layer_of, plain_inputs, recurrent
 from .notation import counted, short
-from .tape import GraphTape, replayed
+from .tape import GraphTape
 from .words import Words, caption, of_part, of_place, of_repeats, remarks_on
 
 
@@ -129,9 +129,7 @@ def view(tape: GraphTape, folding: Folding) -> View:
     is_output[tape.source[crossing]] = is_output[tape.roots] = True
     is_output[np.isin(box_of, box_of[tape.arity > 0]) & (tape.arity == 0)] = False  # a neuron's weights
     is_single = is_output & (np.bincount(box_of, is_output) == 1)[box_of]
-    # Halfway through a pass by hand, a gradient that has yet to arrive is not one that never will.
-    live = (tape.flow != 0) | (replayed(tape).flow != 0 if tape.has_gradients else True)
-    reached = (np.bincount(tape.source, live, len(tape)) > 0) | (tape.grad != 0) | tape.data
+    reached = (np.bincount(tape.source, tape.live, len(tape)) > 0) | (tape.grad != 0) | tape.data
     reached[tape.roots] = True
 
     # An operation keeps an arrow for each operand, so that x * x has two. Other boxes take bundles.
@@ -180,7 +178,9 @@ def view(tape: GraphTape, folding: Folding) -> View:
         if boxes[source].kind == "data":
             return plain
         slope = None if tape.summed[tape.target[edges]].any() else Summary.of(tape.slope[edges])
-        return replace(plain, cut_off=not live[edges].any(), slope=slope, flow=Summary.of(tape.flow[edges]))
+        return replace(
+            plain, cut_off=not tape.live[edges].any(), slope=slope, flow=Summary.of(tape.flow[edges])
+        )
 
     members = split(box_of)
     words = list(map(words_for, keys, members))

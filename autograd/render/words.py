@@ -109,5 +109,5 @@ def caption(tape: GraphTape, folding: Folding, boxes: int) -> list[str]:
     if tape.stale:
         notes.append("Some values have changed since this graph was computed.")
     if tape.differs.any():
-        notes.append("Where a grad is not the sum of what its arrows bring, its box says so.")
+        notes.append("Some grads differ from what their arrows bring: each slope times the grad at its head.")
     return notes

@@ -6,18 +6,20 @@ from itertools import accumulate
 
 import numpy as np
 
+from ..tags import Tag
 from .notation import INFIX, short, written
 from .tape import GraphTape
 
 FEW_TERMS, MANY_TERMS = 4, 32  # of a sum that is written out: in any row, and in one that is worked in full
 MOST_OPERATIONS = 12  # past these, an operand is just its number
+MOST_CLASSES = 10  # of a softmax whose probabilities are listed
 TIMES, MINUS = INFIX["mul"], INFIX["sub"]
 SOFTMAXES = ("softmax", "log_softmax", "logsumexp")
 
 RULES = {  # what a step does, forward and backward
     "Conv2d": (
         "Each [channel, row, column] is that channel's kernel times one patch, plus its bias.",
-        "A weight is used on every patch, so it gets a product from each. So does a pixel.",
+        "A weight gets a product from every patch. Its slope there is the pixel that it met.",
     ),
     "MaxPool2d": (
         "Each [channel, row, column] is the largest number in its window.",
@@ -30,6 +32,16 @@ RULES = {  # what a step does, forward and backward
     ),
     "logsumexp": ("", "The slope in input j is p[j], where p is the softmax."),
 }
+
+
+def rule_of(tape: GraphTape, calls: set[Tag], backward: bool) -> str:
+    """What a step through some calls does. If that is one small softmax, its probabilities too."""
+    names = {call.name for call in calls}
+    said = [RULES[name][backward] for name in RULES if name in names]
+    softmaxes = [call for call in calls if call.name in SOFTMAXES]
+    if backward and len(softmaxes) == 1 and len(tape.given[softmaxes[0]]) <= MOST_CLASSES:
+        said.append(f"Here p = [{', '.join(_probabilities(tape, softmaxes[0]))}].")
+    return " ".join(filter(None, said))
 
 
 def _signed(number: float) -> str:
@@ -63,7 +75,7 @@ def _sum(tape: GraphTape, node: int, most: int, term: Callable[[int | float], st
     return " + ".join(filter(None, [*(TIMES.join(map(term, each)) for each in terms), rest])) or "0"
 
 
-def _maximised(tape: GraphTape, node: int, inside: Callable[[int], bool]) -> list[int | float]:
+def maximised(tape: GraphTape, node: int, inside: Callable[[int], bool]) -> list[int | float]:
     """The numbers of which a chain of `maximum`, or of `clip` from below, picks the largest."""
     found: list[int | float] = []
     first: int | float = node
@@ -110,7 +122,7 @@ def with_numbers(
             return _softmax(call.name, list(map(tape.number, tape.given[call])), entry, most)
         if op in ("dot", "total"):
             return _sum(tape, node, most, term)
-        if numbers := _maximised(tape, node, inside):
+        if numbers := maximised(tape, node, inside):
             return written("max", [argument(x) for x in numbers])
         if op in ("where", "identity") and len(operands) == 1:
             return argument(operands[0])
@@ -132,11 +144,14 @@ def slope_worked(tape: GraphTape, result: int, node: int) -> str:
     places = [j for j, x in enumerate(given) if x == node and isinstance(x, int)]
     if not call or len(places) != 1:
         return ""
-    logits = np.array(list(map(tape.number, given)))
+    (j,), ps = places, _probabilities(tape, call)
+    if call.name == "softmax":
+        return f"{ps[entry]} {TIMES} " + (f"(1 {MINUS} {ps[j]})" if j == entry else f"({MINUS}{ps[j]})")
+    return f"p[{j}]" if call.name == "logsumexp" else f"1 {MINUS} {ps[j]}" if j == entry else f"{MINUS}p[{j}]"
+
+
+def _probabilities(tape: GraphTape, call: Tag) -> list[str]:
+    """The softmax of what a call was given."""
+    logits = np.array(list(map(tape.number, tape.given[call])))
     with np.errstate(all="ignore"):
-        ps = [short(p, 3) for p in np.exp(logits - np.logaddexp.reduce(logits))]
-    (j,) = places
-    if call.name == "logsumexp":
-        return f"p[{j}]"
-    slope = f"1 {MINUS} {ps[j]}" if j == entry else MINUS + ps[j]
-    return slope if call.name == "log_softmax" else f"{ps[entry]} {TIMES} ({slope})"
+        return [short(p, 3) for p in np.exp(logits - np.logaddexp.reduce(logits))]

@@ -161,6 +161,8 @@ def test_a_pool_takes_a_maximum_and_sends_its_gradient_there():
     assert step_of(worked.forward(), "MaxPool2d").rows[1]["formula"] == "max(0, 0, 0.29, 0.03)"
     assert [row["added"] for row in worked.backward()[-1].rows] == [*"00000050"]
     pooled = step_of(passes(classified_image(), "layer").backward(), "MaxPool2d")
+    window = step_of(passes(classified_image(), "layer").forward(), "MaxPool2d").rows[1]["why"]
+    assert window == "of Conv2d_0 [0,0,2] … [0,1,3]"
     assert all(row["slope"] == "1" and float(row["added"]) for row in pooled.rows)
     assert "0 into" in pooled.rest
 
@@ -174,10 +176,11 @@ def test_a_convolution_works_one_entry_in_full():
 def test_a_softmax_names_its_entry_and_a_loss_its_target():
     worked = passes(nn.cross_entropy(softmax([Value(1, "a"), Value(2, "b"), 0.5]), 1))
     (entry,), (loss,) = (step.rows for step in worked.forward()[1:])
-    assert entry["name"].endswith("“log_softmax” [1]")
+    assert entry["name"].endswith("log_softmax [1]")
     assert entry["formula"] == f"2 {MINUS} log(exp(1) + exp(2) + exp(0.5))"
     assert (loss["formula"], loss["why"]) == (f"{MINUS}(-0.4644)", "target 1")
-    assert [row["why"] for row in worked.backward()[-1].rows] == [f"{MINUS}0.231", f"1 {MINUS} 0.629"]
+    assert [row["why"] for row in worked.backward()[-1].rows] == [f"{MINUS}p[0]", f"1 {MINUS} 0.629"]
+    assert worked.backward()[-1].rule.endswith("p = [0.231, 0.629, 0.14].")
 
 
 def test_no_arithmetic_is_shown_on_inputs_that_have_changed():

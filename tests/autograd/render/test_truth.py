@@ -6,8 +6,10 @@ import random
 import numpy as np
 import pytest
 from pictures import (
+    SVG,
     XOR,
     after_backward,
+    groups,
     lookups,
     named,
     picture,
@@ -96,7 +98,7 @@ def test_a_step_and_zero_grad_are_marked_at_any_fold_and_kill_no_neuron(fold):
     model.zero_grad()
     source = draw(loss, fold=fold).source
     assert "inputs changed" in source or "inputs now give" in source
-    assert "not the sum of what its arrows bring" in source
+    assert "differ from what their arrows bring" in source
     assert "dead" not in source
 
 
@@ -196,3 +198,22 @@ def test_the_graph_of_a_derivative_ends_in_its_result():
     slope = autograd.jacobian(lambda x: [x[0] * x[1].sin()])([Value(2.0), Value(1.0)])[0][1]
     tape = read(slope)
     assert (len(tape), tape.value[-1]) == (len(nodes([slope])), pytest.approx(2 * math.cos(1)))
+
+
+def test_a_custom_operation_is_not_run_again_unless_a_value_was_written():
+    seen = []
+    root = custom_op(lambda x: seen.append(x) or x**2, lambda x: 2 * x)(Value(3.0))
+    draw(root)
+    assert seen == [3.0]
+
+
+def test_boxes_keep_their_order_through_a_pass_by_hand():
+    x1, w1, x2, w2 = leaves = [Value(k, name) for k, name in enumerate(["x1", "w1", "x2", "w2"])]
+    y = (x1 * w1 + x2 * w2 + Value(1)).tanh()
+    y.grad = 1
+    for node in reversed(nodes([y], leaves=False)):
+        for slopes in False, True:
+            boxes = groups(draw(y, slopes=slopes), "box")[: len(leaves)]
+            heights = [float(next(box.iter(f"{SVG}text")).get("y")) for box in boxes]
+            assert heights == sorted(heights)
+        node.backward_step()

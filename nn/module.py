@@ -24,7 +24,7 @@ from .holdings import PLAIN, Stray, Tensor, attributes_of, moved_from, search
 from .prediction import predict
 from .rows import by_name
 
-Outputs = TypeVar("Outputs", list[Any], np.ndarray)
+ListOrArray = TypeVar("ListOrArray", list[Any], np.ndarray)
 
 LIBRARIES.add(__package__)  # an error in a trace names the user's line, not one of ours
 
@@ -153,7 +153,7 @@ class Module:
     def _place(self) -> Place:
         return Place(self._kind, type_name=type(self).__name__)
 
-    def _tagged(self, outputs: Outputs, start: float) -> Outputs:
+    def _tagged(self, outputs: ListOrArray, start: float) -> ListOrArray:
         """The outputs, marked so that pictures draw all that was made since `start` as this layer."""
         tag(outputs, type(self).__name__, start, layer=self._place)
         return outputs

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from autograd import TraceError, Value
-from autograd.compiler import Capture, ForRows, Paths, Snapshot, capture, plain_numbers, warn_eager
+from autograd.compiler import Capture, ForRows, Paths, Snapshot, capture, or_eagerly
 from autograd.engine.graph import as_value, constant, number
-from autograd.engine.value import Scalar, tracer
+from autograd.engine.value import Scalar
 from autograd.tracing import line_of, needs_graph, setting
 from autograd.tracing.cuts import cut_listener
+from autograd.tracing.keys import plain_numbers
 from autograd.transforms.structure import as_array, flatten_results, pack
 
 from . import modes
@@ -66,13 +68,11 @@ def _outputs(model: Module, X: Any) -> np.ndarray:
         return _eagerly(model, X, keep_graph=True)
     if listen := cut_listener.get():
         listen("predict")
-    paths, shape = paths_of(model), X.shape[1:]
-    if len(X) == 1 and not paths.version([model]).repays_building(shape):
-        return _eagerly(model, X)
-    try:
-        code, output_shape = paths.single([model], shape, lambda snapshot: _compiled(model, X, snapshot))
-    except TraceError as error:
-        warn_eager(error)
+    code = None
+    with or_eagerly():
+        make = partial(_compiled, model, X)
+        code, output_shape = paths_of(model).single([model], X.shape[1:], make, len(X), patient=len(X) == 1)
+    if not code:
         return _eagerly(model, X)
     (numbers,), failed, _ = code.run([X.reshape(len(X), -1)], len(X), ())
     outputs: np.ndarray = numbers.reshape(len(X), *output_shape)
@@ -125,8 +125,7 @@ def as_inputs(row: np.ndarray) -> Any:
 def _eagerly(model: Module, X: np.ndarray, keep_graph: bool = False) -> np.ndarray:
     outputs: list[Any] = []
     model._prepare()
-    watching = nullcontext() if tracer.get() else plain_numbers(paths_of(model).version([model]).snapshot)
-    with watching, setting(needs_graph, True), setting(modes.current, None):
+    with plain_numbers(), setting(needs_graph, True), setting(modes.current, None):
         for row in X:
             results, shape = _results(model(as_inputs(row)))
             outputs += map(as_value if keep_graph else number, results)

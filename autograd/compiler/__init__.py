@@ -4,18 +4,20 @@ These names are all that the rest of the project uses.
 """
 
 from . import ir
+from .budget import PAYBACK, or_eagerly
 from .building import ForRows
 from .ir.program import Program
 from .jit import jit
-from .paths import Paths, warn_eager
+from .paths import Paths
 from .runtime.kernel import Kernel
-from .trace.capture import Capture, capture, plain_numbers
+from .trace.capture import Capture, capture
 from .trace.reach import BOOKKEEPING
 from .trace.snapshot import Snapshot
 from .vmap import vmap
 
 __all__ = [
     "BOOKKEEPING",
+    "PAYBACK",
     "Capture",
     "ForRows",
     "Kernel",
@@ -25,7 +27,6 @@ __all__ = [
     "capture",
     "ir",
     "jit",
-    "plain_numbers",
+    "or_eagerly",
     "vmap",
-    "warn_eager",
 ]

@@ -6,22 +6,20 @@ import inspect
 import operator
 import sys
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from ..engine.graph import ageless, as_value, number
-from ..engine.value import Scalar, tracer
+from ..engine.value import Scalar
 from ..tracing import needs_graph, quoted, refusal, setting
+from ..tracing.keys import plain_numbers
 from ..transforms.derivatives import Function
-from ..transforms.structure import NUMBER, Tree, flatten_results, named_parts, others, own_classes, rebuild
+from ..transforms.structure import Tree, flatten_results, named_parts, others, own_classes, rebuild
 from .paths import Paths, Version
-from .trace.capture import plain_numbers
 
 _STATIC = (str, bytes, int, np.integer, enum.Enum, type(None))
-_NUMBERED = {0: None}  # among a snapshot's roots, it stands for an argument whose keys are not all strings
 
 
 class Compiled:
@@ -65,17 +63,8 @@ class Compiled:
                     "a compiled function takes numbers, arrays, lists, tuples, dicts and dataclasses of "
                     f"them, strings, bools, None, functions and modules; got {type(thing).__name__}"
                 )
-        return self._paths.version(self._roots(shape))
-
-    def _roots(self, shape: Tree) -> list[Any]:
         things = [x for x in others(shape) if callable(x) or isinstance(x, enum.Enum)]
-        return [self._f, *things, *own_classes(shape), *[_NUMBERED] * _has_other_keys(shape)]
-
-    def _for_the_graph(self, shape: Tree) -> AbstractContextManager[None]:
-        """A block in which to run f as Python, for the sake of its graph."""
-        return (
-            nullcontext() if tracer.get() else plain_numbers(self._paths.version(self._roots(shape)).snapshot)
-        )
+        return self._paths.version([self._f, *things, *own_classes(shape)])
 
     def _call(self, shape: Tree, items: Sequence[Scalar]) -> Any:
         """Call f with the items as its arguments, which `shape` splits into (args, kwargs)."""
@@ -98,14 +87,9 @@ class Compiled:
     ) -> tuple[list[Scalar], Tree]:
         """Run f in Python, on Values as a trace does. Give its results, as Values or numbers."""
         wrap, unwrap = (as_value, as_value) if keep_graph else (ageless, number)
-        with setting(needs_graph, True):
+        with setting(needs_graph, True), plain_numbers():
             results, tree = flatten_results(self._call(shape, list(map(wrap, items))), keeps_ints)
         return list(map(unwrap, results)), tree
-
-
-def _has_other_keys(shape: Tree) -> bool:
-    own = shape.kind is dict and not all(type(key) is str for key in shape.detail)
-    return own or any(_has_other_keys(part) for part in shape.parts if part is not NUMBER)
 
 
 def _contents(arguments: Any) -> list[Any]:

@@ -1,6 +1,5 @@
 """`jit`: a function as machine code, one call at a time."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +9,7 @@ from ..engine.graph import ageless, nodes, number, op_of
 from ..engine.value import Value, tracer
 from ..tracing import is_library, needs_graph
 from ..tracing.cuts import cut_listener
+from ..tracing.keys import plain_numbers
 from ..transforms.derivatives import Function
 from ..transforms.structure import (
     Tree,
@@ -24,7 +24,7 @@ from ..transforms.structure import (
 from .building import Failed, ForCall, large_arrays
 from .compiled import Compiled
 from .paths import Path, Version
-from .trace.capture import Capture, capture, plain_numbers
+from .trace.capture import Capture, capture
 from .trace.deferred import stand_in
 from .trace.reach import Unwatched
 from .vmap import Vmap
@@ -68,8 +68,7 @@ class Jit(Compiled):
         blocks: list[Any] = []
         shape = split((args, kwargs), blocks, ints=False)
         if needs_graph.get() or holds_values(blocks):
-            with self._for_the_graph(shape):
-                results, tree = self._eagerly(shape, scalars(blocks), True, _has_ints(shape))
+            results, tree = self._eagerly(shape, scalars(blocks), True, _has_ints(shape))
             return rebuild(tree, iter(results))
         if listen := cut_listener.get():
             listen("jit")
@@ -92,31 +91,25 @@ class Jit(Compiled):
     ) -> Any:
         """Find the path that a call takes. If `path` is given, it has run, and `result` is its failure."""
         keeps_ints, is_new = not are_floats and _has_ints(shape), False
+
+        def make(_: object) -> tuple[Capture, ForCall]:
+            captured = self._trace(version, shape, blocks, keeps_ints)
+            return captured, ForCall(captured, list(blocks))
+
         while path is None or (result < path.code.branches and not is_new):
             key = int(result) if path else shape
             siblings: dict[Any, Path] = path.others if path else version.first
             is_new = key not in siblings  # a call that rounding puts off its own path needs no other trace
-            path = siblings.get(key) or self._paths.grow(
-                version,
-                path,
-                key,
-                lambda: self._trace(version, shape, blocks, keeps_ints),
-                lambda captured: ForCall(captured, list(blocks)),
-            )
+            path = siblings.get(key) or self._paths.grow(version, path, key, make)
             if path is None:
                 break
             result = path.code.run(blocks)
             if type(result) is not Failed:
                 path.runs += 1
                 return result
-        with plain_numbers(version.snapshot):
-            if are_floats:
-                answer = self._on_floats(blocks)
-            else:
-                results, tree = self._eagerly(shape, scalars(blocks), False, keeps_ints)
-                answer = rebuild(tree, iter(results))
+        answer = self._without_a_path(shape, blocks, keeps_ints, are_floats)
         if path and result >= path.code.branches:
-            self._paths.note_doubts(version, 1)
+            self._paths.note_failed_checks(version, 1)
         return answer
 
     def _trace(self, version: Version, shape: Tree, blocks: Any, keeps_ints: bool) -> Capture:
@@ -141,11 +134,16 @@ class Jit(Compiled):
                     return captured
         return traced({})
 
-    def _on_floats(self, args: Sequence[float]) -> Any:
-        """Run f in Python. This skips taking things apart, which adds half to a small function's time."""
-        token = needs_graph.set(True)
+    def _without_a_path(self, shape: Tree, blocks: Any, keeps_ints: bool, are_floats: bool) -> Any:
+        """Answer a call in Python, with plain numbers as machine code would."""
+        if not are_floats:
+            results, tree = self._eagerly(shape, scalars(blocks), False, keeps_ints)
+            return rebuild(tree, iter(results))
+        token = needs_graph.set(True)  # taking the arguments apart would add half to a small function's time
         try:
-            return _as_numbers(self._f(*(args if len(args) == self._variables else map(ageless, args))))
+            with plain_numbers():
+                arguments = blocks if len(blocks) == self._variables else map(ageless, blocks)
+                return _as_numbers(self._f(*arguments))
         finally:
             needs_graph.reset(token)
 

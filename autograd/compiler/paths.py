@@ -4,74 +4,69 @@ A path's guards say whether a call or a row belongs on it. The first guard that 
 agrees up to there, so paths form a tree. `fit` and `predict` allow no branch, so theirs is a single path.
 """
 
-import sys
+import os
 import threading
-import traceback
-import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from ..tracing import LOOP_ADVICE, MAX_OPERATIONS, is_library, quoted
+from ..tracing import LOOP_ADVICE, MAX_OPERATIONS, quoted
 from ..tracing.collector import collector_paused
 from ..transforms.structure import identity
+from .budget import FEW_BRANCHES, PAYBACK, Budget, NotBuilt, warn_eager
 from .trace.capture import Capture
 from .trace.reach import Unwatched
 from .trace.snapshot import Snapshot
 
 MAX_PATHS = 32  # for one function, over all shapes of arguments
-
-# What is worth building is reckoned in eager runs, not in seconds, so that every run decides alike.
-_PRICE = 25  # a build takes at least as long as this many eager runs
-_RISKED = 0.1  # the share of the time spent running eagerly that may go on builds
-_FEW_BRANCHES = 8  # a path with no more is likely to be taken again, and is built at once
-_MANY_BRANCHES = 32  # even a first path with more is built only once it has been taken twice
-_FREE_RETRACES = 16
-_GRACE = 8  # fewer eager runs than this cost less than the build that they saved, so need no warning
 _MOST_SINGLE_PATHS = 4
+
+Make = Callable[[Snapshot], tuple[Capture, Any]]  # traces a function, and builds its code
 
 
 class Path:
     """One trace as machine code, and the paths that leave it at each of its guards."""
 
-    def __init__(self, captured: Capture, code: Any, was_paid_for: bool) -> None:
-        self.code, self.was_paid_for = code, was_paid_for
-        self.branch_lines = captured.trace.branch_lines
+    def __init__(self, captured: Capture, code: Any) -> None:
+        self.code, self.branch_lines = code, captured.trace.branch_lines
         self.others: dict[int, Path] = {}
         self.runs, self.is_current = 0, True
 
 
 class Version:
-    """The paths that were traced while all that the function can reach was as in one snapshot."""
+    """The paths that were traced while all that the function depends on was as in one snapshot."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.first: dict[Hashable, Path] = {}  # by the structure of the arguments
         self.paths: list[Path] = []
-        self.unbuilt: dict[Hashable, list[int]] = {}  # likewise, which ways the traces not built went
-        self.branch_lines: Counter[Any] = Counter()  # of the last of those
-        self.change = ""  # the line that reads whatever made the version before this one stale
-        self.single_rows = 0  # calls so far on one row
+        self.asked: Counter[Hashable] = Counter()  # the calls and rows that have wanted each missing path
+        self.change = ""  # what made the version before this one stale, and the way out
 
-    def repays_building(self, key: Hashable) -> bool:
-        """Count a call on a single row, and say whether it should use machine code."""
-        self.single_rows += 1
-        return key in self.first or self.single_rows > _PRICE
+    def forget(self) -> None:
+        """Drop every path."""
+        for path in self.paths:
+            path.is_current = False
+        self.first.clear()
+        self.paths.clear()
 
 
 class Paths(Unwatched):
     """All the compiled paths of one function. A copy of it, or a pickle, starts with none."""
 
-    __slots__ = ("_lock", "_retraces", "_spare", "_versions", "_warned")
+    __slots__ = ("_budget", "_locks", "_versions")
 
     def __init__(self) -> None:
         self._versions: dict[Hashable, Version] = {}
-        self._spare = 0.0  # the credit for builds, besides what the present paths have earned
-        self._retraces, self._warned = 0, 0
-        self._lock = threading.RLock()
+        self._budget = Budget()
+        self._locks: dict[int, threading.RLock] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Paths, ()
+
+    def _lock(self) -> threading.RLock:
+        """One for each process: after a fork, the thread that held the parent's is not there to free it."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def version(self, roots: Sequence[Any]) -> Version:
         """The paths that are right for these functions and modules as they are now."""
@@ -81,27 +76,32 @@ class Paths(Unwatched):
             return old
         version = Version(Snapshot(roots))
         if old:
-            self._drop(old)
+            if old.paths:
+                self._budget.retire(sum(path.runs for path in old.paths))
+            old.forget()
             version.change, version.snapshot.traces = old.snapshot.culprit(), old.snapshot.traces[-MAX_PATHS:]
         if old or len(self._versions) < MAX_PATHS:
             self._versions[key] = version
         return version
 
     def single(
-        self, roots: Sequence[Any], key: Hashable, make: Callable[[Snapshot], tuple[Capture, Any]]
+        self, roots: Sequence[Any], key: Hashable, make: Make, rows: int = PAYBACK, patient: bool = False
     ) -> Any:
-        """The code for a function that may not branch. If there is none that is right, `make` gives it."""
+        """The code for some rows of a function that may not branch. Call it within `or_eagerly`.
+
+        A `patient` caller has too little work to repay even a first build, and wants no warning.
+        """
         version = self.version(roots)
         if not (path := version.first.get(key)):
-            with self._lock, collector_paused():
-                moves = version.snapshot.moves
-                path = Path(*make(version.snapshot), was_paid_for=False)
-                if version.snapshot.moves != moves:
-                    version.first.clear()
-                version.first[key] = path
+            with self._lock():  # each call may bring a loss of its own, so make room rather than run out
+                self._versions[tuple(map(identity, roots))] = version
                 for kept in self._versions, version.first:
-                    for oldest in list(kept)[:-_MOST_SINGLE_PATHS]:
+                    for oldest in [x for x in kept if kept[x] is not version][: 1 - _MOST_SINGLE_PATHS]:
                         del kept[oldest]
+                version.paths[:] = version.first.values()
+                if not (path := self.grow(version, None, key, make, rows, patient)):
+                    raise NotBuilt
+        path.runs += rows
         return path.code
 
     def grow(
@@ -109,109 +109,67 @@ class Paths(Unwatched):
         version: Version,
         parent: Path | None,
         key: Any,
-        trace: Callable[[], Capture],
-        build: Callable[[Capture], Any],
+        make: Make,
         waiting: int = 1,
+        patient: bool = False,
     ) -> Path | None:
-        """The path that leaves `parent` at a guard, or a first path. None if it is not worth building.
+        """The path that leaves `parent` at a guard, or a first path, for `waiting` calls or rows.
 
-        `waiting` calls or rows must otherwise run eagerly.
+        None if they should run eagerly.
         """
-        with self._lock:
+        with self._lock():
             siblings: dict[Any, Path] = parent.others if parent else version.first
             if key in siblings:  # another thread has built it
                 return siblings[key]
-            self._spare += _RISKED * waiting
-            price = self._price(version, parent, key, waiting)
-            if price is None or (price and price > self._credit()):
-                self._warn(version, parent, _GRACE if price is None else waiting)
+            version.asked[parent, key] += waiting
+            is_full = self._is_full(version)
+            if is_full or (
+                version.asked[parent, key] < PAYBACK and (patient or self._waits(version, parent))
+            ):
+                for_good = is_full or bool(version.snapshot.reach.blind)
+                if not patient and self._budget.is_time_to_warn(waiting, for_good):
+                    warn_eager(_reason(version, parent))
                 return None
-            self._spare -= price
-            self._retraces += bool(version.change and not version.paths)
+            moves = version.snapshot.moves
             with collector_paused():
-                moves, captured = version.snapshot.moves, trace()
-                if has_moved := version.snapshot.moves != moves:  # it changed what the other paths read
-                    self._drop(version)
-                if not (parent or price or waiting >= _PRICE or _may_recur(version, key, captured)):
-                    return None
-                path = Path(captured, build(captured), was_paid_for=bool(price))
-            if has_moved and parent:
-                return path
+                path = Path(*make(version.snapshot))
+            if version.snapshot.moves != moves:  # the trace changed what the other paths read
+                version.forget()
+                if parent:
+                    return path
             version.paths.append(path)
             return siblings.setdefault(key, path)
 
-    def _drop(self, version: Version) -> None:
-        for path in version.paths:
-            self._spare, path.is_current = self._spare + path.runs, False
-        version.first.clear()
-        version.paths.clear()
+    def _is_full(self, version: Version) -> bool:
+        versions = list(self._versions.values())
+        paths = [path for each in versions for path in each.paths]
+        size = sum(getattr(path.code, "size", 0) for path in paths)
+        return len(paths) >= MAX_PATHS or size >= MAX_OPERATIONS or version not in versions
 
-    def _all(self) -> list[Path]:
-        return [path for version in list(self._versions.values()) for path in version.paths]
+    def _waits(self, version: Version, parent: Path | None) -> bool:
+        """Whether a path is unlikely to be used again."""
+        if parent:
+            return parent.branch_lines.total() > FEW_BRANCHES
+        is_fleeting = self._budget.is_spent or bool(version.snapshot.reach.blind)
+        return is_fleeting and bool(version.change) and not version.paths
 
-    def _credit(self) -> float:
-        return self._spare + sum([path.runs for path in self._all()])
-
-    def _price(self, version: Version, parent: Path | None, key: Any, waiting: int) -> float | None:
-        """The credit that one more path takes, or None if there is no room for it."""
-        paths = self._all()
-        if len(paths) >= MAX_PATHS or sum([path.code.size for path in paths]) >= MAX_OPERATIONS:
-            return None
-        if version not in self._versions.values():
-            return None
-        if parent is None:
-            if version.change and version.snapshot.reach.blind and waiting < _PRICE:
-                return None  # it would be stale by the next call
-            is_restless = version.change and not version.paths and self._retraces >= _FREE_RETRACES
-            return _PRICE if is_restless or len(version.unbuilt.get(key, ())) > 1 else 0
-        if parent.branch_lines.total() <= _FEW_BRANCHES:
-            return 0
-        # Each path that has not paid for itself doubles the price of the next.
-        return float(_PRICE << sum([path.was_paid_for and path.runs < _PRICE for path in paths]))
-
-    def _passes_grace(self, runs: int) -> bool:
-        was_quiet, self._warned = self._warned < _GRACE, self._warned + runs
-        return was_quiet and self._warned >= _GRACE
-
-    def note_doubts(self, version: Version, runs: int) -> None:
+    def note_failed_checks(self, version: Version, runs: int) -> None:
         """Count calls or rows that failed a check, and that eager code then answered."""
-        if self._passes_grace(runs):
+        if self._budget.is_time_to_warn(runs):
             warn_eager(
                 f"{quoted(version.snapshot.reach.start.line)} meets NaN or infinity in a derivative or a "
                 "custom_op. Keep those out, even of numbers that are not used"
             )
 
-    def _warn(self, version: Version, parent: Path | None, runs: int) -> None:
-        if not self._passes_grace(runs):
-            return
-        if branch_lines := (parent or version).branch_lines:
-            ((line, _),) = branch_lines.most_common(1)
-            warn_eager(f"{quoted(line)} branches into too many paths. Use where, or {LOOP_ADVICE}")
-        elif version.change and not version.paths:
-            warn_eager(
-                f"{version.change} from call to call. Pass it in as an argument, or hold it in a Value"
-            )
-        else:
-            warn_eager(
-                f"{quoted(version.snapshot.reach.start.line)} has been traced for too many different shapes, "
-                "integers, strings or functions. Pass a number that varies as a float, and keep shapes fixed"
-            )
 
-
-def _may_recur(version: Version, key: Hashable, captured: Capture) -> bool:
-    """Whether a first path is likely to be taken again. An adaptive solver's, say, is not."""
-    if captured.trace.branch_lines.total() <= _MANY_BRANCHES:
-        return True
-    way, earlier = hash(tuple(guard.op for guard in captured.guards)), version.unbuilt.setdefault(key, [])
-    if way in earlier:
-        return True
-    earlier.append(way)
-    version.branch_lines = captured.trace.branch_lines
-    return False
-
-
-def warn_eager(reason: object) -> None:
-    """Say, at the user's line, why something is slow and what would make it fast."""
-    frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
-    level = next((k for k, (frame, _) in frames if not is_library(frame.f_globals.get("__name__"))), 1)
-    warnings.warn(f"running eagerly, which is far slower: {reason}", RuntimeWarning, level)
+def _reason(version: Version, parent: Path | None) -> str:
+    """Why a path is missing."""
+    if parent:
+        ((line, _),) = parent.branch_lines.most_common(1)
+        return f"{quoted(line)} branches into too many paths. Use where, or {LOOP_ADVICE}"
+    if version.change and not version.paths:
+        return version.change
+    return (
+        f"{quoted(version.snapshot.reach.start.line)} has been traced for too many different shapes, "
+        "integers, strings or functions. Pass a number that varies as a float, and keep shapes fixed"
+    )

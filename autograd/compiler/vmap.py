@@ -12,10 +12,11 @@ from ..tracing.cuts import cut_listener
 from ..transforms.derivatives import Function
 from ..transforms.structure import NUMBER, Tree, assemble, dimensions, holds_values, leaves, pack, size
 from .axes import Mapped
+from .budget import warn_eager
 from .building import ForRows
 from .compiled import Compiled
-from .paths import Path, Version, warn_eager
-from .trace.capture import capture, plain_numbers
+from .paths import Path, Version
+from .trace.capture import Capture, capture
 from .trace.reach import Unwatched
 
 _UNEVEN = "vmap needs results of one shape and kind, but they differ from row to row"
@@ -75,8 +76,7 @@ class Vmap(Compiled):
         if needs_graph.get() or holds_values(given.arrays + given.blocks):
             results, trace = _Results(given.count), tracer.get()
             if not (trace and given.count and self._as_a_loop(trace, given, results)):
-                with self._for_the_graph(given.shape):
-                    self._in_python(given, results, None, keep_graph=True)
+                self._in_python(given, results, None, keep_graph=True)
             return results.assembled()
         if listen := cut_listener.get():
             listen("vmap")
@@ -98,10 +98,9 @@ class Vmap(Compiled):
                         given, version, parent, key, first, given.count if rows is None else len(rows)
                     )
                 if not path:
-                    with plain_numbers(snapshot):
-                        self._in_python(given, results, rows)
+                    self._in_python(given, results, rows)
                     if parent and key >= parent.code.branches:
-                        self._paths.note_doubts(version, len(rows))
+                        self._paths.note_failed_checks(version, len(rows))
                 if undo and (snapshot.moves != moves or not snapshot.is_settled()):
                     undo()
                     return self._in_order(given, version)
@@ -126,20 +125,17 @@ class Vmap(Compiled):
     def _grow(
         self, given: Mapped, version: Version, parent: Path | None, key: Any, row: int, waiting: int
     ) -> Path | None:
-        return self._paths.grow(
-            version,
-            parent,
-            key,
-            lambda: capture(
+        def make(_: object) -> tuple[Capture, ForRows]:
+            captured = capture(
                 lambda own, shared: self._call(given.shape, given.merge(own, shared)),
                 list(map(float, given.row(row))),
                 list(map(float, given.shared)),
                 may_branch=True,
                 snapshot=version.snapshot,
-            ),
-            lambda captured: ForRows(captured, [math.prod(array.shape[1:]) for array in given.arrays]),
-            waiting,
-        )
+            )
+            return captured, ForRows(captured, [math.prod(array.shape[1:]) for array in given.arrays])
+
+        return self._paths.grow(version, parent, key, make, waiting)
 
     def _in_order(self, given: Mapped, version: Version) -> _Results:
         """Run every row in Python, since some change what others read."""
@@ -148,8 +144,7 @@ class Vmap(Compiled):
             "Make that change before the call"
         )
         results = _Results(given.count)
-        with plain_numbers(version.snapshot):
-            self._in_python(given, results, None)
+        self._in_python(given, results, None)
         return results
 
     def _in_python(self, given: Mapped, results: _Results, rows: Any, keep_graph: bool = False) -> None:

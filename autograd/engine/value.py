@@ -352,7 +352,10 @@ class Value:
     def __ne__(self, other: Any) -> Any:
         return compare(ops.not_equal, self, other)
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        if check := key_check.get():
+            check(self)
+        return id(self) >> 4  # the last bits of an address are always 0
 
     def __bool__(self) -> bool:
         return bool(self != 0)
@@ -396,6 +399,9 @@ class Value:
 
 Scalar = Value | float
 
+# Set while Values stand for a user's plain numbers, as under `grad`. `v in {5, 6}` would then mislead.
+key_check: ContextVar[Any] = ContextVar("key_check", default=None)
+
 # Adding to a float makes a new one, so an optimiser can tell by `is` that no `backward` has reached a leaf.
 NO_GRADIENT = float("0")
 
@@ -408,7 +414,10 @@ def record(op: Op, result: float, a: Any, da: Any, b: Any = 0.0, db: Any = None)
     node._op, node._number = op, result
     node._a, node._da = a, da
     node._b, node._db = b, db
-    node._birth, node._grad = next(clock), 0.0
+    node._birth = birth = next(clock)
+    node._grad = 0.0
+    if not birth & 255 and (trace := tracer.get()):  # now and then, so that it can stop an endless loop
+        trace.grow(256)
     return node
 
 

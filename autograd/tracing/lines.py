@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from types import FrameType
 
 # Packages whose lines mean nothing to a user.
+OURS = ("autograd.", "nn.")
 LIBRARIES = {"autograd", "numpy", *sys.stdlib_module_names}
 
 

@@ -15,7 +15,7 @@ from ..engine.graph import as_value, birth_of, nodes, now, number, op_of
 from ..engine.reductions import dot
 from ..engine.value import Scalar, Value, apply, tracer
 from ..tracing import needs_graph, setting
-from ..tracing.keys import keys_checked
+from ..tracing.keys import plain_numbers
 from . import sweeps
 from .pullback import derivative_nodes
 from .sparse import Pattern
@@ -39,7 +39,7 @@ class Evaluation:
     ) -> None:
         self.start, self.trace = now(), tracer.get()
         variables = Variables(args, argnums, self.trace.start if self.trace else self.start)
-        with setting(needs_graph, True), keys_checked(f, *args[1:]):
+        with setting(needs_graph, True), plain_numbers():
             returned = f(*variables.arguments, **kwargs)
         self.variables, self.wrt = variables.nodes, variables.shape
         self.needs_nodes = self.gives_values = False

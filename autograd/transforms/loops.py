@@ -8,7 +8,7 @@ from typing import Any
 
 from ..engine.reductions import total
 from ..engine.value import tracer
-from ..tracing.keys import keys_checked
+from ..tracing.keys import plain_numbers
 from .turns import LoopState, Outputs, Rows, Turns, truth
 
 
@@ -33,7 +33,7 @@ def scan(step: Callable[[Any, Any], Any], state: Any, rows: Any = None, length: 
     if (trace := tracer.get()) and rows.count:
         carried, stacked = trace.loop(turn, carried, rows.arrays, rows.count)
     else:
-        with keys_checked(step):
+        with plain_numbers():
             for row in turns.over(rows):
                 carried, output = turn(carried, row)
                 stacked += output
@@ -59,7 +59,7 @@ def while_loop(condition: Callable[[Any], Any], step: Callable[[Any], Any], stat
     if trace := tracer.get():
         carried, _ = trace.loop(turn, carried, condition=holds)
     else:
-        with keys_checked(condition, step):
+        with plain_numbers():
             while holds(carried):
                 turns.begin()
                 carried, _ = turn(carried)
@@ -84,7 +84,7 @@ def sum_over(f: Callable[..., Any], *arrays: Any) -> Any:
     if trace := tracer.get():
         _, sums = trace.loop(turn, [], rows.arrays, rows.count, summed=True)
     else:
-        with keys_checked(f):
+        with plain_numbers():
             found = [turn([], row)[1] for row in turns.over(rows)]
         sums = [total(column) for column in zip(*found, strict=True)]
     return terms.rebuild(turns.finish(sums)[0])

@@ -50,61 +50,66 @@ class Pullback:
     """Differentiates results with respect to `variables`, through `graph` (operands first)."""
 
     def __init__(self, graph: list[Value], variables: Iterable[Value]) -> None:
-        self.positions = {x: k for k, x in enumerate(variables)}
-        self.active = active = set[Any](self.positions)  # the nodes that depend on a variable
+        self.positions = {id(x): k for k, x in enumerate(variables)}
+        self.active = active = set(self.positions)  # the ids of the nodes that depend on a variable
         for node in filter(op_of, graph):
             a, _, b, _ = links_of(node)
-            if not active.isdisjoint(a + b) if type(a) is list else a in active or b in active:
-                active.add(node)
+            if (
+                not active.isdisjoint(map(id, a + b))
+                if type(a) is list
+                else id(a) in active or id(b) in active
+            ):
+                active.add(id(node))
 
     def __call__(self, result: Scalar, behind: list[Value]) -> dict[int, Scalar]:
         """The derivatives of a result, by the variables' positions. `behind` is its part of the graph."""
-        self.gradients: dict[Any, Scalar] = {result: 1.0}
+        self.gradients: dict[int, Scalar] = {id(result): 1.0}
         # What dots send to a node adds up in another dot: a layer's way back is then a layer too.
-        self.products: dict[Value, list[tuple[Scalar, Scalar]]] = defaultdict(list)
+        self.products: dict[int, list[tuple[Scalar, Scalar]]] = defaultdict(list)
         found, active, gradients, products = {}, self.active, self.gradients, self.products
-        for node in filter(active.__contains__, reversed(behind)):
+        for node in [x for x in reversed(behind) if id(x) in active]:
             op: Any = op_of(node)
             if op is ITEM:  # its hub collects
                 continue
             if type(op) is ArrayOp:
                 self._through_hub(node, op)
-            elif (upstream := self._collect(node) if products else gradients.pop(node, None)) is None:
+            elif (upstream := self._collect(node) if products else gradients.pop(id(node), None)) is None:
                 continue
-            elif node in self.positions:
-                found[self.positions[node]] = upstream
+            elif id(node) in self.positions:
+                found[self.positions[id(node)]] = upstream
             elif op in _LINEAR:
                 a, da, b, db = links_of(node)
-                if a in active:
+                if id(a) in active:
                     self._send(a, upstream if da > 0 else -upstream)
-                if b in active:
+                if id(b) in active:
                     self._send(b, upstream if db > 0 else -upstream)
             elif op is ops.mul:  # this and a square are most of the rest, and skip the table's formulas
                 a, da, b, db = links_of(node)
-                if a in active:
+                if id(a) in active:
                     self._send(a, _times(upstream, b if type(b) is float else _unchanged(b, da)))
-                if b in active:
+                if id(b) in active:
                     self._send(b, _times(upstream, a if type(a) is float else _unchanged(a, db)))
             elif op is ops.power and type((links := links_of(node))[2]) is float and links[2] == 2:
                 self._send(links[0], _times(upstream, _unchanged(links[0] * 2.0, links[1])))
             elif op is ops.dot:
                 self._through_dot(node, upstream)
             elif op is ops.total:
-                for x in filter(active.__contains__, operands_of(node)):
-                    self._send(x, upstream)
+                for x in operands_of(node):
+                    if id(x) in active:
+                        self._send(x, upstream)
             else:
                 self._through(node, op, upstream)
         return found
 
     def _send(self, node: Any, amount: Scalar) -> None:
-        gradients = self.gradients
-        gradients[node] = gradients[node] + amount if node in gradients else amount
+        gradients, key = self.gradients, id(node)
+        gradients[key] = gradients[key] + amount if key in gradients else amount
 
     def _collect(self, node: Value) -> Scalar | None:
-        if node in self.products:
-            pairs = self.products.pop(node)
+        if id(node) in self.products:
+            pairs = self.products.pop(id(node))
             self._send(node, _times(*pairs[0]) if len(pairs) == 1 else dot(*zip(*pairs, strict=True)))
-        return self.gradients.pop(node, None)
+        return self.gradients.pop(id(node), None)
 
     def _through(self, node: Value, op: ops.Op, upstream: Scalar) -> None:
         for x, slope in _slope_nodes(node, self.active):
@@ -121,16 +126,16 @@ class Pullback:
             _unchanged(x, recorded)
         cotangents = [0.0 if gradient is None else gradient for gradient in gradients]
         for x, share in zip(operands, op.pull_back(operands, results, cotangents), strict=True):
-            if x in self.active and (type(share) is not float or share != 0):
+            if id(x) in self.active and (type(share) is not float or share != 0):
                 self._send(x, share)
 
     def _through_dot(self, node: Value, upstream: Scalar) -> None:
         left, left_slopes, right, right_slopes = links_of(node)
         for side, slopes, other in (left, left_slopes, right), (right, right_slopes, left):
-            if not self.active.isdisjoint(side):
+            if not self.active.isdisjoint(map(id, side)):
                 for x, recorded, slope in zip(side, slopes, other, strict=True):
-                    if x in self.active:
-                        self.products[x].append((upstream, _unchanged(slope, recorded)))
+                    if id(x) in self.active:
+                        self.products[id(x)].append((upstream, _unchanged(slope, recorded)))
 
 
 class _OnValues:
@@ -155,13 +160,13 @@ def _times(a: Scalar, b: Scalar) -> Scalar:
     return a * b
 
 
-def _slope_nodes(node: Value, wanted: Container[Any]) -> Iterator[tuple[Scalar, Scalar]]:
-    """Each wanted operand of a node, with the node's derivative with respect to it as more graph."""
+def _slope_nodes(node: Value, wanted: Container[int]) -> Iterator[tuple[Scalar, Scalar]]:
+    """Each operand whose id is wanted, with the node's derivative with respect to it as more graph."""
     op: Any = op_of(node)
     operands = operands_of(node)
     custom = _custom_slopes(op, node) if isinstance(op, CustomOp) else None
     for index, (x, recorded) in enumerate(zip(operands, slopes_of(node), strict=True)):
-        if x in wanted:
+        if id(x) in wanted:
             yield x, custom[index] if custom else _unchanged(_slope(node, op, index, operands), recorded)
 
 

@@ -47,18 +47,18 @@ def _not_finite(rows: list[Any]) -> list[int]:
 
 def _backward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Slopes]:
     before = [node.grad for node in graph]
-    positions = {x: k for k, x in enumerate(variables)}
+    positions = {id(x): k for k, x in enumerate(variables)}
     is_wide = len(results) > 1 and len(results) * len(variables) > 4 * len(graph)
     rows: list[Slopes] = []
     for result in results:
         if not isinstance(result, Value):
             rows.append({})
             continue
-        own = [x for x in nodes([result]) if x in positions] if is_wide else variables
+        own = [x for x in nodes([result]) if id(x) in positions] if is_wide else variables
         for x in own:
             x.grad = 0.0
         result.backward()
-        rows.append({positions[x]: x.grad for x in own} if is_wide else np.array([x.grad for x in own]))
+        rows.append({positions[id(x)]: x.grad for x in own} if is_wide else np.array([x.grad for x in own]))
     for node, grad in zip(graph, before, strict=True):
         node.grad = grad
     return rows
@@ -70,18 +70,22 @@ def _forward(results: Sequence[Scalar], variables: list[Value], graph: list[Valu
 
     A slope stands left of `*`, where even a flat side's is a plain 0 that cannot hide an infinity.
     """
-    tangents: dict[Any, Any] = {x: {k: 1.0} for k, x in enumerate(variables)}
+    tangents: dict[int, Any] = {id(x): {k: 1.0} for k, x in enumerate(variables)}
     tangent_of: Any = tangents.get
     width, few = len(variables), 8 + len(variables) // 16
     spent = _last_uses(graph, results) if len(graph) * width > ROOM else None
     for node in filter(op_of, graph):
         a, da, b, db = links_of(node)
         if type(a) is list:
-            terms = [(slope, tangents[x]) for x, slope in zip(a + b, da + db, strict=True) if x in tangents]
+            terms = [
+                (slope, tangents[x])
+                for x, slope in zip(map(id, a + b), da + db, strict=True)
+                if x in tangents
+            ]
             if terms:
-                tangents[node] = _combined(terms, width, few)
+                tangents[id(node)] = _combined(terms, width, few)
         else:  # the same for one or two operands, spelt out since this is the whole cost
-            first, second = tangent_of(a), tangent_of(b)
+            first, second = tangent_of(id(a)), tangent_of(id(b))
             if first is None:
                 first, da, second = second, db, None
             if type(first) is dict and type(second) is not np.ndarray:
@@ -91,14 +95,14 @@ def _forward(results: Sequence[Scalar], variables: list[Value], graph: list[Valu
                         first[k] = da * first[k]
                     for k in second or ():
                         first[k] = first.get(k, 0.0) + db * second[k]
-                tangents[node] = first if len(first) <= few else _spread(first, np.zeros(width))
+                tangents[id(node)] = first if len(first) <= few else _spread(first, np.zeros(width))
             elif second is not None:
-                tangents[node] = _combined([(da, first), (db, second)], width, few)
+                tangents[id(node)] = _combined([(da, first), (db, second)], width, few)
             elif first is not None:
-                tangents[node] = first if da == 1.0 else first * da
-        for x in spent.pop(node, ()) if spent else ():
+                tangents[id(node)] = first if da == 1.0 else first * da
+        for x in spent.pop(id(node), ()) if spent else ():
             tangents.pop(x, None)
-    return [tangent_of(result, {}) for result in results]
+    return [tangent_of(id(result), {}) for result in results]
 
 
 def _combined(terms: list[tuple[float, Any]], width: int, few: int) -> Slopes:
@@ -129,10 +133,10 @@ def _spread(entries: dict[int, float], onto: np.ndarray) -> np.ndarray:
     return onto
 
 
-def _last_uses(graph: list[Value], results: Sequence[Scalar]) -> dict[Value, list[Scalar]]:
-    """For each node, the operands that nothing needs after it."""
-    last = {x: node for node in graph for x in operands_of(node)}
+def _last_uses(graph: list[Value], results: Sequence[Scalar]) -> dict[int, list[int]]:
+    """For each node, the operands that nothing needs after it, all by id."""
+    last = {id(x): id(node) for node in graph for x in operands_of(node)}
     spent = defaultdict(list)
-    for x in last.keys() - set(results):
+    for x in last.keys() - set(map(id, results)):
         spent[last[x]].append(x)
     return spent

@@ -1,11 +1,11 @@
 """`evaluate`: a model's mean loss on a table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd import TraceError
-from autograd.compiler import ForRows, warn_eager
+from autograd.compiler import ForRows, or_eagerly
 from autograd.engine.graph import number
 from autograd.engine.value import tracer
 from autograd.tracing.collector import collector_paused
@@ -34,11 +34,10 @@ def evaluate(model: Module, X: Any, y: Any, loss: Loss | None = None) -> float:
         listen("evaluate")
     objective = Objective(model, loss)
     rows = Examples(*examples(X, y, float, model._columns, target_order(y, model._targets)))
-    try:
+    losses = np.empty(len(rows.X))
+    failed: Sequence[int] = range(len(losses))
+    with or_eagerly():
         losses, failed = _compiled(objective, rows)
-    except TraceError as error:
-        warn_eager(error)
-        losses, failed = np.empty(len(rows.X)), list(range(len(rows.X)))
     batch = EagerBatch(len(failed), 1, training=False)
     losses[failed] = [number(own) for own, _ in objective.over(rows, failed, batch)]
     if batch.means and len(failed) < len(losses):  # a mean over the batch needs all the rows
@@ -50,7 +49,7 @@ def evaluate(model: Module, X: Any, y: Any, loss: Loss | None = None) -> float:
 
 def _compiled(objective: Objective, rows: Examples) -> tuple[np.ndarray, list[int]]:
     """Each row's loss, and the rows that are left to eager code."""
-    traced, count = objective.traced(rows, 0, training=False), len(rows.X)
+    traced, count = objective.traced(rows, 0, training=False, uses=len(rows.X)), len(rows.X)
     rest = np.tile([1.0, 0.0, 1.0, count], (count, 1))  # the weight, position, step and size
     arrays = [rows.X.reshape(count, -1), rows.y.reshape(count, -1), rest]
     if not traced.built:

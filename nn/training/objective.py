@@ -7,9 +7,10 @@ from functools import cached_property, partial
 from typing import Any
 
 from autograd import Value
-from autograd.compiler import Capture, Snapshot, capture, ir, plain_numbers
+from autograd.compiler import PAYBACK, Capture, Snapshot, capture, ir
 from autograd.engine.value import Scalar
 from autograd.tracing import setting
+from autograd.tracing.keys import plain_numbers
 
 from .. import modes
 from ..data import Examples
@@ -76,7 +77,7 @@ class Objective:
         def one(position: int) -> list[Scalar]:
             row = chosen[position]
             try:
-                with plain_numbers(self.version.snapshot):
+                with plain_numbers():
                     results = self(as_inputs(rows.X[row]), as_inputs(rows.y[row]))
             except ValueError as error:
                 if type(error) is not ValueError:
@@ -91,11 +92,13 @@ class Objective:
         """A row's loss, in a batch with a copy of itself, since some layers refuse a row that is alone."""
         return next(self.over(rows, [row, row], modes.EagerBatch(2, 1, training)))[0]
 
-    def traced(self, rows: Examples, row: int, training: bool) -> Traced:
-        """The trace for rows of this shape, or a `TraceError` that says why there is none."""
+    def traced(self, rows: Examples, row: int, training: bool, uses: int = PAYBACK) -> Traced:
+        """The trace for rows of this shape, which will serve `uses` of them. Call it within `or_eagerly`."""
         key = rows.X.shape[1:], rows.y.shape[1:], training
         path, make = self.version.first.get(key), partial(self._trace, rows, row, training)
-        traced: Traced = path.code if path else paths_of(self.model).single(self.roots, key, make)
+        if path:
+            path.runs += uses
+        traced: Traced = path.code if path else paths_of(self.model).single(self.roots, key, make, uses)
         self.loss, self.draws = traced.loss, self.draws or traced.draws
         return traced
 

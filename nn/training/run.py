@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import TraceError
-from autograd.compiler import warn_eager
+from autograd.compiler import or_eagerly
 
 from ..data import all_finite
 from .compiled import CompiledEngine
@@ -50,12 +49,10 @@ class TrainingRun:
         """Get ready to train the model as it is now: in machine code, if that can be."""
         self.trainee.check_weights(self.data)
         self.eager, self.compiled = EagerEngine(self.trainee, self.data), None
-        try:
-            if self.compile:
+        if self.compile:
+            with or_eagerly():
                 self.compiled = CompiledEngine(self.trainee, self.data, self.schedule.batch_size)
-        except TraceError as error:
-            self.compile = False
-            warn_eager(error)
+        self.compile = self.compiled is not None
 
     def advance(self, end: int) -> None:
         """Run a stretch of the batches before `end`."""

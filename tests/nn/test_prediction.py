@@ -39,7 +39,7 @@ def test_single_rows_are_compiled_once_there_have_been_many():
     want = by_hand(model, X)
     with mock.patch.object(prediction, "_eagerly", wraps=prediction._eagerly) as eagerly:
         np.testing.assert_allclose([model.predict([row])[0] for row in X], want, atol=1e-12)
-    assert eagerly.call_count == 25
+    assert eagerly.call_count == 24
 
 
 def test_a_flat_row_is_refused_with_the_way_to_write_it():

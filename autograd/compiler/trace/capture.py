@@ -4,7 +4,6 @@ import functools
 import random
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +12,10 @@ import numpy as np
 from ...engine.graph import birth_of, constant, is_older, nodes, now, number, op_of, operands_of
 from ...engine.value import Scalar, Value
 from ...tracing import Trace, TraceError, needs_graph, quoted, refusal, setting
-from ...tracing.keys import refusing_keys
+from ...tracing.keys import plain_numbers
 from ...transforms.structure import Tree, flatten_results
 from .deferred import Leave, Table
-from .instruments import DRAWS, counting_nodes, refusing_entropy
+from .instruments import DRAWS, refusing_entropy
 from .libraries import generator_watches
 from .settling import Settling
 from .snapshot import Snapshot, alike
@@ -94,11 +93,6 @@ def capture(
     return captured
 
 
-def plain_numbers(snapshot: Snapshot) -> AbstractContextManager[None]:
-    """A block in which the user's numbers become Values, and the snapshot's function runs on them."""
-    return refusing_keys() if snapshot.reach.hashes else nullcontext()
-
-
 def _watches_on(method: Any) -> list[Watch]:
     watches = generator_watches(method.__self__, Route())
     for watch in watches:
@@ -117,10 +111,10 @@ def _run(
     trace = Settling(may_branch)
     trace.loop = _with_unchanging_body(trace, snapshot)  # type: ignore[method-assign]
     trace.comparisons = [] if snapshot.reach.identity else None
-    with plain_numbers(snapshot):
+    with plain_numbers():
         inputs, leaves = list(map(constant, row)), list(map(Value, shared))
         try:
-            with counting_nodes, refusing_entropy, trace.watching():
+            with refusing_entropy, trace.watching():
                 results, shape = flatten_results(function(list(inputs), list(leaves)), keeps_ints)
         except KeyError as error:
             raise trace.error or error from None

@@ -61,11 +61,15 @@ class Snapshot(Unwatched):
         """Why it no longer holds."""
         if self.reach.blind:
             name, line, _ = self.reach.blind
-            return f"{quoted(line or self.reach.start.line)} uses `{name}`, which may change unseen"
+            place = quoted(line or self.reach.start.line)
+            return f"{place} uses `{name}`, which may change unseen. Compute it outside"
         watch = next((x for x in self._between_calls() if not x.holds()), None)
         name, line = (watch.culprit(), watch.route.line) if watch else ("", None)
         line = self.reach.named.get(name) or line or self.reach.start.line
-        return f"{quoted(line)} reads {f'`{name}`' if name else 'something'}, which changes"
+        return (
+            f"{quoted(line)} reads {f'`{name}`' if name else 'something'}, which changes from call to call. "
+            "Pass it in as an argument, or hold it in a Value"
+        )
 
     def _between_calls(self) -> list[Watch]:
         """A generator that no trace drew from does not matter, whoever else draws from it."""

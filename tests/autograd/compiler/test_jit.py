@@ -20,7 +20,6 @@ import nn
 from autograd import TraceError, Value, custom_op, grad, jit, value_and_grad, where
 from autograd.compiler import paths
 from autograd.compiler.runtime import machine
-from autograd.engine import value as core
 from autograd.tracing import trace as tracing
 
 jit_module = importlib.import_module("autograd.compiler.jit")  # the package has the function by that name
@@ -488,10 +487,8 @@ def endless(x):
 )
 def test_the_limit_holds_while_tracing_and_counts_operands(monkeypatch, f):
     monkeypatch.setattr(tracing, "MAX_OPERATIONS", 20_000)
-    clock = core.clock
     with pytest.raises(TraceError, match=r"test_jit.py:\d+.*scan, while_loop or sum_over.*take"):
         jit(f)(1.0)
-    assert core.clock is clock
 
 
 def test_paths_that_never_repeat_stop_being_built(monkeypatch):
@@ -510,10 +507,10 @@ def test_paths_that_never_repeat_stop_being_built(monkeypatch):
     compiled, rates = jit(f), np.linspace(9, 5, 24)
     with pytest.warns(RuntimeWarning, match=r"abs\(h \* rate.*while_loop") as caught:
         assert list(map(compiled, rates)) == list(map(adaptive, rates))
-    assert (len(built), len(calls), len(caught)) == (0, 24 + 2, 1)
+    assert (len(built), len(calls), len(caught)) == (1, 24, 1)
     steady = jit(adaptive)
     assert [steady(5.0) for _ in range(20)] == 20 * [adaptive(5.0)]
-    assert len(built) == 1
+    assert len(built) == 2
 
 
 @jit

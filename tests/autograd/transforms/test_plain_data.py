@@ -46,7 +46,7 @@ class Tariff:
 def test_a_number_as_a_key_is_refused_in_eager_code(call, f):
     with pytest.raises(TraceError, match=r"test_plain_data.py.*dict key.*int\(v\)"):
         call(f)
-    assert Value.__hash__ is object.__hash__
+    assert len({Value(1.0) + 1, Value(1.0) + 1}) == 2  # elsewhere, nodes make a set as they always do
 
 
 def test_a_whole_number_or_a_weight_makes_a_good_key():

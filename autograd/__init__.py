@@ -45,12 +45,13 @@ from .tracing.lookup import take
 from .transforms.derivatives import grad, hessian, jacobian, value_and_grad
 from .transforms.loops import scan, sum_over, while_loop
 from .transforms.products import jvp, vjp
+from .transforms.roots import root
 
 __all__ = [
     "GradcheckError", "TraceError", "Value", "acos", "array", "asin", "atan", "atan2", "clip", "cos", "cosh",
     "custom_op", "detach", "dot", "draw", "erf", "exp", "expm1", "first_non_finite", "gelu", "grad",
     "gradcheck", "hessian", "jacobian", "jit", "jvp", "leaky_relu", "log", "log1p", "log_softmax",
-    "logsumexp", "maximum", "mean", "minimum", "relu", "scan", "sigmoid", "silu", "sin", "sinh",
+    "logsumexp", "maximum", "mean", "minimum", "relu", "root", "scan", "sigmoid", "silu", "sin", "sinh",
     "softmax", "softplus", "sqrt", "sum_over", "take", "tan", "tanh", "total", "value_and_grad",
     "vjp", "vmap", "where", "while_loop",
 ]  # fmt: skip

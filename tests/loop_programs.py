@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 import autograd
-from autograd import custom_op, dot, scan, sum_over, take, where, while_loop
+from autograd import custom_op, dot, root, scan, sum_over, take, where, while_loop
 from autograd.engine.graph import as_value
 
 CUBE = custom_op(lambda x: x * x * x, lambda x: 3 * x * x)
@@ -54,6 +54,8 @@ def looping_program(seed):
                 xs.append(autograd.mean(hidden))
             elif kind == 6:
                 xs.append(where(a > 0.1, a.sqrt(), b) + CUBE(c.tanh()))
+            elif kind == 7 and depth < 2:
+                xs.append(root(lambda x, a=a, b=b: x + autograd.sin(x * a.tanh()) / 2 - b, c))
             else:
                 xs.append((a * b).tanh() - c / 2)
         return xs[-1] + xs[-2] / 2

@@ -106,13 +106,6 @@ def test_a_million_options_have_the_textbook_greeks(run):
     assert len(example.errors) == 6 and all(error < 1e-11 for error in example.errors.values())
 
 
-def test_fitting_through_the_integrator_agrees_with_fitting_the_closed_form(run):
-    example = run("ode_fit", pictures=1)
-    assert example.result.success
-    assert example.result.x == pytest.approx(example.reference, abs=1e-4)
-    assert example.result.x == pytest.approx(example.TRUTH, rel=0.02)
-
-
 def test_the_network_solves_the_differential_equation(run):
     assert run("ode_network", pictures=1).error < 0.01
 

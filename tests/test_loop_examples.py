@@ -54,3 +54,18 @@ def test_calibrating_through_the_adaptive_solver_agrees_with_scipy(run):
     assert example.result.success
     assert example.rates == pytest.approx(reference.x, rel=1e-4)
     assert (abs(example.rates - example.TRUTH) < 3 * errors).all()
+
+
+def test_fitting_through_implicit_steps_agrees_with_scipy(run):
+    example = run("ode_stiff")
+
+    def residuals(log_rates):
+        span, times, rates = (0, example.times[-1]), example.times[example.seen], np.exp(log_rates)
+        options = {"method": "LSODA", "t_eval": times, "rtol": 1e-9, "atol": 1e-14}
+        amounts = solve_ivp(lambda _, y: example.slope(y, rates), span, example.START, **options).y.T
+        return np.log(amounts / example.observed).ravel()
+
+    reference = least_squares(residuals, np.log(example.TRUTH), diff_step=1e-5)
+    assert example.result.success
+    assert example.rates == pytest.approx(np.exp(reference.x), rel=2e-3)
+    assert example.rates == pytest.approx(example.TRUTH, rel=0.05)

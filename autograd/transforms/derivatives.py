@@ -5,11 +5,13 @@ import functools
 import math
 import types
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from ..arrays.elementwise import detach
 from ..engine import ops
 from ..engine.graph import as_value, birth_of, nodes, now, number, op_of
 from ..engine.reductions import dot
@@ -23,6 +25,27 @@ from .structure import NUMBER, Tree, assemble, dimensions, flatten, map_nest, pa
 from .variables import Argnums, Variables, all_numbers, holds_objects, values_in
 
 Function = Callable[..., Any]
+
+# An item for each derivative that is being taken: its trace, or None. It is no context variable, since an
+# eager function may hand its work to another thread, and counting too many does no harm.
+_under_way: list[object] = []
+
+
+@contextmanager
+def differentiating(times: int) -> Iterator[None]:
+    """A block whose results will be differentiated some more times."""
+    marks = [tracer.get()] * times
+    _under_way.extend(marks)
+    try:
+        yield
+    finally:
+        for mark in marks:
+            _under_way.remove(mark)
+
+
+def highest_order() -> int:
+    """How often what is computed now can be differentiated: by each transform around it, and `backward`."""
+    return _under_way.count(tracer.get()) + 1
 
 
 class Evaluation:
@@ -39,7 +62,7 @@ class Evaluation:
     ) -> None:
         self.start, self.trace = now(), tracer.get()
         variables = Variables(args, argnums, self.trace.start if self.trace else self.start)
-        with setting(needs_graph, True), plain_numbers():
+        with differentiating(1), setting(needs_graph, True), plain_numbers():
             returned = f(*variables.arguments, **kwargs)
         self.variables, self.wrt = variables.nodes, variables.shape
         self.needs_nodes = self.gives_values = False
@@ -117,6 +140,14 @@ class Evaluation:
             table = self._table(self._rows())
         return self._shaped(table, self.shape)
 
+    def slopes(self) -> np.ndarray:
+        """The derivatives as a matrix through which no gradient flows: eagerly, one of floats."""
+        if self.trace:
+            return detach(self.dense().reshape(self.extent))  # type: ignore[no-any-return]
+        table = np.zeros(self.extent)
+        np.put(table, *self._entries(self._rows(), number))
+        return table
+
     def _shaped(self, table: np.ndarray, results: Tree) -> Any:
         if (outer := dimensions(results)) is not None and (inner := dimensions(self.wrt)):
             return table.reshape(*outer, *inner)  # the usual case needs no copy
@@ -142,7 +173,7 @@ class Evaluation:
             places, found = self.trace.sparse_derivatives(self.results, self.variables, self.start)
             entries = pack(self._given(found), (len(found),))
         else:
-            places, entries = self._entries(self._rows())
+            places, entries = self._entries(self._rows(), _snapshot if self.gives_values else number)
         return Pattern.of(self.extent, places).matrix(entries)
 
     def _rows(self) -> Sequence[sweeps.Slopes]:
@@ -164,14 +195,14 @@ class Evaluation:
             return table
         return pack([_snapshot(0.0 if type(x) is int else x) for x in table.ravel().tolist()], self.extent)
 
-    def _entries(self, rows: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    def _entries(self, rows: Sequence[Any], given: Function) -> tuple[np.ndarray, np.ndarray]:
         """The sorted places of the derivatives that may not be 0, and those derivatives."""
         places, entries = list[int](), list[Scalar]()
         for k, row in enumerate(rows):
             columns = sorted(row) if type(row) is dict else np.flatnonzero(row).tolist()
             places += [k * len(self.variables) + column for column in columns]
             entries += [row[column] for column in columns]
-        return np.array(places), pack(self._given(entries) if self.needs_nodes else entries, (len(entries),))
+        return np.array(places, int), pack(list(map(given, entries)), (len(entries),))
 
     def _given(self, xs: Sequence[Scalar]) -> list[Any]:
         """Scalars as the caller gets them."""
@@ -216,9 +247,10 @@ class _Transformed:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         scalar = self.transform in ("grad", "value_and_grad")
-        call = Evaluation(self.f, self.argnums, args, kwargs, scalar, self.has_aux)
         if self.transform == "hessian":
-            return call.second(self.sparse)
+            with differentiating(1):
+                return Evaluation(self.f, self.argnums, args, kwargs).second(self.sparse)
+        call = Evaluation(self.f, self.argnums, args, kwargs, scalar, self.has_aux)
         found = call.sparse() if self.sparse else call.dense()
         if self.transform == "value_and_grad":
             return ((call.value(), call.auxiliary()) if self.has_aux else call.value()), found

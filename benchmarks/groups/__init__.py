@@ -1,6 +1,18 @@
 """The rows. A library is imported only when a row that uses it runs."""
 
-from . import calls, compiled, derivatives, eager, growth, layers, models, problems, spellings, training
+from . import (
+    calls,
+    compiled,
+    derivatives,
+    eager,
+    growth,
+    layers,
+    models,
+    problems,
+    roots,
+    spellings,
+    training,
+)
 
 
 def all_rows(seed):
@@ -14,6 +26,7 @@ def all_rows(seed):
         *compiled.rows(),
         *spellings.rows(),
         *problems.rows(),
+        *roots.rows(),
         *problems.first_rows(),
         *layers.first_rows(),
         *training.breadth_rows(),

@@ -15,8 +15,8 @@ from .boundary import decision_boundary
 from .curves import history
 from .diagram import network
 from .functions import activation_functions
-from .gradient_sizes import gradients
 from .recording import Recording
+from .sizes import gradients
 from .units import activations, histograms
 from .weight_maps import weights
 

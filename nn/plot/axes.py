@@ -19,10 +19,12 @@ def panel(ax: Any, size: tuple[float, float] = (5.6, 4.2)) -> Axes:
     return panels(ax, 1, size)[0]
 
 
-def panels(ax: Any, wanted: int, size: tuple[float, float], widths: list[float] | None = None) -> list[Axes]:
+def panels(
+    ax: Any, wanted: int, size: tuple[float, float], widths: list[float] | None = None, columns: int = 0
+) -> list[Axes]:
     """The user's axes, checked, or new ones of a size in inches each, in a row of up to three or a square."""
     if ax is None:
-        columns = wanted if wanted <= 3 else math.ceil(math.sqrt(wanted))
+        columns = columns or (wanted if wanted <= 3 else math.ceil(math.sqrt(wanted)))
         rows = math.ceil(wanted / columns)
         figure = pyplot.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
         grid = figure.add_gridspec(rows, columns, width_ratios=widths if rows == 1 else None)

@@ -14,7 +14,7 @@ from ..layers.norms import BatchNorm, LayerNorm
 from ..layers.recurrent import LSTM
 from ..module import Module
 from .axes import colour_bar, panel
-from .parts import modules_of, stage_names
+from .parts import modules_of, owner_of, title_of
 from .style import INK, SIGNED, reach_of
 
 _INSTEAD = "Try plot.weights(model), or autograd.draw on its output"
@@ -27,7 +27,7 @@ def network(model: Module, ax: Axes | None = None, *, max_units: int = 16) -> Ax
     Of a layer wider than `max_units` it draws the first and last units.
     """
     max_units = count("max_units", max_units, least=2)
-    matrices, biases = _chain(model)
+    matrices, biases, names = _chain(model)
     widths = [matrices[0].shape[1], *map(len, matrices)]
     shown, heights = zip(*(_column(width, max_units) for width in widths), strict=True)
     matrices = [
@@ -52,7 +52,9 @@ def network(model: Module, ax: Axes | None = None, *, max_units: int = 16) -> Ax
         ax.scatter([k] * len(ys), ys, size, fills, edgecolors=INK, zorder=3, clip_on=False)
         if len(ys) < widths[k]:
             ax.scatter([k] * 3, [-0.4, 0, 0.4], 4, INK, zorder=3)
-    titles = [f"{name}\n{width}" for name, width in zip(stage_names(len(widths)), widths, strict=True)]
+    titles = [
+        "\n".join([*name.split(), str(width)]) for name, width in zip(["input", *names], widths, strict=True)
+    ]
     top = max(ys[0] for ys in heights) + 0.7
     ax.set_xticks(range(len(widths)), titles)
     ax.set(yticks=[], xlim=(-0.2, len(widths) - 0.8), ylim=(-top, top), frame_on=False)
@@ -61,8 +63,8 @@ def network(model: Module, ax: Axes | None = None, *, max_units: int = 16) -> Ax
     return ax
 
 
-def _chain(model: Module) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """The weight matrices and the biases of layers that feed one another."""
+def _chain(model: Module) -> tuple[list[np.ndarray], list[np.ndarray], list[str]]:
+    """The weight matrices, biases and titles of layers that feed one another."""
     modules, state = modules_of(model), model.state_dict()
     norms = tuple(prefix for prefix, module in modules.items() if isinstance(module, (BatchNorm, LayerNorm)))
     names = [name for name in state if name.endswith("weight") and not name.startswith(norms)]
@@ -79,7 +81,8 @@ def _chain(model: Module) -> tuple[list[np.ndarray], list[np.ndarray]]:
             + _INSTEAD
         )
     biases = [state.get(name.removesuffix("weight") + "bias", np.zeros(1)) for name in names]
-    return matrices, [np.broadcast_to(b, len(w)) for w, b in zip(matrices, biases, strict=True)]
+    titles = [title_of(modules[owner_of(name, modules)]) for name in names]
+    return matrices, [np.broadcast_to(b, len(w)) for w, b in zip(matrices, biases, strict=True)], titles
 
 
 def _column(width: int, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -9,21 +9,33 @@ import numpy as np
 
 from autograd import Value
 from autograd.engine.graph import birth_of, nodes, now, sides_of
+from autograd.tracing import setting
 
+from .. import modes
+from ..layers.activations import ACTIVATIONS
 from ..layers.dense import Layer, Neuron
 from ..layers.embedding import Embedding
 from ..layers.images import Conv2d
 from ..layers.norms import BatchNorm, LayerNorm
 from ..layers.recurrent import LSTM
 from ..module import Module
+from ..prediction import as_inputs
 from ..rows import array_of
-from .parts import modules_of
+from .parts import modules_of, title_of
 
 _WHOLE = BatchNorm, Conv2d, Embedding, LSTM, Layer, LayerNorm, Neuron  # no hidden layer lies inside these
 
 
-def stages_of(model: Module, X: Any) -> list[np.ndarray]:
-    """The input, each hidden layer and the output, each with a first axis over the rows of X."""
+class Stage(NamedTuple):
+    """The input, a hidden layer or the output."""
+
+    name: str
+    activation: str  # the last thing done to its numbers, if that is a built-in one
+    numbers: np.ndarray  # with a first axis over the rows
+
+
+def stages_of(model: Module, X: Any) -> list[Stage]:
+    """The input, each hidden layer and the output, for the rows of X."""
     probe = _StagesAsOutputs(model)
     if hasattr(X, "__len__") and not len(X):
         raise ValueError("X has no rows")
@@ -35,7 +47,7 @@ def stages_of(model: Module, X: Any) -> list[np.ndarray]:
             raise ValueError("the model's layers differ in shape from one row of X to another")
         stages.append(table[:, head : head + math.prod(shape)].reshape(len(table), *shape))
         table = table[:, head + math.prod(shape) :]
-    return stages
+    return [Stage(*title, numbers) for title, numbers in zip(probe.titles(stages[0][0]), stages, strict=True)]
 
 
 class _Use(NamedTuple):
@@ -45,6 +57,7 @@ class _Use(NamedTuple):
     end: float
     reader: Hashable
     given: np.ndarray
+    title: str = ""  # the module's
 
 
 class _StagesAsOutputs(Module):
@@ -65,6 +78,19 @@ class _StagesAsOutputs(Module):
         return [("model", self.model)]
 
     def forward(self, x: Any) -> list[Any]:
+        stages, _ = self._run(x)
+        return [number for stage in stages for number in (stage.ndim, *stage.shape, *stage.flat)]
+
+    def titles(self, row: np.ndarray) -> list[tuple[str, str]]:
+        """Each stage's name and activation, from the graph of one row."""
+        with setting(modes.current, None):
+            (_, *hidden, output), calls = self._run(as_inputs(row))
+        calls.pop()  # the model's own
+        *found, (last, activation) = (_origin(stage, calls) for stage in (*hidden, output))
+        named = [(name or f"hidden {k}", own) for k, (name, own) in enumerate(found, 1)]
+        return [("input", ""), *named, (f"output: {last}" if last else "output", activation)]
+
+    def _run(self, x: Any) -> tuple[list[np.ndarray], list[_Use]]:
         calls: list[_Use] = []
         with ExitStack() as stack:
             for module, has_weights in self._watched:
@@ -72,8 +98,7 @@ class _StagesAsOutputs(Module):
             output = np.atleast_1d(array_of("activations", self.model(x)))
         first = array_of("activations", x)
         readings = sorted([*calls, *self._products(output, calls)], key=lambda reading: reading.start)
-        stages = [first, *_hidden(first, readings), output]
-        return [number for stage in stages for number in (stage.ndim, *stage.shape, *stage.flat)]
+        return [first, *_hidden(first, readings), output], calls
 
     def _products(self, output: np.ndarray, calls: list[_Use]) -> Iterator[_Use]:
         """The vectors that the user's own code multiplies by weights with `dot`."""
@@ -98,8 +123,9 @@ def _watching(module: Module, has_weights: bool, calls: list[_Use]) -> Iterator[
         result, given = forward(*args, **kwargs), np.empty(0, object)
         with suppress(IndexError, TypeError, ValueError):  # a user's module may take anything
             given = np.atleast_1d(array_of("activations", args[0]))
-        if has_weights or given.ndim == 3:
-            calls.append(_Use(start, now(), id(module) if has_weights else (start,), given))
+        reader = id(module) if has_weights else (start,)
+        read = given if has_weights or given.ndim == 3 else np.empty(0, object)
+        calls.append(_Use(start, now(), reader, read, title_of(module)))
         return result
 
     vars(module)["forward"] = watched
@@ -124,3 +150,18 @@ def _hidden(first: np.ndarray, readings: list[_Use]) -> Iterator[np.ndarray]:
             stage = new[0] if len(new) == 1 else np.stack(new)
             shown.update(map(id, stage.flat))
             yield stage
+
+
+def _origin(stage: np.ndarray, calls: list[_Use]) -> tuple[str, str]:
+    """The module that a stage comes from through functions of one number, and the activation that ends it."""
+    values = [x for x in stage.flat if isinstance(x, Value)]
+    ops = {x.op for x in values}
+    activation = ops.pop() if len(ops) == 1 and ops <= ACTIVATIONS.keys() else ""
+    behind = values[-1:]
+    for node in behind:
+        for call in calls:  # an inner call ends first
+            if call.start < birth_of(node) < call.end:
+                return call.title, activation
+        if len(set(map(id, node.inputs))) == 1:
+            behind.append(node.inputs[0])
+    return "", activation

@@ -28,7 +28,7 @@ def test_network_draws_the_ends_of_a_wide_layer_and_states_its_width():
     ax = plot.network(model, max_units=4)
     kept = model.state_dict()["layers.0.weight"][:, [0, 1, 98, 99]]
     assert sorted(ax.collections[0].get_array()) == sorted(kept.flat)
-    assert [label.get_text() for label in ax.get_xticklabels()] == ["input\n100", "output\n3"]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["input\n100", "layer0\n3"]
 
 
 @pytest.mark.parametrize(

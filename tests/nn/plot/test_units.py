@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from plotted import Custom, Line, X, cells, linear
+from plotted import RIGHT, Custom, Line, X, cells, linear
 
 import nn
-from autograd import Value, dot
+from autograd import Value, dot, draw
 from nn import plot
 
 
@@ -14,7 +14,7 @@ def test_activations_shows_each_layer_for_each_row(rows):
     axes, expected = plot.activations(model, rows), [np.asarray(rows)]
     for layer in model.layers:
         expected.append(layer.predict(expected[-1]))
-    assert [ax.get_title() for ax in axes] == ["input", "hidden 1", "hidden 2", "output"]
+    assert [ax.get_title() for ax in axes] == ["input", "layer0\ntanh", "layer1\ntanh", "output: layer2"]
     for ax, stage in zip(axes, expected, strict=True):
         assert cells(ax) == pytest.approx(stage)
 
@@ -90,10 +90,68 @@ def test_histograms_share_a_range_and_count_zeros_and_dead_units():
     shares, edges, _ = first.patches[0].get_data()
     assert edges.tolist() == second.patches[0].get_data().edges.tolist() == [0, 1, 2, 3, 4]
     assert shares.tolist() == [0.8, 0.2, 0, 0]
-    assert first.get_title() == "hidden 1\nmean 0.28, sd 0.43\n70% zero, 1 of 2 dead"
-    assert output.get_title() == "output\nmean 7, sd 0" and output.patches[0].get_data().values.sum() == 1
+    assert first.get_title() == "MLP_0.layer0 · relu\nmean 0.28, sd 0.43\n70% zero, 1 of 2 dead"
+    assert (
+        output.get_title() == "output: MLP_2.layer0\nmean 7, sd 0"
+        and output.patches[0].get_data().values.sum() == 1
+    )
 
 
 def test_histograms_count_what_is_not_finite():
     (ax,) = plot.histograms(linear([[np.nan, 0]], [0]), X)
-    assert ax.get_title() == "output\n5 not finite"
+    assert ax.get_title() == "output: layer0\n5 not finite"
+
+
+@pytest.mark.parametrize(("activation", "scale"), [("tanh", 1), ("sigmoid", 2)])
+def test_histograms_count_saturated_values_and_the_units_that_always_are(activation, scale):
+    weights = scale * np.array([[2.2, 0], [0, 0], [2, 0]])  # tanh(2.2) = 0.976, and tanh(2) = 0.964
+    for model in (
+        linear(weights, [0, -9, 0], activation),
+        nn.Sequential(linear(weights, [0, -9, 0]), activation),
+    ):
+        assert plot.histograms(model, X)[0].get_title().endswith("\n60% saturated, 1 of 3 stuck")
+
+
+def test_histograms_of_gradients_are_those_of_backward_and_stand_below_their_layers():
+    model = nn.MLP(2, [6, 1], "tanh", seed=0)
+    axes = plot.histograms(model, X, y=2 * RIGHT - 1, loss=nn.hinge, bins=5)
+    assert not any(weight.grad for weight in model.parameters())
+    (sum(map(nn.hinge, map(model, X), 2 * RIGHT - 1)) / len(X)).backward()
+    for above, ax, layer in zip(axes[:2], axes[2:], model.layers, strict=True):
+        counts, edges = np.histogram([weight.grad for weight in layer.parameters()], 5)
+        assert ax.patches[0].get_data().values == pytest.approx(counts / counts.sum())
+        assert ax.patches[0].get_data().edges == pytest.approx(edges)
+        assert ax.get_subplotspec().colspan == above.get_subplotspec().colspan
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        self.inner = nn.Layer(4, 4, "tanh", seed=0)
+
+    def forward(self, x):
+        return np.add(x, self.inner(x))
+
+
+def test_a_layer_has_one_name_in_every_picture():
+    model = nn.Sequential(
+        nn.Embedding(3, 2, seed=0), nn.Layer(4, 4, None, seed=0), "relu", nn.Layer(4, 1, None)
+    )
+    rows, names = [[0, 1], [2, 2]], ["Embedding_0", "Layer_1", "Layer_3"]
+    titles = [ax.get_title().split("\n")[0] for ax in plot.histograms(model, rows, y=[0, 1])]
+    assert titles == [
+        "Embedding_0",
+        "Layer_1 · relu",
+        "output: Layer_3",
+        *(f"gradient of {n}" for n in names),
+    ]
+    assert [label.get_text() for label in plot.gradients(model, rows, [0, 1]).get_xticklabels()] == names
+    assert [ax.get_title().split(".")[0] for ax in plot.weights(model)] == names
+    source = draw(model(rows[0]), fold="layer").source
+    assert all(f"<b>{name}" in source for name in names)
+
+
+def test_a_stage_is_named_for_the_module_that_made_it_and_not_the_last_that_ran():
+    model = nn.Sequential(nn.Layer(2, 4, "tanh"), Residual(), nn.Layer(4, 1, None))
+    titles = [ax.get_title() for ax in plot.activations(model, X)]
+    assert titles == ["input", "Layer_0\ntanh", "Residual_1", "output: Layer_2"]
+    assert plot.activations(Custom(), X)[1].get_title() == "Layer first"

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from autograd import Value, mean
-from autograd.engine.graph import number, set_numbers
+from autograd.engine.graph import as_value
 from autograd.engine.value import Scalar, tracer
 from autograd.tracing import needs_graph, setting
 
@@ -149,7 +149,9 @@ class EagerBatch(Batch):
 
     def commit(self) -> None:
         """Write the running statistics that the rows kept."""
-        set_numbers(self.kept, [float(number(new)) for new in self.kept.values()])
+        numbers = [as_value(new).data for new in self.kept.values()]
+        for buffer, new in zip(self.kept, numbers, strict=True):
+            buffer.data = new
 
 
 def batch_mean(xs: Iterable[Any]) -> list[Any]:
@@ -179,7 +181,5 @@ def over_batch(f: Callable[..., T], *arrays: Any, step: int | None = None) -> li
     training = False if around is None else around.training
     batch = EagerBatch(lengths[0], None if step is None else count("step", step), training)
     results = list(batch.run(lambda row: f(*(column[row] for column in columns))))
-    if batch.kept and (trace := tracer.get()):
-        trace.refuse("updates running statistics", "Use fit, or call model.eval() first")
     batch.commit()
     return results

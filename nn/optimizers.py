@@ -1,17 +1,23 @@
 """Optimisers, with PyTorch's arguments and arithmetic."""
 
+import inspect
+import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from autograd import Value, where
-from autograd.engine.graph import op_of
-from autograd.engine.value import NO_GRADIENT, tracer
-from autograd.tracing import setting
+from autograd import Value, custom_op, total, where
+from autograd.engine.custom import CustomOp
+from autograd.engine.graph import as_value, op_of, was_reached
+from autograd.engine.value import NO_GRADIENT, Scalar, operand, tracer
+from autograd.tracing import is_library, require, setting
+from autograd.tracing.tracked import Count, Tracked
+from autograd.transforms.structure import pack
 
 from .arguments import amount
 
@@ -20,26 +26,54 @@ Rate = float | Callable[[int], float]  # a number, or a function of the step, wh
 TABLE = "embedding"  # the kind of Place whose weights are reached together
 MISSED = "steps_missed"  # in `state`, once there are any: how many steps did not reach each weight
 
+_NOTHING_REACHED = (
+    "step() did nothing: no backward() has reached these weights since zero_grad(). Call zero_grad(), then "
+    "loss.backward(), then step(). If you did, these may be another model's weights: a model that is made "
+    "again needs a new optimiser"
+)
+
 _rate: ContextVar[tuple[object, Any]] = ContextVar("rate", default=(None, None))  # whose rule runs, at what
 
 
-def with_whole_tables(weights: Sequence[Value], reached: list[bool]) -> list[bool]:
+def _with_whole_tables(weights: Sequence[Value], reached: list[Scalar]) -> list[Scalar]:
     """A lookup reaches its whole table, as in PyTorch: the rows that it did not pick have gradient 0."""
-    if all(reached):
-        return reached
-    places = {weight.place for weight, hit in zip(weights, reached, strict=True) if hit}
-    tables = {place for place in places if place and place.kind == TABLE}
-    return [hit or weight.place in tables for weight, hit in zip(weights, reached, strict=True)]
+    tables = defaultdict(list)
+    for weight, hit in zip(weights, reached, strict=True):
+        if weight.place and weight.place.kind == TABLE:
+            tables[weight.place].append(hit)
+    used = {place: where(total(hits) > 0, 1.0, 0.0) for place, hits in tables.items()}
+    return [used.get(weight.place, hit) for weight, hit in zip(weights, reached, strict=True)]
+
+
+def _rate_from(schedule: Callable[[int], Any], step: float) -> float:
+    rate = schedule(int(step))
+    return amount(f"lr({int(step)})", rate.item() if getattr(rate, "shape", None) == () else rate)
+
+
+def _lift_rate(trace: Any, fetch: Callable[[], Any]) -> Any:
+    """A schedule stays Python: machine code calls whichever one the optimiser has by then."""
+    if trace.assume(lambda: callable(fetch())):
+        return custom_op(lambda step: _rate_from(fetch(), step), lambda step: 0.0, "lr")
+    return trace.live(lambda: 0.0 if callable(lr := fetch()) else lr)
+
+
+def _lift_memory(trace: Any, fetch: Callable[[], Any], zeros: Any = None, known: Iterable[str] = ()) -> Any:
+    """An optimiser's `state`, in which the `known` names hold zeros if they hold nothing yet."""
+    names = trace.assume(lambda: sorted({*known, *fetch()}))
+    blanks = {name: np.zeros_like(fetch().get(name, zeros), float) for name in names}
+    return {name: trace.given(lambda name=name: fetch().get(name, blanks[name])) for name in names}
 
 
 class Optimizer:
     """The base of optimisers. A subclass writes `rule`, which both `step` and compiled `fit` run."""
 
-    # A rule gets its rate as an input, so snapshots ignore `_lr`. They see this copy, if other code read it.
-    _traced_lr: Any = None
+    steps = Count()
+    state = Tracked(_lift_memory, dict)  # for each name that the rule uses, a number for each weight
+    _lr = Tracked(_lift_rate, float, moves=False)
 
-    def __init__(self, params: Iterable[Value], lr: Rate) -> None:
+    def __init__(self, params: Iterable[Any], lr: Rate) -> None:
         given = list(params) if isinstance(params, Iterable) else [params]
+        given = [x for part in given for x in (part.flat if isinstance(part, np.ndarray) else [part])]
         for weight in given:
             if not isinstance(weight, Value):
                 raise TypeError(
@@ -49,45 +83,48 @@ class Optimizer:
                 raise ValueError(f"an optimiser can only move leaves, got the result of {weight.op!r}")
         if not given:
             raise ValueError("an optimiser needs at least one parameter, got none")
-        self.params = list(dict.fromkeys(given))
-        self.lr = lr
-        self.steps = 0
-        self.state: dict[str, np.ndarray] = {}  # for each name that the rule uses, a number for each weight
+        self.params = list({id(weight): weight for weight in given}.values())
+        self.lr, self.steps, self.state = lr, 0, {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in vars(self).items() if name != "_paths"}
+
+    def __repr__(self) -> str:
+        options = [name for name in inspect.signature(type(self)).parameters if name != "params"]
+        shown = {name: getattr(self, name) for name in options if hasattr(self, name)} | {"lr": self._lr}
+        listed = "".join(f", {name}={getattr(x, '__name__', None) or repr(x)}" for name, x in shown.items())
+        return f"{type(self).__name__}({len(self.params)} weights{listed})"
 
     @property
     def lr(self) -> Any:
         """The learning rate of the coming step. Set it to a number, or to a function of the step."""
         owner, rate = _rate.get()
-        return rate if owner is self else self.rate_at(self.steps + 1)
+        if owner is self:
+            return rate
+        return self.rate_at(self.steps + 1) if self.scheduled else self._lr
 
     @lr.setter
     def lr(self, lr: Rate) -> None:
-        self._lr = lr if callable(lr) else amount("lr", lr)
-        if self._traced_lr is not None:
-            self._traced_lr = self._lr
+        if isinstance(lr, Value) and tracer.get():
+            require((lr >= 0) & (lr < math.inf), "lr must be a number, at least 0 and finite, got {}", lr)
+            self._lr = lr.data
+        else:
+            self._lr = lr if callable(lr) else amount("lr", lr)
 
     @property
     def scheduled(self) -> bool:
         """Whether the learning rate is a function of the step."""
         return callable(self._lr)
 
-    def rate_at(self, step: int) -> float:
+    def rate_at(self, step: int) -> Any:
         """The learning rate of a step, counted from 1."""
-        if not callable(self._lr):
-            if tracer.get():
-                self._traced_lr = self._lr
-            return self._lr if self._traced_lr is None else self._traced_lr
-        if trace := tracer.get():  # it would be the rate of every step
-            trace.refuse("reads a learning rate that is a function of the step", "Use compile=False")
-        rate: Any = self._lr(step)
-        return amount(f"lr({step})", rate.item() if getattr(rate, "shape", None) == () else rate)
+        if isinstance(self._lr, CustomOp):
+            return self._lr(as_value(operand(step)))
+        return _rate_from(self._lr, step) if self.scheduled else self._lr
 
     def rule_at(self, lr: Any, weight: Any, grad: Any, state: dict[str, Any], step: Any) -> Any:
         """`rule`, in which `self.lr` is the given rate: a number, or a traced Value."""
-        with setting(_rate, (self, lr)):
+        with setting(_rate, (self, lr)), np.errstate(all="ignore"):
             return self.rule(weight, grad, state, step)
 
     def rule(self, weight: Any, grad: Any, state: dict[str, Any], step: Any) -> Any:
@@ -99,32 +136,55 @@ class Optimizer:
 
     def step(self) -> None:
         """Move each weight by its gradient. One that no `backward` has reached is left alone."""
-        given = [p.grad for p in self.params]
-        reached = np.array(with_whole_tables(self.params, [grad is not NO_GRADIENT for grad in given]))
-        if not reached.any():
-            warnings.warn(
-                "step() did nothing: no backward() has reached these weights since zero_grad(). "
-                "Call zero_grad(), then loss.backward(), then step()",
-                RuntimeWarning,
-                stacklevel=2,
-            )
+        flags, trace = list(map(was_reached, self.params)), tracer.get()
+        flags = (
+            flags if all(type(x) is float and x for x in flags) else _with_whole_tables(self.params, flags)
+        )
+        certain = {x for x in flags if type(x) is float}
+        if certain == {0.0} and Value not in map(type, flags):
+            warnings.warn(_NOTHING_REACHED, RuntimeWarning, stacklevel=2)
             return
-        weights, grads = np.array([[p.data for p in self.params], given], dtype=float)
-        lr, zeros, after = self.lr, np.zeros(len(weights)), dict(self.state)
-        missed = after.pop(MISSED, zeros)
-        for behind in set(missed[reached].tolist()):  # a weight's `step` counts only those that reached it
-            state: dict[str, Any] = defaultdict(zeros.copy)
-            state.update((name, memory.copy()) for name, memory in after.items())  # a rule may use +=
-            with np.errstate(all="ignore"):
-                moved = self.rule_at(lr, weights.copy(), grads.copy(), state, self.steps + 1.0 - behind)
-            chosen = reached & (missed == behind)
-            weights = np.where(chosen, moved, weights)
-            after |= {name: np.where(chosen, new, after.get(name, 0.0)) for name, new in state.items()}
-        missed = missed + ~reached
-        self.state = after | ({MISSED: missed} if missed.any() else {})
+        shape, before = (len(flags),), self._memory()
+        reached, lags = pack(flags, shape), MISSED in before or 0.0 in certain
+        if trace and isinstance(count := total(flags), Value):  # if this fails, eager code takes the step
+            trace.check(operand(count > 0 if lags else count == len(flags)))
+        weights, grads = (
+            pack([p.data for p in self.params], shape),
+            pack([p.grad for p in self.params], shape),
+        )
+        if not lags:
+            weights, self.state = self._moved(weights, grads, before, self.steps + 1.0)
+        else:
+            missed, after = before.pop(MISSED, np.zeros(shape)), dict(before)
+            # A weight's `step` counts only those that reached it. Eagerly, a rule still gets one number.
+            for behind in [missed] if trace else set(missed[reached != 0].tolist()):
+                moved, memory = self._moved(weights, grads, before, self.steps + 1.0 - behind)
+                chosen = (reached != 0) & (missed == behind)
+                weights = np.where(chosen, moved, weights)
+                after |= {name: np.where(chosen, new, after.get(name, 0.0)) for name, new in memory.items()}
+            self.state = after | {MISSED: missed + (1 - reached)}
         self.steps += 1
         for weight, number in zip(self.params, weights.tolist(), strict=True):
             weight.data = number
+
+    def _memory(self) -> dict[str, Any]:
+        """A copy of `state`. A trace gives our own rules their zeros at once, so one path serves all."""
+        if (trace := tracer.get()) and is_library(getattr(self.rule, "__module__", None)):
+            names: dict[str, Any] = defaultdict(float)
+            self.rule_at(1.0, np.ones(1), np.ones(1), names, 1.0)
+            lift = partial(_lift_memory, zeros=np.zeros(len(self.params)), known=names)
+            return dict(trace.recall(self, Optimizer.state, lift))
+        return dict(self.state)
+
+    def _moved(
+        self, weights: Any, grads: Any, before: dict[str, Any], step: Any
+    ) -> tuple[Any, dict[str, Any]]:
+        """The weights and their memory after one use of the rule, which may change its arguments in place."""
+        zeros = weights.copy()
+        zeros[...] = 0.0
+        memory = defaultdict(zeros.copy, {name: old.copy() for name, old in before.items()})
+        moved = self.rule_at(self.lr, weights.copy(), grads.copy(), memory, step)
+        return moved + zeros, {name: new + zeros for name, new in memory.items()}  # it may give one for all
 
     def zero_grad(self) -> None:
         """Set each weight's gradient to 0."""

@@ -123,7 +123,12 @@ class Jit(Compiled):
 
             row = scalars([block for k, block in enumerate(blocks) if k not in large])
             return capture(
-                call, list(map(float, row)), may_branch=True, snapshot=version.snapshot, keeps_ints=keeps_ints
+                call,
+                list(map(float, row)),
+                may_branch=True,
+                may_write=True,
+                snapshot=version.snapshot,
+                keeps_ints=keeps_ints,
             )
 
         if large := large_arrays(blocks):

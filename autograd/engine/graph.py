@@ -34,6 +34,29 @@ def set_numbers(values: Iterable[Value], floats: Iterable[float]) -> None:
     value.last_write = now()
 
 
+def set_grads(values: Iterable[Value], floats: Iterable[float]) -> None:
+    """Likewise their gradients."""
+    for x, new in zip(values, floats, strict=True):
+        x._grad = new
+
+
+def set_sides(node: Value, a: Any, b: Any) -> None:
+    """Give an inner node other operands."""
+    node._a, node._b = a, b
+
+
+def backdate(leaf: Value, moment: float) -> None:
+    """Make a leaf as old as a moment."""
+    leaf._birth = moment
+
+
+def was_reached(leaf: Value) -> Any:
+    """1.0 if a leaf has got a gradient since it was cleared, else 0.0. Under a trace it may be a node."""
+    if trace := value.tracer.get():
+        return trace.read(leaf, "reached")
+    return 0.0 if leaf._grad is value.NO_GRADIENT else 1.0
+
+
 def writes() -> float:
     """A mark that stays the same for as long as no Value's number is written."""
     return value.last_write

@@ -45,8 +45,10 @@ class Value:
 
     def __init__(self, data: Any, label: str = "") -> None:
         """Make a leaf: an input or a weight."""
-        self._number, self._grad = data if type(data) is float else real(data), NO_GRADIENT
+        self._number, self._grad = data, NO_GRADIENT
         self._op, self._birth = None, next(clock)
+        if type(data) is not float:
+            self.data = data  # which converts it
         if label:
             self.label = label
 

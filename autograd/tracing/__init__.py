@@ -3,13 +3,14 @@
 from ..engine.functions import NO_INVERSE
 from .condition import Condition, require
 from .lines import LIBRARIES, TraceError, is_library, line_of, quoted, refusal, users_line
-from .trace import LOOP_ADVICE, MAX_OPERATIONS, Trace, needs_graph, setting, unwatched
+from .trace import LOOP_ADVICE, MAX_OPERATIONS, RETURN_IT, Trace, needs_graph, setting, unwatched
 
 __all__ = [
     "LIBRARIES",
     "LOOP_ADVICE",
     "MAX_OPERATIONS",
     "NO_INVERSE",
+    "RETURN_IT",
     "Condition",
     "Trace",
     "TraceError",

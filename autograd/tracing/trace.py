@@ -31,6 +31,7 @@ needs_graph: ContextVar[bool] = ContextVar("needs_graph", default=False)
 
 MAX_OPERATIONS = 4_000_000  # those of derivatives count too, and two operands of a wide node count as one
 
+RETURN_IT = "Return the number, and print or keep it outside"
 LOOP_ADVICE = "write a loop with scan, while_loop or sum_over, and a lookup with take"
 
 
@@ -81,19 +82,20 @@ class Trace:
         """Answer a look at a Value: at its "data", "grad" or "slopes", or at it as a "float" or "text"."""
         if name == "text":
             return "traced"
-        if name in ("data", "float"):
-            self.refuse("reads a Value's data", "Use the Value itself, or v.detach() to stop its gradient")
-        self.refuse(f"reads a Value's {name}", "Use grad(f), or pass the gradient in")
+        if name == "float":
+            self.refuse("needs a plain float", RETURN_IT)
+        if name == "slopes":
+            self.refuse("looks at a graph's slopes", "Call backward(), or take jit off to go step by step")
+        self._refuse_state()
 
-    def write(self, node: Value, name: str, new: Any) -> None:
-        """Take a write to a Value's "data" or "grad"."""
-        if name == "data":
-            self.refuse("writes a Value's data", "Make the change outside the compiled function")
-        self.refuse("writes a Value's grad, as backward() does", "Use grad(f) inside compiled code")
+    def _refuse_state(self, *_: Any) -> NoReturn:
+        self.refuse("uses the state of a Value or an optimiser", "Pass it in as an argument")
 
-    def backward(self, root: Value) -> None:
-        """Take a call of `root.backward()`."""
-        self.write(root, "grad", 1.0)
+    # Those of a trace that follows state, as that of `jit` does.
+    write: Callable[..., Any] = _refuse_state
+    backward: Callable[..., Any] = _refuse_state
+    recall: Callable[..., Any] = _refuse_state
+    store: Callable[..., Any] = _refuse_state
 
     def check_size(self, operations: int) -> None:
         """Refuse a graph that would take minutes and gigabytes to compile."""

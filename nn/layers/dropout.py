@@ -6,8 +6,9 @@ import numpy as np
 
 from autograd import where
 from autograd.engine.graph import now
-from autograd.engine.value import Scalar, tracer
+from autograd.engine.value import Scalar
 from autograd.tracing.scramble import RANGE, scramble
+from autograd.tracing.tracked import Count
 from autograd.transforms.structure import pack
 
 from ..arguments import amount
@@ -23,10 +24,11 @@ class Dropout(Module):
     """
 
     _kind = "layer"
+    draws = Count()  # its steps in hand-written loops, which do not count them for it
 
     def __init__(self, p: float = 0.5, seed: Any = None) -> None:
         self.p, self.key = amount("p", p, below=1), int(np.random.default_rng(seed).integers(RANGE))
-        self.draws = 0  # its steps in hand-written loops, which do not count them for it
+        self.draws = 0
 
     def forward(self, x: Any) -> Any:
         """The row in the same shape: a list for a flat list, else an array."""
@@ -46,10 +48,9 @@ class Dropout(Module):
     def _step(self, batch: Batch) -> Scalar:
         if batch.step is not None:
             return batch.step
-        if trace := tracer.get():
-            trace.refuse("draws a new Dropout mask on each call", "Use fit, or call model.eval() first")
         if id(self) not in batch.own_steps:
-            self.draws = batch.own_steps[id(self)] = self.draws + 1
+            self.draws += 1
+            batch.own_steps[id(self)] = self.draws
         return batch.own_steps[id(self)]
 
     def __repr__(self) -> str:

@@ -13,7 +13,7 @@ from ..optimizers import MISSED, Optimizer
 from .descent import Descent
 from .objective import Traced
 from .program import Settings
-from .rules import TracedRule, refuse_reading_the_books, traced_rule
+from .rules import TracedRule, traced_rule
 from .state import Batches, Outcome, TrainingState
 from .trainee import Trainee, are_same
 
@@ -43,7 +43,6 @@ class CompiledEngine:
         objective, rows, held_out = trainee.objective, data.training, len(data.held_out)
         training = objective.traced(rows, data.first, training=True)
         validation = objective.traced(rows, data.first, training=False) if held_out else None
-        refuse_reading_the_books(objective.version.snapshot, optimizer)
         settings = Settings(
             x=math.prod(rows.X.shape[1:]),
             y=math.prod(rows.y.shape[1:]),

@@ -13,7 +13,7 @@ from autograd.transforms.structure import flatten, pack
 
 from ..optimizers import Optimizer
 
-BOOKKEEPING[Optimizer] = {"params", "state", "steps", "_paths", "_lr"}
+BOOKKEEPING[Optimizer] = {"state", "steps", "_paths", "_lr"}
 
 _SAMPLE = [1.0, 0.125, 0.5, -0.75]  # a step, a rate, a weight and a gradient
 
@@ -26,17 +26,6 @@ class TracedRule(NamedTuple):
     formula: list[Any]  # equal for two rules that compute the same, so that one program serves both
 
 
-def refuse_reading_the_books(snapshot: Snapshot, optimizer: Optimizer) -> None:
-    """Training changes an optimiser's `steps` and `state` on every step, but a trace would read them once."""
-    for name in "steps", "state":
-        if id(optimizer) in snapshot.reach.seen and name in snapshot.reach.read_by_user:
-            raise refusal(
-                quoted(snapshot.reach.read_by_user[name]),
-                f"reads the optimiser's `{name}`",
-                "In a rule use its arguments `step` and `state`, and put other schedules in a callback",
-            )
-
-
 def traced_rule(optimizer: Optimizer) -> TracedRule:
     """The rule as it is now, or a `TraceError` if it is not one formula for each weight alone."""
     paths = vars(optimizer).get("_paths") or vars(optimizer).setdefault("_paths", Paths())
@@ -45,7 +34,6 @@ def traced_rule(optimizer: Optimizer) -> TracedRule:
 
 
 def _trace(optimizer: Optimizer, snapshot: Snapshot) -> tuple[Capture, TracedRule]:
-    refuse_reading_the_books(snapshot, optimizer)
     names: list[str] = []
 
     def update(inputs: list[Any], _: object = None) -> list[Any]:

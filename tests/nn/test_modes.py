@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import nn
-from autograd import TraceError, Value, jit, scan
+from autograd import TraceError, Value, jit, scan, vmap
 from autograd.tracing import setting
 from nn import modes
 
@@ -76,10 +76,14 @@ def test_a_step_and_row_that_are_values_give_the_masks_of_plain_numbers():
     assert got == nn.over_batch(dropout.train(), [ONES, ONES], step=7)[1]
 
 
-def test_a_compiled_function_cannot_draw_afresh_and_says_so():
-    dropout = nn.Dropout(seed=0).train()
-    with pytest.raises(TraceError, match=r"new Dropout mask.*eval"):
-        jit(lambda x: dropout(x))([1.0, 2.0])
+def test_a_compiled_function_draws_afresh_on_each_call_but_not_for_each_row():
+    plain, dropout = nn.Dropout(seed=0).train(), nn.Dropout(seed=0).train()
+    compiled, row = jit(lambda x: dropout(x)), np.ones(40)
+    masks = [compiled(row).tolist() for _ in range(3)]
+    assert masks == [plain(row).tolist() for _ in range(3)]
+    assert masks[0] != masks[1]
+    with pytest.raises(TraceError, match="changes `draws` for each row"):
+        vmap(lambda x: dropout(x))(np.ones((100, 2)))
 
 
 def test_dropout_in_a_loop_differs_by_turn_and_is_refused_in_a_trace():

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ...transforms.structure import NUMBER, Tree, dimensions, rebuild, size
 from ..ir.instructions import Array, Given, Instruction, Row, needs, reach
 from ..ir.lowering import Lowering
 from ..trace.capture import Capture
+from ..trace.writes import Writes
 from .base import BuiltPath, OutsideLoops, split
 
 Reader = Callable[[np.ndarray], Any]
@@ -73,7 +75,15 @@ class ForCall(BuiltPath):
             spare.append(memory)
             return result
 
-        self.run = run
+        self.run = partial(_run_and_write, run, captured.writes) if captured.writes else run
+
+
+def _run_and_write(run: Callable[[Any], Any], writes: Writes, blocks: Any) -> Any:
+    result = run(blocks)
+    if type(result) is Failed:
+        return result
+    writes.commit(result[1])
+    return result[0]
 
 
 def large_arrays(blocks: Sequence[Any]) -> dict[int, np.ndarray]:

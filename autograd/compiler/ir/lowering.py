@@ -51,6 +51,7 @@ from .instructions import (
 from .jacobian import entries, pattern
 from .members import Members
 from .products import Block, blocks
+from .reached import reached_by
 from .sums import regrouped
 from .views import gather, joined, mapped, scattered, spread, total
 
@@ -291,7 +292,11 @@ class Lowering(Members):
         others: list[tuple[Any, float]] = [(op_of(other), birth_of(other)) for other in self.derivatives]
         outermost = not any(other.start < birth_of(node) < end for other, end in others)
         is_last = node is self.last
-        rows, columns, values = entries(result, variables, self, outermost)
+        rows, columns, values = (
+            reached_by(result, variables, self)
+            if op.only_reach
+            else entries(result, variables, self, outermost)
+        )
         if values and self.doubtful and not is_last:  # a comparison could keep a false NaN from the results
             self.require(mapped(ops.equal, whole := total(values), whole))
         width, kept = int(position.max()) + 1, position[columns] >= 0

@@ -17,9 +17,10 @@ from ...transforms.structure import Tree, flatten_results
 from .deferred import Leave, Table
 from .instruments import DRAWS, refusing_entropy
 from .libraries import generator_watches
-from .settling import Settling
 from .snapshot import Snapshot, alike
+from .state import Stateful
 from .watches import Draws, Route, Watch
+from .writes import Writes
 
 _AS_DATA = "Pass whatever changes from call to call in as data"
 _SAMPLERS = {"sample", "resample", "shuffle", "rvs"}  # what libraries call the functions that draw
@@ -33,12 +34,13 @@ _OBSTACLES = {
 class Capture:
     """The graph of one run."""
 
-    trace: Settling
+    trace: Stateful
     inputs: list[Value]  # these differ from row to row
     shared: list[Value]  # these leaves stand for arguments that all rows share
     guards: list[Value]
     results: list[Scalar]
     shape: Tree  # of the results
+    writes: Writes | None = None  # if any, the results are a pair: what was returned, and what to write
 
     def ends(self) -> list[Scalar]:
         """All that the compiled program will compute."""
@@ -53,6 +55,7 @@ def capture(
     may_branch: bool,
     snapshot: Snapshot | None = None,
     keeps_ints: bool = False,
+    may_write: bool = False,
 ) -> Capture:
     """Trace `function(row, shared)`, which gets the numbers as lists of Values.
 
@@ -60,7 +63,7 @@ def capture(
     changes are undone and it is refused.
     """
     snapshot = snapshot or Snapshot([function])
-    run = functools.partial(_run, function, row, shared, may_branch, keeps_ints, snapshot)
+    run = functools.partial(_run, function, row, shared, may_branch, may_write, keeps_ints, snapshot)
     _refuse_obstacles(snapshot)
     # A library may draw from these without the function naming them. But so may another thread.
     common = [x for source in (random.random, np.random.random) for x in _watches_on(source)]
@@ -105,17 +108,20 @@ def _run(
     row: Sequence[float],
     shared: Sequence[float],
     may_branch: bool,
+    may_write: bool,
     keeps_ints: bool,
     snapshot: Snapshot,
 ) -> Capture:
-    trace = Settling(may_branch)
+    trace = Stateful(may_branch, may_write)
     trace.loop = _with_unchanging_body(trace, snapshot)  # type: ignore[method-assign]
     trace.comparisons = [] if snapshot.reach.identity else None
     with plain_numbers():
         inputs, leaves = list(map(constant, row)), list(map(Value, shared))
         try:
             with refusing_entropy, trace.watching():
-                results, shape = flatten_results(function(list(inputs), list(leaves)), keeps_ints)
+                returned = function(list(inputs), list(leaves))
+                writes, written = trace.outputs()
+                results, shape = flatten_results((returned, written) if writes else returned, keeps_ints)
         except KeyError as error:
             raise trace.error or error from None
         finally:
@@ -127,7 +133,10 @@ def _run(
                 "makes a comparison that no `if` or `where` uses, in code that tests by `is` or by type",
                 "While tracing, a comparison only stands in for a bool: write bool(a < b)",
             )
-    return Capture(trace, inputs, leaves, list(trace.guards), results, shape)
+    captured = Capture(trace, inputs, leaves, list(trace.guards), results, shape, writes)
+    captured.results = list(map(trace.versions.latest, results))
+    trace.versions.redirect(captured.ends())
+    return captured
 
 
 def _repeated(first: Capture, run: Callable[[], Capture], snapshot: Snapshot, drew: bool) -> Capture:

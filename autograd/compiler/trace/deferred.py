@@ -84,6 +84,7 @@ class Derivative(Hub):
     results: int
     start: float  # when the function was called
     places: np.ndarray | None = None  # if it gives only some: result * variables + variable, sorted
+    only_reach: bool = False  # if it gives 1 for each variable that the gradient reaches, and else 0
 
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)

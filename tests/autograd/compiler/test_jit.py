@@ -210,7 +210,7 @@ WEIGHT = Value(2.0)
 
 def swallowing(x):
     try:
-        return x.data
+        return round(x, 2)
     except Exception:
         return 0.0
 
@@ -218,13 +218,10 @@ def swallowing(x):
 @pytest.mark.parametrize(
     ("f", "line"),
     [
-        (lambda x: x * WEIGHT.data, "WEIGHT.data"),
-        (lambda x: x.data, "detach"),
-        (lambda x: x * WEIGHT.grad, "WEIGHT.grad"),
         (lambda x: x * copy.deepcopy(WEIGHT), "deepcopy"),
         (lambda x: float(f"{x:.3f}"), "3f"),
-        (lambda x: x.backward(), "x.backward"),
-        (swallowing, "return x.data"),
+        (lambda x: x.backward_step(), "x.backward_step"),
+        (swallowing, "return round"),
         (lambda x: 0 if random.random() < 0.1 else x, "random.random"),
         (lambda x: x + np.random.normal(), "np.random.normal"),
         (lambda x: x + GENERATOR.normal(), "GENERATOR.normal"),

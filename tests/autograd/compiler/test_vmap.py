@@ -91,7 +91,7 @@ def test_a_custom_operation_raises_only_on_rows_that_reach_it():
         (lambda: vmap(abs, in_axes=None)(1.0), ValueError, "needs arrays"),
         (lambda: vmap(abs)(["a"]), TypeError, "real numbers"),
         (lambda: vmap(lambda x: [x] * int(x))([1, 2]), ValueError, "differ from row to row"),
-        (lambda: vmap(lambda x: x.data)([1, 2]), TraceError, "data"),
+        (lambda: vmap(lambda x: round(x, 1))([1, 2]), TraceError, "plain float"),
     ],
 )
 def test_bad_calls_say_what_is_wrong(call, error, message):

@@ -142,7 +142,7 @@ def jittering(m, x):
     ("function", "message"),
     [
         (branching, r"`return m.net\(x\) if x.*branches.*where"),
-        (reading, r"math.cos.*reads.*detach"),
+        (reading, r"math.cos.*needs a plain float.*np.sqrt"),
         (dropping, r"m.rng.random.*random numbers"),
         (jittering, r"random.gauss.*random numbers"),
     ],

@@ -146,7 +146,7 @@ def test_a_rule_that_a_single_weight_would_not_give_away_runs_eagerly(rule):
 def test_a_model_that_reads_its_optimisers_steps_runs_eagerly():
     model = Own(lambda m, x: m.w * x[0] / (1 + optimizer.steps))
     optimizer = nn.SGD(model.parameters(), 0.1)
-    with pytest.warns(RuntimeWarning, match="reads the optimiser's `steps`"):
+    with pytest.warns(RuntimeWarning, match="reads `steps`, which changes from step to step"):
         nn.fit(model, X, Y, optimizer=optimizer, epochs=2)
 
 

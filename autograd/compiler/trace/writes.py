@@ -1,0 +1,38 @@
+"""What a compiled step writes when its call ends: all of it, or none."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...engine.graph import set_grads, set_numbers
+from ...engine.value import NO_GRADIENT, Value
+from ...tracing.tracked import Tracked
+
+
+class Writes(NamedTuple):
+    """The state that one path through a step writes."""
+
+    moved: list[Value]  # the leaves that get new data
+    cleared: list[Value]  # those left with no gradient
+    filled: list[Value]  # those that get one
+    unsure: list[Value]  # of which these may not have been reached
+    attributes: list[tuple[Any, Tracked]]
+
+    def commit(self, numbers: Sequence[Any]) -> None:
+        """Write what a call has computed."""
+        try:
+            self._write(*numbers)
+        except BaseException:  # Ctrl-C. Writing twice does no harm
+            self._write(*numbers)
+            raise
+
+    def _write(self, data: np.ndarray, grads: np.ndarray, reached: np.ndarray, *others: Any) -> None:
+        if self.moved:
+            set_numbers(self.moved, data.tolist())
+        set_grads(self.filled, grads.tolist())
+        missed = [self.unsure[k] for k in np.flatnonzero(reached == 0).tolist()] if self.unsure else []
+        for leaf in self.cleared + missed:
+            leaf._grad = NO_GRADIENT
+        for (owner, tracked), new in zip(self.attributes, others, strict=True):
+            vars(owner)[tracked.name] = tracked.convert(new)

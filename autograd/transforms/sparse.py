@@ -1,6 +1,7 @@
 """Sparse derivatives: where their entries are, and how they become SciPy's matrices."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -37,11 +38,11 @@ class Pattern(NamedTuple):
     def maker(self) -> Callable[[np.ndarray], Any]:
         """A quick `matrix` for floats. SciPy checks the pattern once, and each result is a copy of that."""
         model = self._csr(np.zeros(len(self.places) // 8))
-        kind, state, indices, indptr = type(model), vars(model), model.indices, model.indptr
+        indices, indptr = model.indices, model.indptr
 
         def make(entries: np.ndarray) -> Any:
-            made = object.__new__(kind)
-            made.__dict__ = {**state, "data": entries, "indices": indices.copy(), "indptr": indptr.copy()}
+            made = copy(model)
+            made.data, made.indices, made.indptr = entries, indices.copy(), indptr.copy()
             return made
 
         return make

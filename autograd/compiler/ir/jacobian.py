@@ -20,6 +20,8 @@ from .views import by_source, gather, joined, mapped, total
 
 _WRITTEN_OUT = 6  # up to this many colours get a sweep each
 _LONG = 16  # fewer results than this are written out, and gain nothing from bands
+# How many members of one instruction, over all turns, are followed for a sparse derivative and a dense one.
+_THOROUGH, _BRIEF = 2**22, 2**14
 
 
 class Nonzeros(NamedTuple):
@@ -34,10 +36,12 @@ def pattern(
     result: Instruction, variables: Sequence[Instruction], rules: Rules
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of the derivatives that may not be 0."""
-    return dependence(Sweep(result, variables, rules))
+    return dependence(Sweep(result, variables, rules), _THOROUGH)
 
 
-def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules, outermost: bool) -> Nonzeros:
+def entries(
+    result: Instruction, variables: Sequence[Instruction], rules: Rules, outermost: bool, sparse: bool
+) -> Nonzeros:
     """The derivative of each member of `result` with respect to each member of the variables, end to end."""
     sweep, width = Sweep(result, variables, rules), sum(x.count for x in variables)
     kinds = set(map(type, sweep.steps))
@@ -46,9 +50,13 @@ def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules,
     forward = may_turn and (width <= 2 if State in kinds else 4 * width <= result.count)
     if result.count == 1 and not forward:
         return Nonzeros(np.zeros(width, np.int64), np.arange(width), joined(sweep(Gradient(Literal(1)))))
-    if result.count >= _LONG and (banded := Bands(result, variables, rules).entries()):
-        return Nonzeros(*banded)
-    rows, columns = dependence(sweep)
+    # Where a dense derivative has a pattern worth finding, no step is far larger than its two ends.
+    if sparse or all(x.count <= 16 * (result.count + width) + _BRIEF for x in sweep.steps):
+        if result.count >= _LONG and (banded := Bands(result, variables, rules).entries()):
+            return Nonzeros(*banded)
+        rows, columns = dependence(sweep, _THOROUGH if sparse else _BRIEF)
+    else:
+        rows, columns = np.divmod(np.arange(result.count * width), width)
     if not len(rows):
         return Nonzeros(rows, columns, None)
     # Reverse sweeps are at least as many as the fullest column's entries, and forward ones the fullest row's.
@@ -57,7 +65,7 @@ def entries(result: Instruction, variables: Sequence[Instruction], rules: Rules,
     costs = np.arange(result.count) + lengths[order]  # with that many of the fullest rows taken apart
     if 4 * costs.min() < min(tallest, costs[0]):  # an arrow: a few full rows, and a few full columns
         parts = np.split(order, [costs.argmin()])
-        found = [entries(gather(result, part), variables, rules, outermost) for part in parts]
+        found = [entries(gather(result, part), variables, rules, outermost, sparse) for part in parts]
         return Nonzeros(
             np.concatenate([part[each.rows] for part, each in zip(parts, found, strict=True)]),
             np.concatenate([each.columns for each in found]),

@@ -37,6 +37,7 @@ from .instructions import (
     Data,
     Fold,
     Gather,
+    Given,
     Instruction,
     Literal,
     Map,
@@ -219,6 +220,8 @@ class Lowering(Members):
         operands = sides_of(node)[0]
         if type(op) is Table and op.argument and op.argument[0] in self.arguments:
             return gather(self.arguments[op.argument[0]], op.argument[1])
+        if type(op) is Table and op.argument and self.pending is not None:  # a pattern must hold for any call
+            return Given(op.argument[1].size)
         if type(op) is Table:
             return Data(op.data) if op.data is not None else self.vector(operands)
         if type(op) is Opaque:
@@ -295,7 +298,7 @@ class Lowering(Members):
         rows, columns, values = (
             reached_by(result, variables, self)
             if op.only_reach
-            else entries(result, variables, self, outermost)
+            else entries(result, variables, self, outermost, op.places is not None)
         )
         if values and self.doubtful and not is_last:  # a comparison could keep a false NaN from the results
             self.require(mapped(ops.equal, whole := total(values), whole))

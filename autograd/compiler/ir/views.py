@@ -85,14 +85,20 @@ def permuted(x: Instruction, shape: Sequence[int], order: Iterable[int]) -> Inst
     return strided(x, Strides.permuting(shape, order))
 
 
-def tabled(x: Paste) -> Instruction:
-    """A paste as a view, with a table of positions."""
+def pasted(x: Paste) -> tuple[np.ndarray, np.ndarray]:
+    """For each member of a paste, the operand that was written there last, and the position in that."""
     (base, piece), places = x.operands, x.strides.positions()
-    if x.adding:
-        piece = mapped(ops.add, strided(base, x.strides), piece)
     which, member = np.zeros(x.count, np.int64), np.arange(x.count) % base.count
     which[places], member[places] = 1, np.arange(len(places)) % piece.count
-    return view([base, piece], which, member)
+    return which, member
+
+
+def tabled(x: Paste) -> Instruction:
+    """A paste as a view, with a table of positions."""
+    base, piece = x.operands
+    if x.adding:
+        piece = mapped(ops.add, strided(base, x.strides), piece)
+    return view([base, piece], *pasted(x))
 
 
 def spread(x: Instruction, count: int) -> Instruction:

@@ -1,14 +1,16 @@
 """`sparse=True`: the dense derivative's numbers in a `csr_array`, eagerly and compiled."""
 
 import pickle
+import random
 import tracemalloc
 
 import numpy as np
 import pytest
 from scipy.optimize import least_squares, minimize
 from scipy.sparse import csr_array
+from stress import seeds
 
-from autograd import Value, grad, hessian, jacobian, jit, scan, sum_over, take, vmap, where
+from autograd import Value, grad, hessian, jacobian, jit, scan, sum_over, take, vmap, where, while_loop
 
 either = pytest.mark.parametrize("wrap", [lambda f: f, jit], ids=["eager", "compiled"])
 X = np.linspace(0.1, 1.5, 40)
@@ -67,6 +69,87 @@ def test_the_dense_matrix_is_never_formed(name, count, wrap):
         tracemalloc.stop()
     assert found.nnz == count
     assert peak < 8 * 1500**2
+
+
+def term(a, b):
+    return np.sin(a) * b**2
+
+
+def edges(x):
+    return np.arange(2 * len(x)) * 7 % len(x), np.arange(2 * len(x)) // 2 - len(x)
+
+
+def late(state, row):
+    return (*state[1:], row), term(state[0], row)
+
+
+# Each takes a vector and gives another as long, in which an item depends on a few items, or on earlier ones.
+LOOPS = {
+    "vmap": lambda x: vmap(term)(x, np.roll(x, 1)),
+    "vmap with a shared variable": lambda x: vmap(lambda a: term(a, x[2]))(x),
+    "vmap in vmap": lambda x: vmap(lambda row: vmap(lambda a: term(a, row[0]))(row))(
+        x.reshape(-1, 3)
+    ).ravel(),
+    "matrices": lambda x: vmap(lambda a: np.linalg.inv(a @ a.T + np.eye(2)))(x.reshape(-1, 2, 2)).ravel(),
+    "a stack": lambda x: np.linalg.solve(np.sin(x.reshape(-1, 2, 2)) + 3 * np.eye(2), np.eye(2)).ravel(),
+    "a delay": lambda x: scan(late, (x[-1], 0.0, 1.0), x)[1],
+    "a running sum": lambda x: scan(lambda s, a: (s + a / 9, term(s, a)), 0.0, x)[1],
+    "a sum beside a delay": lambda x: scan(lambda s, a: ((a, s[1] + a), term(s[0], a)), (1.0, 0.0), x)[1],
+    "a short scan for each row": lambda x: vmap(
+        lambda row: scan(lambda s, a: (term(a, s), s), row[2], row)[1]
+    )(x.reshape(-1, 3)).ravel(),
+    "steps in time": lambda x: scan(lambda u, _: (u + np.sin(np.roll(u, 1)), None), x, length=2)[0],
+    "sum_over": lambda x: grad(lambda x: sum_over(term, x[1:], x[:-1]))(x),
+    "the way back through a delay": lambda x: grad(lambda x: scan(late, (0.5, x[0]), x)[1].sum())(x),
+    "lookups": lambda x: grad(lambda x: sum_over(lambda i, j: term(take(x, i), take(x, j + 1)), *edges(x)))(
+        x
+    ),
+    "while_loop": lambda x: vmap(lambda a: while_loop(lambda s: abs(s) > 0.3, lambda s: s / 2, a))(x),
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_loop_keeps_the_pattern_that_eager_code_finds(name):
+    x = np.linspace(0.1, 1.5, 48)
+    found, want = jit(jacobian(LOOPS[name], sparse=True))(x), jacobian(LOOPS[name], sparse=True)(x)
+    np.testing.assert_allclose(found.toarray(), want.toarray(), rtol=1e-11, atol=1e-13)
+    assert found.nnz <= 1.05 * want.nnz
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_random_loops_have_eager_derivatives_whether_dense_or_sparse(seed):
+    rng = random.Random(seed)
+    first, second = rng.sample([f for name, f in LOOPS.items() if name != "while_loop"], 2)
+    turns, x = rng.choice([1, 2, 3]), np.random.default_rng(seed).uniform(-1, 1, rng.choice([12, 24]))
+    transform, f = rng.choice(
+        [
+            (jacobian, lambda x: second(first(x))),
+            (jacobian, lambda x: scan(lambda u, _: (np.tanh(first(u)), u[3]), x, length=turns)[0]),
+            (jacobian, lambda x: vmap(first)(np.stack([x, second(x)])).ravel()),
+            (hessian, lambda x: (first(x) * x[::-1]).sum()),
+        ]
+    )
+    found = jit(transform(f, sparse=seed % 3 > 0))(x)
+    np.testing.assert_allclose(csr_array(found).toarray(), transform(f)(x), rtol=1e-9, atol=1e-11)
+
+
+def test_a_long_loop_keeps_its_pattern():
+    assert jit(jacobian(lambda x: vmap(np.sin)(x), sparse=True))(np.ones(5000)).nnz == 5000
+
+
+@pytest.mark.parametrize("count", [5, 20_000])
+def test_a_pattern_holds_for_other_indices_whether_passed_or_captured(count):
+    def energy(x, indices):
+        return sum_over(lambda i: take(x, i) ** 2, indices)
+
+    indices, x = np.zeros(count, int), np.ones(20)
+    passed, captured = (
+        jit(hessian(energy, sparse=True)),
+        jit(hessian(lambda x: energy(x, indices), sparse=True)),
+    )
+    for indices[:] in 3, 7:
+        for found in passed(x, indices), captured(x):
+            assert found[indices[0], indices[0]] == found.sum() == 2 * count
 
 
 @either

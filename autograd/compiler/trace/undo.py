@@ -1,0 +1,27 @@
+"""Puts back the state that a step changed while it ran as Python."""
+
+import copy
+from collections.abc import Callable, Sequence
+
+from ...engine.graph import numbers, set_grads, set_numbers
+from ...engine.value import Value
+from ...tracing.tracked import Tracked
+
+
+def saved_state(values: Sequence[Value], trackers: Sequence[object]) -> Callable[[], None]:
+    """A function that gives the Values and the objects' tracked attributes what they hold now."""
+    data, grads = numbers(values), [x._grad for x in values]
+    attributes = [
+        (vars(owner), name, copy.deepcopy(held) if isinstance(held, dict) else held)
+        for owner in trackers
+        for name, held in vars(owner).items()
+        if isinstance(getattr(type(owner), name, None), Tracked)
+    ]
+
+    def restore() -> None:
+        set_numbers(values, data)
+        set_grads(values, grads)
+        for space, name, held in attributes:
+            space[name] = held
+
+    return restore

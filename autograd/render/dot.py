@@ -25,6 +25,7 @@ from .markup import (
     cell,
     hue,
     lines,
+    roomy,
     table,
     text,
     tint,
@@ -126,7 +127,7 @@ def _box(index: int, box: Box, style: Style) -> dict[str, str]:
         ["".join(cells)] if style.flat else [name + each for name, each in zip(names, cells, strict=True)]
     )
     remarks = [line for remark in box.remarks for line in lines(remark, 22)]
-    numbers += [cell(text(line, REMARK), colspan=len(cells) if style.flat else 2) for line in remarks]
+    numbers += [cell(text(roomy(line), REMARK), colspan=len(cells) if style.flat else 2) for line in remarks]
     joint = (" · " if box.weight_grad else " = ") * bool(box.name and box.operation)
     title = lines(box.name + joint + box.operation or box.kind)
     details = [*box.detail.splitlines(), *["dead"] * (box.dead and box.layer is not None)]
@@ -216,7 +217,7 @@ def _legend(view: View, style: Style) -> list[str]:
                 f"|grad| is the mean size of their gradients{theirs}."
             )
     key = "".join(text(f"  {sign} ", colour) + text(f"{what}  ", FAINT) for sign, colour, what in entries)
-    return [key] * bool(key) + [text(hint, FAINT) for hint in hints]
+    return [key] * bool(key) + [text(roomy(hint), FAINT) for hint in hints]
 
 
 def _add_loops(graph: Any, view: View, outer: Place | None) -> None:
@@ -252,7 +253,9 @@ def _add_boxes(graph: Any, view: View, style: Style) -> None:
     for number, box in enumerate(view.boxes):
         look = neurons.get(number) or _box(number, box, style)
         # Operands keep their order wherever that crosses no arrows, so that boxes stay put from step to step.
-        graph.node(f"n{number}", id=f"box{number}", ordering=None if number in shared else "in", **look)
+        graph.node(
+            f"n{number}", id=f"box{number}", ordering=None if number in shared or box.loop else "in", **look
+        )
     for heading, looks in frames:
         names = [f"n{number}" for number in looks]
         with graph.subgraph(name=f"cluster_{names[0]}") as frame:
@@ -296,7 +299,7 @@ def digraph(view: View, arrangement: Arrangement, slopes: bool, legend: bool) ->
     graph.attr("edge", arrowsize="0.55", fontname=FONT)
     _add_boxes(graph, view, style)
     _add_arrows(graph, view, style, arrangement.width)
-    caption = [text(line, INK, SMALL + 2) for note in view.notes for line in lines(note, 100)]
+    caption = [text(roomy(line), INK, SMALL + 2) for note in view.notes for line in lines(note, 100)]
     if caption := caption + (_legend(view, style) if legend else []):
         graph.attr(label=f"<{table([cell('', height=8), *map(cell, caption)])}>")
     return graph

@@ -27,6 +27,11 @@ def lines(words: str, longest: int = LONGEST_LINE) -> list[str]:
     return [words] if len(words) <= longest else textwrap.wrap(words, longest, break_on_hyphens=False) or [""]
 
 
+def roomy(words: str) -> str:
+    """A line with spaces after it, since browsers draw it wider than Graphviz expects."""
+    return words + " " * (len(words) // 10)
+
+
 def cell(content: str, **attributes: object) -> str:
     """A cell of a table."""
     return "<td" + "".join(f' {name}="{value}"' for name, value in attributes.items()) + f">{content}</td>"

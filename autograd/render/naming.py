@@ -35,7 +35,7 @@ class NodeNames:
         self._told_apart = cache(self._tell_apart)
 
     def of(self, node: int) -> str:
-        """A node's name, such as "Conv2d_0 [1,2,0]" or "layer0.neuron2, 3 of 4"."""
+        """A node's name, such as "Conv2d_0 [1,2,0]" or "layer0, neuron2, call 3 of 4"."""
         tape, title = self.tape, self.titles[int(self.view.box_of[node])]
         own = self.within_box(node)
         if (own or not self.view.is_output[node]) and not tape.op[node] and tape.name(node):
@@ -76,5 +76,5 @@ class NodeNames:
         names = {}
         for node, group, (unit, call) in zip(outputs, groups, units, strict=True):
             rank = f"{ranks[group][call]:,} of {len(ranks[group]):,}" * (len(ranks[group]) > 1)
-            names[node] = ", ".join(filter(None, (unit, rank)))
+            names[node] = ", ".join(filter(None, (unit, rank and "call " * bool(unit) + rank)))
         return names

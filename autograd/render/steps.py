@@ -121,12 +121,15 @@ class Passes:
             k for k, arrow in enumerate(self.view.arrows) if arrow.target in boxes and not len(arrow.edges)
         ]
         calls = {self.tape.entries[node][0] for node in nodes.tolist() if node in self.tape.entries}
-        rule = rule_of(self.tape, calls, backward) * (len(nodes) > 1)
+        rule = rule_of(self.tape, calls & self.tape.calls.keys(), backward) * (len(nodes) > 1)
         says = f"{'Back through' if backward else 'Compute'} {what}"
         return PageStep(says, boxes, [arrow for arrow in arrows if arrow >= 0], rule)
 
-    def _derivatives(self, node: int, step: int) -> list[tuple[int, float]]:
-        """The derivative of each result of a step with respect to a node that the step uses."""
+    def _derivatives(self, node: int, step: int) -> list[tuple[int, float, list[float]]]:
+        """The derivative of each result of a step with respect to a node that the step uses.
+
+        With each come the slopes whose product it is, if just one way leads there.
+        """
         tape, (order, bounds) = self.tape, self._uses
 
         def onward(node: int) -> Iterator[tuple[int, float, bool]]:
@@ -137,19 +140,23 @@ class Passes:
             )
 
         if self.leaving[self.edges[step]].all():  # a product for each edge, so that x * x has two
-            return sorted(((user, slope) for user, slope, _ in onward(node)), key=lambda term: -term[0])
+            return [(user, slope, []) for user, slope, _ in onward(node)]
         derivative, waiting = {node: 1.0}, [node]
+        factors: dict[int, list[float]] = {node: []}
         while waiting:
             source = heapq.heappop(waiting)
             for user, slope, blocked in onward(source):
                 if user not in derivative:
                     derivative[user] = 0.0
                     heapq.heappush(waiting, user)
+                    if source in factors and len(factors[source]) < MOST_TERMS:
+                        factors[user] = factors[source] + [slope] * (slope != 1)
+                else:
+                    factors.pop(user, None)
                 if not blocked and derivative[source]:
                     derivative[user] += derivative[source] * slope
-        return [
-            (user, derivative[user]) for user in sorted(derivative, reverse=True)[:-1] if self.is_result[user]
-        ]
+        results = (user for user in sorted(derivative)[1:] if self.is_result[user])
+        return [(user, derivative[user], factors.get(user, [])) for user in results]
 
     def _sums(self, node: int, step: int, before: np.ndarray, after: float) -> Iterator[dict[str, str]]:
         """The rows that take a node's gradient from what it was before a step to what it is after."""
@@ -164,17 +171,17 @@ class Passes:
             numbers = {"added": short(added), "before": short(so_far), "after": short(now)}
             return {"name": self.names.of(node), **factors, **numbers}
 
-        for k, (result, slope) in enumerate(shown, 1):
+        for k, (result, slope, chain) in enumerate(shown, 1):
             upstream = float(before[result])
             added = upstream * slope if slope or after != after else 0.0  # a flat side stops even inf
             now = after if k == len(terms) else so_far + added
-            why = slope_worked(self.tape, result, node) if len(boxes) > 1 else ""
+            why = slope_worked(self.tape, result, node, chain) if len(boxes) > 1 else ""
             yield row(
                 added, now, upstream=short(upstream), whose=name_of(result), slope=short(slope), why=why
             )
             so_far = now
         if rest := terms[len(shown) :]:
-            added = sum(float(before[result]) * slope for result, slope in rest if slope)
+            added = sum(float(before[result]) * slope for result, slope, _ in rest if slope)
             yield row(added, after, upstream=f"{len(rest):,} more", whose="products")
 
     def _listed(self, step: int) -> tuple[list[int], str]:

@@ -137,13 +137,13 @@ def with_numbers(
     return operation(node) if tape.op[node] else short(tape.value[node])
 
 
-def slope_worked(tape: GraphTape, result: int, node: int) -> str:
-    """How a softmax's slope in one of its inputs comes from the probabilities. "" for any other slope."""
+def slope_worked(tape: GraphTape, result: int, node: int, chain: list[float]) -> str:
+    """Where a result's slope in a node comes from: a softmax's probabilities, or else a chain of slopes."""
     call, entry = tape.entries.get(result, (None, 0))
     given = tape.given[call] if call and call.name in SOFTMAXES else []
     places = [j for j, x in enumerate(given) if x == node and isinstance(x, int)]
     if not call or len(places) != 1:
-        return ""
+        return f" {TIMES} ".join(map(_signed, reversed(chain))) * (len(chain) > 1)
     (j,), ps = places, _probabilities(tape, call)
     if call.name == "softmax":
         return f"{ps[entry]} {TIMES} " + (f"(1 {MINUS} {ps[j]})" if j == entry else f"({MINUS}{ps[j]})")

@@ -61,6 +61,8 @@ def test_each_row_multiplies_and_adds_up(case):
             if "slope" in row:
                 product = float(row["upstream"]) * float(row["slope"])
                 assert product == pytest.approx(float(added), rel=2e-2, abs=1e-300)
+            if row.get("why") and "p[" not in row["why"]:
+                assert evaluated(row["why"]) == pytest.approx(float(row["slope"]), rel=2e-2, abs=1e-3)
             before = float(row["before"])
             assert before == so_far.get(name, 0.0 if name in titles else before)
             slack = 1e-2 * (abs(before) + abs(float(added))) + 1e-15
@@ -152,7 +154,9 @@ def test_a_step_into_a_folded_box_shows_the_rows_that_carry_most():
         abs(worked.tape.value[worked.tape.made_by("tanh")]).max(), rel=1e-3
     )
     rows += step_of(worked.backward(), "layer1").rows[-4:]
-    assert all(re.fullmatch(r"layer0, neuron\d, [234] of 4", row["name"]) for row in rows)  # row 1 is zeros
+    assert all(
+        re.fullmatch(r"layer0, neuron\d, call [234] of 4", row["name"]) for row in rows
+    )  # row 1 is zeros
 
 
 def test_a_pool_takes_a_maximum_and_sends_its_gradient_there():
@@ -181,6 +185,19 @@ def test_a_softmax_names_its_entry_and_a_loss_its_target():
     assert (loss["formula"], loss["why"]) == (f"{MINUS}(-0.4644)", "target 1")
     assert [row["why"] for row in worked.backward()[-1].rows] == [f"{MINUS}p[0]", f"1 {MINUS} 0.629"]
     assert worked.backward()[-1].rule.endswith("p = [0.231, 0.629, 0.14].")
+
+
+def test_a_softmax_goes_back_by_its_own_rule_alone():
+    step = passes(dot(softmax([Value(1), Value(2), 0.5]), [1, 0, 3])).backward()[-1]
+    assert step.rule.count("has the slope") == 1 and step.rule.endswith("p = [0.231, 0.629, 0.14].")
+    assert [row["whose"] for row in step.rows[:3]] == ["[0]", "[1]", "[2]"]
+    assert all(evaluated(row["why"]) == pytest.approx(float(row["slope"]), rel=1e-2) for row in step.rows)
+
+
+def test_a_slope_through_a_folded_neuron_is_given_as_its_factors():
+    neuron = nn.Neuron(1, "tanh", init=0.25)
+    weight, bias = passes(neuron([2.0]), "neuron").backward()[-1].rows
+    assert (weight["slope"], weight["why"], bias["why"]) == ("1.573", f"0.7864 {TIMES} 2", "")
 
 
 def test_no_arithmetic_is_shown_on_inputs_that_have_changed():

@@ -65,6 +65,27 @@ def readings(steps=20_000):
     return np.array([0.9, 0.2, 0.6]), np.sin(0.05 * np.arange(steps)) + noise
 
 
+def tracking_cost(p, ys, F, H, xp, scan):
+    """Twice the negative log likelihood of some readings of a moving state, by a Kalman filter."""
+    Q, R = xp.diag(xp.exp(p[: len(F)])), xp.diag(xp.exp(p[len(F) :]))
+
+    def step(state, y):
+        x, P, so_far = state
+        x, P = F @ x, F @ P @ F.T + Q
+        error, S = y - H @ x, H @ P @ H.T + R
+        K = xp.linalg.solve(S, H @ P).T
+        cost = error @ xp.linalg.solve(S, error) + xp.linalg.slogdet(S)[1]
+        return (x + K @ error, P - K @ S @ K.T, so_far + cost), None
+
+    return scan(step, (np.zeros(len(F)), np.eye(len(F)), 0.0), ys)[0][2]
+
+
+def tracks(steps=2000, size=4):
+    rng = np.random.default_rng(0)
+    F, H = 0.9 * np.linalg.qr(rng.normal(size=(size, size))).Q, rng.normal(size=(size, size))
+    return rng.normal(0, 0.3, 2 * size), rng.normal(size=(steps, size)), F, H
+
+
 def runge_kutta_step(p, x, y, dt=1e-4):
     """One step of fourth order for Lotka and Volterra's prey and predators."""
 
@@ -121,12 +142,20 @@ def scattered_points(count=200):
 
 def bratu(u, math):
     """Bratu's equation at the inner points of a grid. Its Jacobian has three diagonals."""
-    return u[:-2] - 2 * u[1:-1] + u[2:] + 0.01 * math.exp(u[1:-1])
+    return bratu_at(u[:-2], u[1:-1], u[2:], math)
+
+
+def bratu_at(left, middle, right, math):
+    return left - 2 * middle + right + 0.01 * math.exp(middle)
 
 
 def valley_terms(x):
     """The terms of Rosenbrock's function. Their sum's Hessian has three diagonals."""
-    return 100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2
+    return valley_term(x[:-1], x[1:])
+
+
+def valley_term(a, b):
+    return 100 * (b - a**2) ** 2 + (1 - a) ** 2
 
 
 def grid():
@@ -162,5 +191,15 @@ PROBLEMS = {
         Problem("gaussian_process", "a Gaussian process, 200 points", scattered_points, ("JAX",)),
         Problem("sparse_jacobian", "a sparse Jacobian, 1,000 variables", grid, ("CasADi",)),
         Problem("sparse_hessian", "a sparse Hessian, 1,000 variables", grid, ("CasADi",)),
+        Problem("tracking", "a Kalman filter with 4 x 4 solves, 2,000 steps", tracks, ("JAX",)),
+        Problem(
+            "large_gaussian_process",
+            "a Gaussian process, 500 points",
+            lambda: scattered_points(500),
+            ("JAX",),
+        ),
+        Problem("sparse_by_vmap", "a sparse Jacobian through vmap", grid, ()),
+        Problem("sparse_by_scan", "a sparse Jacobian through scan", grid, ()),
+        Problem("sparse_by_sum_over", "a sparse Hessian through sum_over", grid, ()),
     )
 }

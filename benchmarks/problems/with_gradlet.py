@@ -74,3 +74,26 @@ def sparse_jacobian(u):
 
 def sparse_hessian(x):
     yield partial(jit(hessian(lambda x: problems.valley_terms(x).sum(), sparse=True)), x)
+
+
+large_gaussian_process = gaussian_process
+
+
+def tracking(*data):
+    yield partial(jit(value_and_grad(partial(problems.tracking_cost, xp=np, scan=scan))), *data)
+
+
+def sparse_by_vmap(u):
+    residuals = vmap(partial(problems.bratu_at, math=np))
+    yield partial(jit(jacobian(lambda u: residuals(u[:-2], u[1:-1], u[2:]), sparse=True)), u)
+
+
+def sparse_by_scan(u):
+    def step(before, right):
+        return (before[1], right), problems.bratu_at(*before, right, np)
+
+    yield partial(jit(jacobian(lambda u: scan(step, (u[0], u[1]), u[2:])[1], sparse=True)), u)
+
+
+def sparse_by_sum_over(x):
+    yield partial(jit(hessian(lambda x: sum_over(problems.valley_term, x[:-1], x[1:]), sparse=True)), x)

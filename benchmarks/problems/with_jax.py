@@ -101,3 +101,12 @@ def least_squares(w, A, b):
 def gaussian_process(*data):
     solve = partial(jax.scipy.linalg.solve_triangular, lower=True)
     return both_modes(partial(problems.evidence, xp=jnp, solve=solve), *data)
+
+
+large_gaussian_process = gaussian_process
+
+
+def tracking(*data):
+    for unroll in UNROLLS:
+        scan = partial(jax.lax.scan, unroll=unroll)
+        yield from both_modes(partial(problems.tracking_cost, xp=jnp, scan=scan), *data)

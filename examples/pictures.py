@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 import nn
 from autograd import Value, draw, mean, scan
 
@@ -22,6 +24,13 @@ def xor_loss(model):
 x, w = Value(2.0, label="x"), Value(-0.25, label="w")
 picture("expression.svg", (x * w + 1).tanh())
 
+# Backpropagation by hand, after its first step.
+a, b, c = Value(2.0, label="a"), Value(-3.0, label="b"), Value(10.0, label="c")
+L = a * b * c
+L.grad = 1
+L.backward_step()
+print(draw(L, slopes=True).save(OUTPUT / "by_hand.svg"))
+
 # One neuron, with local derivatives on the arrows, and the same as a page to step through.
 neuron = nn.Neuron(2, "tanh", init="uniform", bias_init=0.5, seed=2)
 y = neuron([Value(1.0, label="x0"), Value(-0.5, label="x1")])
@@ -32,6 +41,11 @@ print(draw(y, slopes=True).save(OUTPUT / "neuron.html"))
 loss = xor_loss(nn.MLP(2, [4, 1], "tanh", seed=0))
 picture("xor.svg", loss)
 print(draw(loss).save(OUTPUT / "xor.html"))
+
+# A convolution, a pool and a softmax, on one small image, to step through.
+steps = nn.Conv2d(1, 2, 3, seed=1), "relu", nn.MaxPool2d(2), nn.Flatten(), nn.Layer(8, 3, None, seed=0)
+image = np.random.default_rng(0).integers(0, 4, (1, 6, 6))
+print(draw(nn.cross_entropy_with_logits(nn.Sequential(*steps)(image), 2)).save(OUTPUT / "image.html"))
 
 # The gradient of a deep sigmoid network fades on its way back.
 picture("vanishing.svg", xor_loss(nn.MLP(2, [4] * 7 + [1], "sigmoid", seed=0)), fold="layer")

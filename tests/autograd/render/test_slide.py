@@ -1,7 +1,9 @@
 """A picture can be read on a slide."""
 
 import re
+import runpy
 import struct
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -122,3 +124,12 @@ def test_a_png_is_readable_or_refused(tmp_path):
     assert png_size(draw(chain(130), 1000, legend=False), tmp_path)[1] > 60
     with pytest.raises(ValueError, match=r"a readable PNG .* pixels\. Save it as \.svg"):
         draw(chain(800), 1000).save(tmp_path / "long.png")
+
+
+def test_the_example_draws_every_graph_of_the_manual(tmp_path, monkeypatch):
+    root = Path(__file__).parents[3]
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(root / "examples" / "pictures.py"))
+    drawn = {path.name for path in tmp_path.glob("output/*.svg")}
+    assert drawn == {path.name for path in root.glob("docs/images/*.svg")}
+    assert "max(" in (tmp_path / "output" / "image.html").read_text(encoding="utf-8")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ _SUFFIX = {"double": "f64", "float": "f32"}
 # LLVM takes ten times as long over a line if it optimises, which gains little on straight-line code.
 # So a module's functions are optimised only up to this many lines, or five times as many for loops.
 OPTIMISED_LINES = 6000
+_LEAST_PARAMETER, _MOST_PARAMETERS = 64, 24  # see `is_generic`
 
 
 class Target(NamedTuple):
@@ -174,7 +175,7 @@ class Pointer:
     def __add__(self, offset: Integer) -> Pointer:
         if isinstance(offset, int) and offset == 0:
             return self
-        step = offset if isinstance(offset, Register) else f"i64 {offset}"
+        step = offset if isinstance(offset, Register) else self.code.constant(offset, "i64")
         return Pointer(
             self.code,
             self.kind,
@@ -258,10 +259,25 @@ class LLVMFunction:
         self.lines: list[str] = []
         self.tables: set[bytes] = set()
         self.block, self.count, self.loops = "entry", 0, False
-        self.arguments: list[Any] = [
-            Pointer(self, kind[1:], f"%a{k}") if kind[0] == "*" else Register(self, kind, 1, f"%a{k}")
-            for k, kind in enumerate(parameters)
-        ]
+        self.arguments: list[Any] = []
+        for kind in parameters:
+            self._argument(kind)
+        self.further: dict[Hashable, Any] = {}  # parameters, by what the caller is to pass for each
+        # If so, large integers are parameters. Steps that differ only in offsets and lengths then share code.
+        self.is_generic = False
+
+    def _argument(self, kind: str) -> Any:
+        name = f"%a{len(self.arguments)}"
+        self.arguments.append(
+            Pointer(self, kind[1:], name) if kind[0] == "*" else Register(self, kind, 1, name)
+        )
+        return self.arguments[-1]
+
+    def parameter(self, passed: Hashable, kind: str) -> Any:
+        """A further parameter, for which the caller is to pass something."""
+        if passed not in self.further:
+            self.further[passed] = self._argument(kind)
+        return self.further[passed]
 
     def assign(self, kind: str, lanes: int, instruction: str) -> Register:
         """Append an instruction, and name its result."""
@@ -272,6 +288,9 @@ class LLVMFunction:
 
     def constant(self, number: float, kind: str, lanes: int = 1) -> Register:
         """The number in every lane."""
+        is_offset = kind == "i64" and lanes == 1 and abs(number) >= _LEAST_PARAMETER
+        if is_offset and self.is_generic and len(self.further) < _MOST_PARAMETERS:
+            return self.parameter(int(number), kind)  # type: ignore[no-any-return]
         if kind == "float":
             with np.errstate(all="ignore"):
                 number = float(np.float32(number))
@@ -418,6 +437,7 @@ class LLVMModule:
         self.target = target
         self.functions: dict[bool, dict[str, str]] = {True: {}, False: {}}  # by whether to optimise, and name
         self.names: dict[str, str] = {}  # of the functions, by their text
+        self.written: dict[Hashable, tuple[str, list[Hashable]]] = {}  # for what a writer wants to remember
         self.declarations: dict[str, str] = {}  # of all that is called
         self.tables: dict[bytes, str] = {}  # their names, by their contents
         self.used: dict[bool, set[bytes]] = {True: set(), False: set()}
@@ -425,6 +445,11 @@ class LLVMModule:
         self.objects: list[bytes] = []  # its machine code, once there is some
         self.listens = False  # whether the code may be stopped part of the way
         self.callbacks: dict[Any, Any] = {}  # Python functions that the code calls, and so must outlive it
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it has become worth a little speed to write fewer functions."""
+        return self.lines > 2 * OPTIMISED_LINES
 
     def lanes(self, kind: str, length: int | None = None) -> int:
         """The lanes of the widest vector, or of the narrowest that holds `length` numbers."""

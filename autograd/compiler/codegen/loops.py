@@ -7,14 +7,21 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..ir.instructions import Array, Body
+from ..plan.layout import Location, Strided, strided
 from ..plan.planner import MOST_BYTES
 from ..plan.steps import (
+    Accumulate,
+    Callback,
+    Clear,
     Fork,
     Fused,
-    Location,
+    Index,
     Multiply,
+    Pack,
+    Reduce,
     Repeat,
     Step,
+    SumRows,
     Tiles,
     Transfer,
     TurnRecords,
@@ -22,15 +29,30 @@ from ..plan.steps import (
     Zero,
     cost,
 )
+from . import elementwise, lookups, products, reductions
+from .elementwise import evaluate
 from .header import Reason, Word, listen, word
 from .llvm import BITS, Integer, LLVMFunction, Pointer, Register
-from .matrices import copy, strided, transpose
+from .matrices import copy, every, transpose
 from .pool import share
-from .vectors import WRITERS, TileFunction, evaluate, origin
+from .tile import TileFunction, offset, runs
+
+_WRITERS: dict[type, Callable[[TileFunction, Any], None]] = {
+    Fused: elementwise.fused,
+    Reduce: reductions.reduce,
+    Accumulate: reductions.accumulate,
+    SumRows: reductions.sum_rows,
+    Clear: reductions.clear,
+    Pack: products.pack,
+    Multiply: products.multiply,
+    Index: lookups.index,
+    Callback: lookups.callback,
+}
 
 _UNHEARD = 2e8  # multiply-adds between chances to hear Ctrl-C
 _PART_COST = 300_000  # and in the smallest part of a loop that is worth a thread
 _TIGHT_LINES = 1200  # the longest turn that runs in registers alone
+_FEW_PLACES = 12  # a step with more is unlikely to have a twin
 _FIRST_RECORDS = 64  # on a tape
 
 
@@ -73,17 +95,37 @@ class StepWriter:
             elif isinstance(step, Zero):
                 self._zero(step)
             else:
-                matrices = (
-                    [self._base(x.local) + origin(x) for x in (step.c, step.a, step.b)]
-                    if isinstance(step, Multiply)
-                    else []
-                )
-                own = TileFunction(self.code.module, self.kind, self.rows, len(matrices))
-                WRITERS[type(step)](own, step)
-                self.code.call(own.code.finish(), self.memory, self.frame, self.used, *matrices)
+                self._call(step)
 
-    def _base(self, local: bool) -> Pointer:
-        return self.frame if local else self.memory
+    def _call(self, step: Step) -> None:
+        """Write a step as a function of its own, and call that."""
+        module, matrices = (
+            self.code.module,
+            products.matrices(step) if isinstance(step, (Multiply, Pack)) else [],
+        )
+        key = (self.kind, self.rows, products.outline(step)) if isinstance(step, (Multiply, Pack)) else None
+        if (found := module.written.get(key)) is None:
+            own = TileFunction(module, self.kind, self.rows, len(matrices))
+            is_formula = isinstance(step, Fused) and len(step.places) > _FEW_PLACES
+            own.code.is_generic = module.is_long and not is_formula
+            _WRITERS[type(step)](own, step)
+            found = own.code.finish(), list(own.code.further)
+            module.written.update({key: found} if key else {})
+        name, further = found
+        self.code.call(
+            name,
+            self.memory,
+            self.frame,
+            self.used,
+            *(self._base(x.array or x.local) + x.origin for x in matrices),
+            *(self._base(x) if isinstance(x, Array) else f"i64 {x}" for x in further),
+        )
+
+    def _base(self, memory: bool | Array) -> Pointer:
+        """Where offsets count from: in an array, in the frame if true, or in the block."""
+        if isinstance(memory, Array):
+            return self._array(memory, self.kind)
+        return self.frame if memory else self.memory
 
     def _array(self, array: Array, kind: str) -> Pointer:
         return word(self.memory, Word.ARRAYS + self.arrays.index(array)).follow(kind)
@@ -100,7 +142,8 @@ class StepWriter:
         return (self._base(local) + offset).load() if found is None else found
 
     def _element(self, k: int, _: int, place: Location) -> Register:
-        return self._get(place.local, int(place.at[k if len(place.at) > 1 else 0]))
+        at = int(place.at[k if len(place.at) > 1 else 0])
+        return (self._base(place.array) + at).load() if place.array else self._get(place.local, at)
 
     def _in_registers(self, step: Fused) -> None:
         assert self.registers is not None
@@ -113,6 +156,8 @@ class StepWriter:
         for each in step.steps:
             if not isinstance(each, (Fused, Transfer)):
                 return False
+            if isinstance(each, Fused) and any(type(x.at) is Strided for _, x in each.stores):
+                return False  # a paste, into memory
             count = len(each.elements if isinstance(each, Fused) else each.place.at)
             lines += (
                 _TIGHT_LINES if count > 16 else count * (len(each.lines) if isinstance(each, Fused) else 1)
@@ -142,7 +187,11 @@ class StepWriter:
 
     def _repeat(self, step: Repeat) -> None:
         body, tight = step.body, self._is_tight(step)
-        keys = [(place.local, int(offset)) for place in step.carried for offset in place.at] if tight else []
+        keys = (
+            [(place.local, int(offset)) for place in step.carried for offset in place.offsets]
+            if tight
+            else []
+        )
         carry = [self._get(*key) for key in keys]
 
         def turn(index: Integer, carry: list[Register]) -> None:
@@ -162,8 +211,8 @@ class StepWriter:
             for k in self._loop(0, count, body.turns, cost(step.steps, self.rows), carry):
                 turn(count - 1 - k if step.backward else k, carry)
         self.registers = None
-        for (local, offset), last in zip(keys, carry, strict=False):
-            (self._base(local) + offset).store(last)
+        for (local, at), last in zip(keys, carry, strict=False):
+            (self._base(local) + at).store(last)
         for tape in step.spent:
             self.code.call("free", self.tapes[tape].address("i64"))
 
@@ -276,8 +325,6 @@ class StepWriter:
     # Records
 
     def _start(self, table: TurnRecords) -> Pointer:
-        if isinstance(table.memory, Array):
-            return self._array(table.memory, self.kind)
         base = (
             self.tapes[table.memory].address(self.kind)
             if isinstance(table.memory, TurnTape)
@@ -297,11 +344,11 @@ class StepWriter:
             return self._transfer_rows(step, turn, own)
         record = self._start(table) + (turn.position if isinstance(turn, Tile) else turn) * table.stride
         if self.registers is not None:
-            for k, offset in enumerate(place.at):
+            for k, at in enumerate(place.offsets.tolist()):
                 if step.outward:
-                    (record + k).store(self._get(place.local, offset))
+                    (record + k).store(self._get(place.local, at))
                 else:
-                    self.registers[place.local, offset] = (record + k).load()
+                    self.registers[place.local, at] = (record + k).load()
         elif table.wide or rows == 1:
             copy(*((own, record) if step.outward else (record, own)), width * rows)
         else:
@@ -313,32 +360,33 @@ class StepWriter:
         code, rows, width, start = self.code, self.rows, len(step.place.at), self._start(step.table)
         order = tile.order if isinstance(step.table.memory, Array) else None
         first, last = self.caller.like(tile.position * rows), tile.total - 1
+        stride, across = step.table.stride, step.table.across or strided(0, [width], [1])
+        gap, length = across.steps[-1], across.shape[-1]
 
         def row(k: Integer) -> Pointer:
             """A short tile repeats the last row."""
             index = (first + k).least(last)
-            return start + ((order + index).load() if order else index) * width
+            return start + ((order + index).load() if order else index) * stride
 
         if order and width > 1:
             return (
-                transpose(code, rows, width, row, strided(own, rows))
-                if rows > 1
-                else copy(row(0), own, width)
+                transpose(code, rows, width, row, every(own, rows)) if rows > 1 else copy(row(0), own, width)
             )
-        whole = (self.used == rows) & code.constant(not order, "i1")
+        is_quick = not order and (stride == 1 or gap == 1 or width == rows == 1)
+        whole = (self.used == rows) & code.constant(is_quick, "i1")
         with code.when(whole):
-            records = start + first * width
-            if width == 1 or rows == 1:
-                copy(*((own, records) if step.outward else (records, own)), rows * width)
-            elif step.outward:
-                transpose(code, width, rows, strided(own, rows), strided(records, width))
-            else:
-                transpose(code, rows, width, strided(records, width), strided(own, rows))
+            for column, _ in runs(code, range(width), 1 if stride == 1 else length) if is_quick else ():
+                records, cells = start + first * stride + offset(code, across, column), own + column * rows
+                if stride == 1 or rows == 1:
+                    count = rows if stride == 1 else length
+                    copy(*((cells, records) if step.outward else (records, cells)), count)
+                elif step.outward:
+                    transpose(code, length, rows, every(cells, rows), every(records, stride))
+                else:
+                    transpose(code, rows, length, every(records, stride), every(cells, rows))
         with code.when(whole ^ 1):
             for k in code.loop(0, self.used if step.outward else rows):
                 record = row(k)
                 for column in code.loop(0, width):
-                    cell = own + k + column * rows
-                    (record + column).store(cell.load()) if step.outward else cell.store(
-                        (record + column).load()
-                    )
+                    cell, entry = own + k + column * rows, record + offset(code, across, column)
+                    entry.store(cell.load()) if step.outward else cell.store(entry.load())

@@ -23,6 +23,7 @@ class Grid(NamedTuple):
     start: Pointer
     down: np.ndarray
     across: np.ndarray
+    is_padded: bool = True  # whether a vector may be read that runs on past its edge
 
     @property
     def is_far(self) -> bool:
@@ -57,7 +58,7 @@ def lane_sums(vectors: list[Register]) -> Register:
     return vectors[0]
 
 
-def strided(start: Pointer, stride: int) -> Callable[[Integer], Pointer]:
+def every(start: Pointer, stride: int) -> Callable[[Integer], Pointer]:
     """Finds evenly spaced rows for `transpose`."""
     return lambda row: start + row * stride
 
@@ -105,7 +106,7 @@ def _even_size(length: int, most: int) -> int:
 def broadcast(c: Grid, a: Grid, b: Grid, put: PutVector, lanes: int, lanewise: bool = False) -> None:
     """Hold a block of c in registers; add each number of a, broadcast, times vectors along b's rows.
 
-    If `lanewise`, every number of the three is a vector instead. Vectors of b may run on past its edge.
+    If `lanewise`, every number of the three is a vector instead.
     """
     code, rows, columns = c.start.code, len(c.down), len(c.across)
     registers, span = code.module.target.registers, 1 if lanewise else lanes
@@ -132,7 +133,10 @@ def broadcast(c: Grid, a: Grid, b: Grid, put: PutVector, lanes: int, lanewise: b
                 )
                 if a.is_far and spacing(a.across) == 1 and (gap := spacing(a.down)):
                     (a.start + a_row + height * gap + k * height).prefetch()  # the next block of rows
-                loaded = [(right + column).load(lanes) for column in b_columns]
+                loaded = [
+                    (right + column).load(lanes, lanes if b.is_padded else min(lanes, width - start))
+                    for column, start in zip(b_columns, starts, strict=True)
+                ]
                 for row, offset in enumerate(a_rows):
                     factor = (left + offset).load(lanes) if lanewise else (left + offset).load().splat(lanes)
                     for index, vector in enumerate(loaded, row * len(loaded)):

@@ -26,7 +26,7 @@ from .instructions import (
     reach,
 )
 from .symbols import instruction, library, symbol, where
-from .views import mapped, spread, strided, tabled, view
+from .views import STRIDED, mapped, spread, strided, tabled, view
 from .written_out import is_small, written_out
 
 _PRIMITIVES = frozenset((ops.add, ops.sub, ops.mul, ops.div, ops.neg, SCRAMBLE))
@@ -123,7 +123,8 @@ def expanded(roots: list[Instruction], exact: Container[Instruction]) -> list[In
             new[x] = strided(operands[0], x.strides) if x.strides else view(operands, x.which, x.member)
             new[x] = expansion.once(new[x]) if type(new[x]) is Gather else new[x]
         elif type(x) is Paste:
-            new[x] = tabled(Paste(x.count, operands[0], operands[1], x.strides, x.adding))
+            paste = Paste(x.count, operands[0], operands[1], x.strides, x.adding)
+            new[x] = tabled(paste) if x.count < STRIDED else expansion.once(paste)
         elif type(x) is Call and is_small(x):
             new[x] = written_out(
                 x.op, operands[0], expansion.formulas[x in exact], expansion.emit, expansion.once

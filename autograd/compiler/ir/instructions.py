@@ -90,9 +90,13 @@ class Instruction:
 
 
 class Given(Instruction):
-    """Numbers that the caller writes: arguments and captured Values."""
+    """Numbers that the caller writes: arguments and captured Values. Those of an `array` stay in it."""
 
-    __slots__ = ()
+    __slots__ = ("array",)
+
+    def __init__(self, count: int, array: Array | None = None) -> None:
+        super().__init__(count)
+        self.array = array
 
 
 class Data(Instruction):
@@ -207,6 +211,19 @@ class Fold(Instruction):
 
     def detail(self) -> Hashable:
         return self.op, self.length or self.bounds.tobytes()
+
+
+class Cumulative(Instruction):
+    """The running total in each stretch of a `length`, from its start or, if `backward`, from its end."""
+
+    __slots__ = ("backward", "length")
+
+    def __init__(self, terms: Instruction, length: int, backward: bool = False) -> None:
+        super().__init__(terms.count, terms)
+        self.length, self.backward = length, backward
+
+    def detail(self) -> Hashable:
+        return self.length, self.backward
 
 
 class Product(Instruction):

@@ -30,7 +30,7 @@ def outline(program: Program) -> tuple[Hashable, list[Data]]:
     instructions = reach(program.outputs)
     number, exact, maps = _Numbering(), program.exact, list[int]()
     parts: list[Any] = [
-        [(number[x], x.count) for x in program.inputs],
+        [(number[x], x.count, number[x.array]) for x in program.inputs],
         [(number[x], x.width, x.rare) for x in program.arrays],
     ]
     for x in instructions:

@@ -23,6 +23,7 @@ from .instructions import (
     Axes,
     Body,
     Call,
+    Cumulative,
     Data,
     Exit,
     Final,
@@ -364,12 +365,14 @@ class Sweep:
         elif type(x) is Call:
             self.rules.doubtful |= gradient.live is not None
             self._send(first, Gradient(self.rules.pulled_back(x, spread(gradient.masked(), x.count))), axes)
-        else:  # these only move numbers, so gradients and their conditions move the other way
+        else:  # these only move or add numbers, so gradients and their conditions move the other way
             move: Any
             if type(x) is Row:
                 move, axes = partial(Stack, x.body), axes - {x.body}
             elif type(x) is Stack:
                 move, axes = partial(Row, x.body, around=axes), axes | {x.body}
+            elif type(x) is Cumulative:
+                move = partial(Cumulative, length=x.length, backward=not x.backward)
             elif type(x) is Take:
                 move = partial(Put, first.count, indices=x.operands[1])
             else:

@@ -4,15 +4,33 @@ All the results of a loop that can be made together are. A later pass through th
 states and the costly values of an earlier one from a tape, and computes the rest again.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ...tracing import TraceError
-from ..ir.instructions import Axes, Body, Call, Exit, Instruction, Map, Product, Run, State, needs, reach
+from ..ir.instructions import (
+    Axes,
+    Body,
+    Call,
+    Cumulative,
+    Exit,
+    Fold,
+    Instruction,
+    Map,
+    Paste,
+    Product,
+    Run,
+    State,
+    needs,
+    reach,
+)
 
 _TAPED_ROWS = 4096  # beyond this many independent rows, computing again is quicker than reading back
+_RECOMPUTED_PASSES = 2  # the work of later ones is always taped, or n passes could take n * n times as long
+_MOST_TAPED = 2**22  # numbers of one instruction, in a loop with no state
 _CHEAP = frozenset(("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign"))
 
 
@@ -102,6 +120,9 @@ def _passes(program: list[Instruction], exits: list[Exit], axes: Axes) -> list[P
     earlier: dict[Body, list[Pass]] = defaultdict(list)
     for each in order:
         _cut(each, axes, taped[each.body])
+        is_late = len(earlier[each.body]) >= _RECOMPUTED_PASSES
+        own = [x for x in each.inside if x.axes <= axes | {each.body}]
+        taped[each.body].update({x: each for x in own if _is_worth_taping(x, each, is_late)})
         for other in earlier[each.body]:
             other.later.append(each)
         earlier[each.body].append(each)
@@ -109,7 +130,7 @@ def _passes(program: list[Instruction], exits: list[Exit], axes: Axes) -> list[P
 
 
 def _cut(each: Pass, axes: Axes, taped: dict[Instruction, Pass]) -> None:
-    """Find what a pass computes and reads, and offer what it computes to later ones."""
+    """Find what a pass computes and reads."""
     roots = [*each.states, *(y for x in each.exits for y in needs(x))]
     for x in reach(roots, lambda x: () if x.axes <= axes or x in taped else needs(x)):
         if x.axes <= axes:
@@ -119,12 +140,17 @@ def _cut(each: Pass, axes: Axes, taped: dict[Instruction, Pass]) -> None:
             taped[x].keeps[x] = None
         else:
             each.inside.append(x)
-    if each.ordered or (each.body.turns or _TAPED_ROWS + 1) <= _TAPED_ROWS:
-        own = axes | {each.body}
-        taped.update({x: each for x in each.inside if x.axes <= own and _is_worth_taping(x, each)})
 
 
-def _is_worth_taping(x: Instruction, each: Pass) -> bool:
+def _is_worth_taping(x: Instruction, each: Pass, is_late: bool) -> bool:
+    """Whether a later pass that needs x should read it back, rather than compute it again."""
+    turns = each.body.turns or math.inf
+    if not each.ordered and turns * x.count <= _MOST_TAPED:
+        is_narrow = type(x) in (Fold, Product) and any(y.axes and y.count > 2 * x.count for y in x.operands)
+        if is_narrow or (is_late and type(x) in (Map, Fold, Product, Paste, Cumulative)):
+            return True
+    if not each.ordered and turns > _TAPED_ROWS:
+        return False
     if type(x) is Map:  # a batch is small, so its tape stays in the cache
         return bool(each.body.batches) or (x.op.value is None and x.op.name not in _CHEAP)
     return isinstance(x, (State, Product, Call, Exit)) and x.count > 0

@@ -16,6 +16,7 @@ from ..ir.instructions import (
     Instruction,
     Literal,
     Map,
+    Paste,
     Product,
     Put,
     Row,
@@ -25,11 +26,14 @@ from ..ir.instructions import (
     reach,
 )
 from ..ir.views import joined
+from .fusion import fused
+from .layout import Location, Strided, separated
+from .memory import Frame, Hardware, Liveness
 from .passes import Pass, schedule
-from .scope import Frame, Hardware, Scope
+from .scope import Scope, Use
 from .sharing import finished
-from .steps import Fused, Location, Repeat, Step, Tiles, Transfer, TurnRecords, TurnTape, Zero
-from .tiling import MOST_PARTS, Tiling, tiling
+from .steps import Fused, Repeat, Step, Tiles, Transfer, TurnRecords, TurnTape, Zero
+from .tiling import MOST_PARTS, Tiling, Turns, tiling
 from .totals import Total
 
 MOST_BYTES = 2**31  # for a loop's stored states
@@ -48,13 +52,14 @@ class Plan(NamedTuple):
 
 def plan(inputs: list[Given], outputs: list[Instruction], hardware: Hardware, reserved: int = 0) -> Plan:
     """Plan a program. Its inputs follow some reserved numbers, and each output is contiguous."""
+    outputs = fused(outputs)
     top, program = Scope(Frame(hardware), NOWHERE), reach(outputs)
     top.frame.size = reserved
     for x in inputs:
-        top.define(x, top.frame.place(x.count))
+        top.define(x, Location(False, range(x.count), x.array) if x.array else top.frame.place(x.count))
     # Zeroing the unused rows of a tile could leave a while loop with no end.
     _Planner(may_clear=not any(type(x) is State and x.body.going for x in program)).compute(top, outputs)
-    ends = [top.contiguous(x).start if x.count else 0 for x in outputs]
+    ends = [(top.copy if top.place(x).array else top.contiguous)(x).start if x.count else 0 for x in outputs]
     top.append()  # the caller reads the outputs, so they must reach memory
     top.keep_products_in_registers()
     steps, starts = finished(top), [top.places[x].start for x in inputs]
@@ -76,25 +81,31 @@ class _Planner:
         work = list(schedule(wanted, scope.axes, scope.has))
         # Rows that need no steps of this turn come first, so that they part no loops.
         work.sort(key=lambda x: not (type(x) is Row and all(map(scope.has, x.operands))))
-        for x in work:
+        liveness = Liveness(work, wanted, scope.frame.rows)
+        for time, x in enumerate(work):
             if isinstance(x, Pass):
                 self._pass(scope, x)
             elif type(x) is Row:
                 _fetch(scope, x, x.body, _table_of(scope, x))
+            elif type(x) is Paste:
+                scope.paste(x, liveness.views_to_save(x, time))
             else:
                 scope.add(x)
+            for dead in liveness.ending.get(time, ()):
+                scope.release(dead)
 
     def _pass(self, outer: Scope, each: Pass) -> None:
         body, hardware = each.body, outer.frame.hardware
         if each.ordered or outer.frame.local:
             return self._one_by_one(outer, each)
         rows, parts = self.tilings[body] = self.tilings.get(body) or tiling(each, hardware)
-        is_one_tile = bool(body.turns and body.turns <= rows and parts == 1)
+        turns = self.tilings[body].taking(body.turns)
+        is_one_tile = turns is Turns.ONE_TILE
         frame = Frame(hardware, rows, local=True, within=outer.frame if is_one_tile else None)
         scope = Scope(frame, outer.axes | {body}, outer)
         if not is_one_tile:
             self._lay_out_tape(outer, each, rows, -(-(body.turns or 0) // rows) + MOST_PARTS)
-        totals, results = self._turn(scope, each, parts if body.turns and body.turns <= rows * parts else 0)
+        totals, results = self._turn(scope, each, turns)
         steps = finished(scope)
         size = frame.size + 4 * hardware.lanes + -frame.size % 32
         start = 0 if is_one_tile else outer.frame.reserve(parts * size)
@@ -106,8 +117,7 @@ class _Planner:
             total.combine(outer, frames)
             start = 0
             for x in self.bundles.get(total.x, ()):
-                place, start = outer.place(total.x), start + x.count
-                outer.places[x] = Location(place.local, place.at[start - x.count : start])
+                outer.places[x], start = outer.place(total.x).part(start, x.count), start + x.count
                 outer.ready[x] = outer.ready[total.x]
 
     def _one_by_one(self, outer: Scope, each: Pass) -> None:
@@ -116,7 +126,7 @@ class _Planner:
         for state in each.states:
             scope.define(state, outer.copy(state.operands[0]))
         tape = self._lay_out_tape(outer, each, outer.frame.rows, body.turns or 0)
-        totals, results = self._turn(scope, each, None)
+        totals, results = self._turn(scope, each, Turns.IN_ORDER)
         _carry(scope, each.states)
         read_last = [
             x
@@ -140,7 +150,7 @@ class _Planner:
             outer.define(x, place)
 
     def _turn(
-        self, scope: Scope, each: Pass, tiles: int | None
+        self, scope: Scope, each: Pass, turns: Turns
     ) -> tuple[list[Total], dict[Instruction, Location]]:
         """Plan one turn, up to the change of state. Gives its sums, and the places of its stacks."""
 
@@ -158,18 +168,11 @@ class _Planner:
                 scope.define(x, self.left[x])
         keep([x for x in each.keeps if x in each.states])  # now, so that they can change in place
         sums, stacks = [x for x in each.exits if type(x) is Sum], [x for x in each.exits if type(x) is Stack]
-        if (
-            tiles is not None
-            and len(
-                short := [
-                    x for x in sums if x.count < SHORT and type(x.operands[0]) not in (Product, Put, Sum)
-                ]
-            )
-            > 1
-        ):
+        short = [x for x in sums if x.count < SHORT and type(x.operands[0]) not in (Product, Put, Sum)]
+        if turns is not Turns.IN_ORDER and len(short) > 1:
             self.bundles[together := Sum(each.body, joined([x.operands[0] for x in short]))] = short
             sums = [*(x for x in sums if x not in short), together]  # adding up lanes is quicker for several
-        totals = [Total(x, scope, tiles, self.may_clear, self.outer_totals.get(x)) for x in sums]
+        totals = [Total(x, scope, turns, self.may_clear, self.outer_totals.get(x)) for x in sums]
         self.outer_totals |= {total.inner: total.place for total in totals if total.inner}
         wanted = [
             *(y for x in each.states for y in _for_next(x)),
@@ -208,15 +211,20 @@ def _fetch(scope: Scope, x: Instruction, body: Body, table: TurnRecords) -> None
 def _table_of(scope: Scope, x: Row) -> TurnRecords:
     if x.array:
         return TurnRecords(x.array, 0, x.count, wide=False)
-    while x.operands[0] not in scope.ready and scope.outer:
+    (table,), is_tile = x.operands, scope.frame.local and not (scope.outer and scope.outer.frame.local)
+    while table not in scope.ready and scope.outer:
         scope = scope.outer
-    place = scope.contiguous(x.operands[0])
-    return TurnRecords(place.local, place.start, x.count * place.pitch, wide=place.local)
+    place = scope.place(table)
+    match is_tile and type(place.at) is Strided and separated(place.at, x.count):
+        case Strided(start=start, steps=(stride,)), Strided() as across if not place.local:
+            return TurnRecords(scope.read(table).array or False, start, stride, False, across)
+    place = scope.contiguous(table)
+    return TurnRecords(place.array or place.local, place.start, x.count * place.pitch, wide=place.local)
 
 
 def _stack(scope: Scope, x: Stack) -> Location:
     assert scope.outer
-    (row,), place = x.operands, scope.outer.frame.place(x.count)
+    (row,), place = x.operands, scope.outer.buffers.allocate(x, len(scope.outer.steps))
     table = TurnRecords(
         x.array or place.local, 0 if x.array else place.start, row.count * place.pitch, place.local
     )
@@ -245,7 +253,7 @@ def _carry(scope: Scope, states: list[State]) -> None:
             scope.add(following[x])
     scope.keep_products_in_registers()
     for x, new in following.items():
-        if max(scope.readers[x], default=0) <= scope.ready[new]:
+        if max(scope.uses[x], default=Use(0)) <= Use(scope.ready[new]):
             scope.store(new, scope.places[x])
         else:
             scope.append(Fused(range(x.count), [scope.place(new)], [(0, scope.places[x])]))

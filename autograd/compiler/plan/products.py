@@ -1,11 +1,17 @@
 """Chooses how to multiply two matrices, going by their sizes and by which way their numbers lie."""
 
-from collections.abc import Callable
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from .steps import Location, Matrix, Multiply, Pack, Step
+from .layout import Matrix
+from .memory import Frame
+from .steps import Multiply, Pack, Step
+
+_PANEL_BYTES = 2**18  # of the part of b that stays in a core's own cache while all of a passes by
+_PANEL_DEPTH = 512
+_PANEL_ROWS = 96  # of a, with fewer of which copying a panel costs more than it saves
 
 
 class Way(NamedTuple):
@@ -14,21 +20,6 @@ class Way(NamedTuple):
     cost: float
     product: Multiply
     packing: int = 0
-
-
-def grid(place: Location, columns: int) -> Matrix:
-    """The matrix that has the first row and the first column of a place's elements."""
-    offsets = place.offsets.reshape(-1, columns)
-    return Matrix(place.local, offsets[:, 0], offsets[0] - offsets[0, 0])
-
-
-def separated(place: Location, columns: int) -> Matrix | None:
-    """Likewise, if all the others lie as those do."""
-    found = grid(place, columns)
-    regular = type(place.at) is range or np.array_equal(
-        place.at, np.add.outer(found.down, found.across).ravel()
-    )
-    return found if regular else None
 
 
 def with_rows(offsets: np.ndarray, rows: int, step: int = 1) -> np.ndarray:
@@ -63,7 +54,7 @@ def cheapest(c: Matrix, a: Matrix, b: Matrix, widest: int, adding: bool) -> Way:
             3 * vectors * max(depth, lanes) if packing > 2 else 1.5 * width * depth
         )
         ways.append(Way(price, Multiply(out, left, right, "broadcast", lanes, adding), packing))
-        if (deep := lanes_along(widest, left.across, right.down)) > 1 and (np.diff(out.across) == 1).all():
+        if (deep := lanes_along(widest, left.across, right.down)) > 1 and _is_contiguous(out.across):
             price = (
                 height
                 * width
@@ -74,31 +65,70 @@ def cheapest(c: Matrix, a: Matrix, b: Matrix, widest: int, adding: bool) -> Way:
     return min(ways, key=lambda way: way.cost)
 
 
-def steps_for(way: Way, local: bool, allocate: Callable[[int], int]) -> list[Step]:
+def steps_for(way: Way, frame: Frame) -> list[Step]:
     """The product, after any packing into new memory."""
-    product = way.product
+    product, b = way.product, way.product.b
+    if is_blocked(way, frame) and not product.then:
+        return _by_panels(way, frame)
     if not way.packing:
         return [product]
-    depth, width = len(product.b.down), len(product.b.across)
-    stride = width + -width % product.lanes
-    packed = Matrix(local, allocate(depth * stride) + stride * np.arange(depth), np.arange(width))
-    return [Pack(product.b, packed, way.packing), product._replace(b=packed)]
+    packed = _room(frame, len(b.down), len(b.across), len(b.batch))
+    return [Pack(b, packed, way.packing), product._replace(b=packed)]
+
+
+def is_blocked(way: Way, frame: Frame) -> bool:
+    """Whether b is too large for the cache, and read often enough to be taken a panel at a time."""
+    _, a, b, kind = way.product[:4]
+    is_large = len(b.down) * len(b.across) * frame.hardware.size > 2 * _PANEL_BYTES
+    return kind == "broadcast" and is_large and len(a.down) >= _PANEL_ROWS
+
+
+def _is_contiguous(offsets: np.ndarray) -> bool:
+    return bool((np.diff(offsets) == 1).all())
+
+
+def _room(frame: Frame, height: int, width: int, batch: int) -> Matrix:
+    """New memory for matrices whose rows are whole vectors."""
+    stride = width + -width % min(frame.hardware.lanes, 1 << (width - 1).bit_length())
+    down = frame.reserve(batch * height * stride) + stride * np.arange(height)
+    return Matrix(frame.local, down, np.arange(width), height * stride * np.arange(batch))
+
+
+def _by_panels(way: Way, frame: Frame) -> list[Step]:
+    """Cache blocking: copy a panel of b to memory of its own, multiply by that, and go on to the next."""
+    product, lanes = way.product, frame.hardware.lanes
+    c, a, b = product[:3]
+    depth = math.ceil(len(b.down) / math.ceil(len(b.down) / _PANEL_DEPTH))
+    width = max(1, _PANEL_BYTES // frame.hardware.size // depth // (4 * lanes)) * 4 * lanes
+    panel = _room(frame, depth, width, len(b.batch))
+    is_turned = _is_contiguous(a.down) and not _is_contiguous(a.across)
+    upright = _room(frame, len(a.down), depth, len(a.batch)) if is_turned else None
+    steps: list[Step] = []
+    for k in range(0, len(b.down), depth):
+        left = a.block(columns=slice(k, k + depth))
+        if upright:
+            steps.append(Pack(left, left := upright.block(columns=slice(len(left.across))), lanes))
+        for j in range(0, len(b.across), width):
+            right = b.block(slice(k, k + depth), slice(j, j + width))
+            packed = panel.block(slice(len(right.down)), slice(len(right.across)))
+            out, adding = c.block(columns=slice(j, j + width)), product.adding or k > 0
+            steps.append(Pack(right, packed, lanes_along(lanes, right.down)))
+            steps.append(product._replace(c=out, a=left, b=packed, adding=adding))
+    return steps
 
 
 def shares(way: Way, parts: int, line: int) -> list[Way]:
     """A product in parts. Each packs only its own columns, and no two write to one cache line."""
     c, a, b = way.product[:3]
-    by_columns = len(c.across) >= parts * line and (way.packing or len(c.across) > len(c.down))
-    length = len(c.across if by_columns else c.down)
-    unit = line if by_columns else 1
-    size = -(-length // (parts * unit)) * unit
-    found = []
-    for part in (slice(start, start + size) for start in range(0, length, size)):
-        if by_columns:
-            product = way.product._replace(
-                c=c._replace(across=c.across[part]), b=b._replace(across=b.across[part])
-            )
-        else:
-            product = way.product._replace(c=c._replace(down=c.down[part]), a=a._replace(down=a.down[part]))
-        found.append(way._replace(product=product))
-    return found
+
+    def pieces(length: int, unit: int = 1) -> list[slice]:
+        size = math.ceil(length / (parts * unit)) * unit
+        return [slice(start, start + size) for start in range(0, length, size)]
+
+    if len(c.batch) >= parts:
+        found = [[x._replace(batch=x.batch[k]) for x in (c, a, b)] for k in pieces(len(c.batch))]
+    elif len(c.across) >= parts * line and (way.packing or len(c.across) > len(c.down)):
+        found = [[c.block(columns=k), a, b.block(columns=k)] for k in pieces(len(c.across), line)]
+    else:
+        found = [[c.block(k), a.block(k), b] for k in pieces(len(c.down))]
+    return [way._replace(product=way.product._replace(c=c, a=a, b=b)) for c, a, b in found]

@@ -16,6 +16,7 @@ from ..ir.groups import SHORT
 from ..ir.instructions import (
     Axes,
     Call,
+    Cumulative,
     Data,
     Fold,
     Gather,
@@ -23,48 +24,25 @@ from ..ir.instructions import (
     Instruction,
     Literal,
     Map,
+    Paste,
     Product,
     Put,
     Take,
 )
 from ..ir.views import by_source, gather, pick
-from .products import Way, cheapest, grid, separated, with_rows
-from .steps import Callback, Fused, Index, Location, Matrix, Multiply, Operate, Reduce, Step, Zero
+from .layout import Location, Matrix, as_matrix, grid
+from .memory import Buffers, Frame
+from .products import Way, cheapest, is_blocked, with_rows
+from .steps import Accumulate, Callback, Fused, Index, Multiply, Operate, Reduce, Step, Zero
 
 LONGEST_BODY = 400  # LLVM's time grows faster than the length of a function
 
 
-class Hardware(NamedTuple):
-    """What a plan depends on, besides its program."""
+class Use(NamedTuple):
+    """A step's reading of a vector. Of two uses, the greater is the later to finish with any one element."""
 
-    lanes: int  # in the widest vector
-    size: int  # of a number, in bytes
-    threads: int
-
-
-class Frame:
-    """Hands out memory: the whole block's, or that of one part of a loop over tiles of `rows` rows."""
-
-    def __init__(
-        self, hardware: Hardware, rows: int = 1, local: bool = False, within: Frame | None = None
-    ) -> None:
-        self.hardware, self.rows, self.local, self.size = hardware, rows, local, 0
-        self.within = (
-            within  # the only frame of a loop is not apart from the whole block, and so outlasts a pass
-        )
-
-    def reserve(self, numbers: int) -> int:
-        """The offset of some new memory. A loop over it may run on to the end of a pair of vectors."""
-        lanes, owner = self.hardware.lanes, self.within or self
-        start = owner.size + -owner.size % min(2 * lanes, 1 << (numbers - 1).bit_length())
-        owner.size = start + numbers + (-numbers % (2 * lanes) if numbers > self.rows else 0)
-        return start
-
-    def place(self, count: int, packed: bool = False) -> Location:
-        """Room for a vector. If `packed`, for one number an element rather than one for each row."""
-        rows = 1 if packed else self.rows
-        start = self.reserve(count * rows)
-        return Location(self.local, range(start, start + count * rows, rows))
+    step: int
+    at_large: bool = False  # unless the step reads each element just as it makes its own of that position
 
 
 class Scope:
@@ -76,18 +54,16 @@ class Scope:
         self.steps: list[Step | Way] = []
         self.places: dict[Instruction, Location] = {}
         self.ready: dict[Instruction, int] = {}  # the step that computes each
-        self.readers: dict[Instruction, set[float]] = defaultdict(set)  # plus a half, unless elementwise
-        self.lines: dict[
-            int, dict[Instruction, int]
-        ] = {}  # for each Fused step, the line of each instruction
+        self.uses: dict[Instruction, set[Use]] = defaultdict(set)
+        self.reading: list[Instruction] = []  # what the next step to be appended uses
+        self.last = -1  # the last step to have been appended
+        self.buffers = Buffers(frame)
+        self.lines: dict[int, dict[Instruction, int]] = {}  # of each instruction, in each Fused step
         self.latest: dict[int, int] = {}  # the last Fused step of each length
-        self.products: dict[Instruction, list[Instruction]] = {}  # those that might stay in registers
-        self.reading: list[Instruction] = []
-        self.last = -1
+        self.postponable: dict[Instruction, list[Instruction]] = {}  # products, and what they read
+        self.postponable_readers: dict[Instruction, list[Instruction]] = defaultdict(list)  # the inverse
         self.joined: dict[int, Way] = {}  # a Fused step, and the product that runs it
-        self.constants: list[
-            tuple[int, Data | Literal]
-        ] = []  # in the top scope: offsets, and what goes there
+        self.constants: list[tuple[int, Data | Literal]] = []  # in the top scope, with their offsets
 
     def has(self, x: Instruction) -> bool:
         """Whether x is computed here or further out."""
@@ -97,7 +73,7 @@ class Scope:
         """Add some steps, which use all that has been `read` since the last."""
         self.steps += steps
         for x in self.reading:
-            self.note(x, len(self.steps) - 0.5)
+            self.note(x, Use(len(self.steps) - 1, at_large=True))
         self.reading, self.last = [], len(self.steps) - 1
 
     def define(self, x: Instruction, place: Location) -> None:
@@ -115,20 +91,23 @@ class Scope:
         if type(x) is Map:
             self._map(x)
         elif type(x) is Gather:
-            self.ready[x] = max([self.ready.get(source, -1) for source in x.operands])
+            self.ready[x] = self._ready(x)
         elif type(x) in (Data, Literal, Given):
             self.top.ready[x] = -1
         else:
-            out = self.frame.place(x.count)
+            out = self.buffers.allocate(x, len(self.steps))
             if type(x) is Fold:
-                self.append(Reduce(x.op, self.own(x.operands[0]), x.bounds, out))
+                bounds = None if x.length else x.bounds
+                self.append(Reduce(x.op, self.own(x.operands[0]), x.length, bounds, out))
+            elif type(x) is Cumulative:
+                self.append(Accumulate(self.own(x.operands[0]), x.length, x.backward, out))
             elif type(x) is Product:
                 self.multiply(x, out)
             elif type(x) is Take:
                 self.append(Index(self.contiguous(x.operands[0]), self.read(x.operands[1]), out, False))
             elif type(x) is Put:
                 if len(x.operands) > 2:
-                    self.copy(x.operands[2], out)
+                    self._assign(out, x.operands[2])
                 else:
                     self.append(Zero(out.local, out.start, x.count * self.frame.rows))
                 self.scatter(x, out)
@@ -138,6 +117,34 @@ class Scope:
                 scratch = self.frame.place(2 * (operand.count + x.count), packed=True)
                 self.append(Callback(x.op, self.contiguous(operand), out, scratch))
             self.define(x, out)
+
+    def paste(self, x: Paste, saved: list[Gather] | None) -> None:
+        """Compute a paste: in its base's own memory, if that is dead but for some views to be `saved`."""
+        base, piece = x.operands
+        out = self.place(base)
+        if saved is not None and base in self.buffers.owned:
+            for view in saved:
+                self.places[view] = self.copy(view)
+                self.ready[view] = len(self.steps) - 1
+            self._keep_readers_in_place(base)
+            self.buffers.owned[x] = self.buffers.owned.pop(base)
+        else:
+            self._assign(out := self.buffers.allocate(x, len(self.steps)), base)
+        self._assign(out.sliced(x.strides), piece, x.adding)
+        self.define(x, out)
+
+    def _assign(self, target: Location, x: Instruction, adding: bool = False) -> None:
+        """Write or add x to a place, after all the steps so far."""
+        step = Fused(range(len(target.at)), [x.number if type(x) is Literal else self.read(x)])
+        step.lines += [target, Operate(ops.add, False, (1, 0))] if adding else []
+        step.stores.append((len(step.lines) - 1, target))
+        self.append(step)
+
+    def release(self, x: Instruction) -> None:
+        """Say that no later step reads x."""
+        if x in self.buffers.owned:
+            self._keep_readers_in_place(x)
+            self.buffers.release(x, len(self.steps))
 
     # Places
 
@@ -150,7 +157,7 @@ class Scope:
         if type(x) is Gather:
             found = self._view(x)
         elif x in self.lines.get(self.ready.get(x, -1), ()):
-            self.store(x, found := self.frame.place(x.count))
+            self.store(x, found := self.buffers.allocate(x, self.ready[x]))
         else:
             found = self.frame.place(x.count)
             if isinstance(x, (Data, Literal)):
@@ -160,27 +167,29 @@ class Scope:
 
     def _view(self, x: Gather) -> Location:
         places = list(map(self.place, x.operands))
+        if len(places) == 1 and x.strides and type(places[0].at) is range:
+            found, pitch = places[0].sliced(x.strides), places[0].pitch
+            if x.strides.steps == (1,):
+                return found._replace(at=range(found.start, found.start + x.count * pitch, pitch))
+            return found
         if len(places) == 1:
-            at = places[0].at
-            return Location(
-                places[0].local, at.start + at.step * x.member if type(at) is range else at[x.member]
-            )
-        local, offsets = any(place.local for place in places), np.empty(x.count, np.int64)
+            return places[0]._replace(at=_picked(places[0], x.member))
+        local = self.frame.local and any(place.local or place.array for place in places)
+        offsets = np.empty(x.count, np.int64)
         for k, positions in by_source(x.which):
             elements, place = x.member[positions], places[k]
-            if place.local != local:  # a view lies all in one memory
+            if place.local != local or place.array:  # a view lies all in one memory
                 distinct, elements = np.unique(elements, return_inverse=True)
                 self.add(copy := Map(ops.identity, len(distinct), gather(x.operands[k], distinct)))
                 place, self.ready[x] = self.place(copy), max(self.ready.get(x, -1), self.ready[copy])
-            at = place.at
-            offsets[positions] = at.start + at.step * elements if type(at) is range else at[elements]
+            offsets[positions] = _picked(place, elements)
         return Location(local, offsets)
 
-    def note(self, x: Instruction, step: float) -> None:
+    def note(self, x: Instruction, use: Use) -> None:
         """Record that a step reads x."""
         for source in x.operands if type(x) is Gather else (x,):
             if source in self.ready:
-                self.readers[source].add(step if source is x else int(step) + 0.5)
+                self.uses[source].add(use if source is x else Use(use.step, at_large=True))
             elif self.outer:
                 self.outer.reading.append(source)
 
@@ -197,18 +206,19 @@ class Scope:
         """Likewise, with its elements end to end."""
         place = self.place(x)
         rows = self.frame.rows if place.local else 1
-        if type(place.at) is range or (np.diff(place.at) == rows).all():
-            return Location(self.read(x).local, range(place.start, place.start + x.count * rows, rows))
+        if type(place.at) is range or (
+            isinstance(place.at, np.ndarray) and (np.diff(place.at) == rows).all()
+        ):
+            return self.read(x)._replace(at=range(place.start, place.start + x.count * rows, rows))
         return self.copy(x)
 
-    def copy(self, x: Instruction, target: Location | None = None) -> Location:
-        """Copy x to a place in this frame, by default a new one."""
-        target = target or self.frame.place(x.count)
-        pieces = (
-            [(x, target)]
-            if x.count >= SHORT
-            else [(pick(x, k), Location(target.local, target.at[k : k + 1])) for k in range(x.count)]
-        )
+    def copy(self, x: Instruction) -> Location:
+        """Copy x to a new place in this frame."""
+        target = self.frame.place(x.count)
+        if x.count >= SHORT:
+            pieces = [(x, target)]
+        else:
+            pieces = [(pick(x, k), target.part(k, 1)) for k in range(x.count)]
         for piece, place in pieces:
             self.add(twin := Map(ops.identity, piece.count, piece))
             self.store(twin, place)
@@ -245,7 +255,7 @@ class Scope:
                     body.append(operand.number)
                 else:
                     body.append(self.place(operand))
-                    self.note(operand, index if operand.count == x.count else index + 0.5)
+                    self.note(operand, Use(index, at_large=operand.count != x.count))
         lines[x], self.ready[x] = len(body), index
         body.append(Operate(x.op, x.exact, tuple([lines[operand] for operand in x.operands])))
 
@@ -255,48 +265,61 @@ class Scope:
 
     # Products and lookups
 
-    def matrix(self, x: Instruction, depth: int) -> Matrix:
+    def matrix(self, side: Instruction, x: Product) -> Matrix:
         """An operand of a product, copied if its elements lie irregularly."""
-        return separated(self.read(x), depth) or grid(self.copy(x), depth)
+        return as_matrix(self.read(side), x.depth, x.batch) or grid(self.copy(side), x.depth, x.batch)
 
     def multiply(self, x: Product, out: Location, adding: bool = False) -> None:
         """Form a product for each row of the tile."""
-        a, b = (self.matrix(side, x.depth) for side in x.operands)
+        a, b = (self.matrix(side, x) for side in x.operands)
         rows, lanes = self.frame.rows, self.frame.hardware.lanes
-        c = grid(out, len(b.down))
+        c = grid(out, len(b.down), x.batch)
         if rows > 1 and a.local and b.local:
             self.append(Multiply(c, a, b.T, "lanewise", min(rows, lanes), adding))
             return
         if a.local and not b.local:
             c, a, b = c.T, b, a
         c, b = c._replace(across=with_rows(c.across, rows)), b._replace(down=with_rows(b.down, rows, b.local))
-        self.append(cheapest(c, a, b.T, lanes, adding))
-        if rows == 1 and not adding:
-            self.products[x] = list(x.operands)
+        self.append(way := cheapest(c, a, b.T, lanes, adding))
+        if rows == x.batch == 1 and not adding and not is_blocked(way, self.frame):
+            self.may_postpone(x, list(x.operands))
 
     def scatter(self, x: Put, out: Location) -> None:
         """Add rows to a table."""
         self.append(Index(out, self.read(x.operands[1]), self.read(x.operands[0]), True))
 
+    def may_postpone(self, x: Instruction, operands: list[Instruction]) -> None:
+        """Say that a product may be put off until the step that reads it."""
+        self.postponable[x] = operands
+        for operand in operands:
+            for source in operand.operands if type(operand) is Gather else (operand,):
+                self.postponable_readers[source].append(x)
+
+    def _keep_readers_in_place(self, x: Instruction) -> None:
+        for product in self.postponable_readers.pop(x, ()):
+            self.postponable.pop(product, None)
+
     def keep_products_in_registers(self) -> None:
         """Join a product to the one step that reads it. A large net's gradient then never reaches memory."""
         taken = set()
-        for x, operands in self.products.items():
-            index, way = max(self.readers[x], default=0.5), self.steps[self.ready[x]]
-            if len(self.readers[x]) != 1 or index % 1 or index in taken or not isinstance(way, Way):
+        for x, operands in self.postponable.items():
+            way = self.steps[self.ready[x]]
+            if len(self.uses[x]) != 1 or x.count == 1 or not isinstance(way, Way):
                 continue
-            fused = self._fused(int(index))
-            if (
-                all(
-                    type(line) is not Location or type(line.at) is range or len(line.at) == 1
-                    for line in fused.lines
-                )
-                and x.count > 1
-            ):
+            ((index, at_large),) = self.uses[x]
+            if at_large or index in taken:
+                continue
+            fused = self._fused(index)
+            if all(type(place.at) is range or len(place.at) == 1 for place in fused.places):
                 taken.add(index)
                 self.steps[self.ready[x]] = Fused(range(0))
-                self.joined[int(index)] = way._replace(
-                    product=way.product._replace(then=fused, line=self.lines[int(index)][x])
+                self.joined[index] = way._replace(
+                    product=way.product._replace(then=fused, line=self.lines[index][x])
                 )
                 for operand in operands:
-                    self.note(operand, index + 0.5)
+                    self.note(operand, Use(index, at_large=True))
+
+
+def _picked(place: Location, elements: np.ndarray) -> np.ndarray:
+    at = place.at
+    return np.asarray(at.start + at.step * elements if type(at) is range else place.offsets[elements])

@@ -2,12 +2,14 @@
 
 import math
 
+from .layout import run_length
 from .products import Way, shares, steps_for
 from .scope import Scope
 from .steps import Fork, Fused, Step, cost
 
 SHARED_COST = 200_000  # multiply-adds that repay handing a step to other threads
 _CACHED = 2048  # numbers that surely stay in the nearest cache
+_REVERSED = slice(None, None, -1)
 
 
 def finished(scope: Scope) -> list[Step]:
@@ -22,13 +24,13 @@ def finished(scope: Scope) -> list[Step]:
             c = step.product.c  # a matrix times a vector waits for memory, and so takes longer
             work = cost([step.product]) * (2 if 1 in (len(c.down), len(c.across)) else 1)
             parts = min(threads, int(work // SHARED_COST) + 1)
-            pieces = [
-                steps_for(way, frame.local, frame.reserve) for way in shares(_last_first(step), parts, line)
-            ]
+            pieces = [steps_for(way, frame) for way in shares(_last_first(step), parts, line)]
         elif isinstance(step, Fused) and not step.stores:
             continue
         elif isinstance(step, Fused) and len(step.elements) > 16 * line and cost([step]) > SHARED_COST:
-            size = math.ceil(len(step.elements) / (threads * line)) * line
+            run = run_length(len(step.elements), step.places)
+            unit = line if run == len(step.elements) else math.lcm(run, line)
+            size = math.ceil(len(step.elements) / (threads * unit)) * unit
             pieces = [
                 [Fused(step.elements[k : k + size], step.lines, step.stores)] for k in step.elements[::size]
             ]
@@ -43,6 +45,4 @@ def _last_first(way: Way) -> Way:
     c, a, _ = way.product[:3]
     if not way.product.then or len(c.down) * len(c.across) <= _CACHED:
         return way
-    return way._replace(
-        product=way.product._replace(c=c._replace(down=c.down[::-1]), a=a._replace(down=a.down[::-1]))
-    )
+    return way._replace(product=way.product._replace(c=c.block(_REVERSED), a=a.block(_REVERSED)))

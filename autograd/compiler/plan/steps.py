@@ -1,9 +1,4 @@
-"""A plan: the steps that compute a program, and where their numbers lie.
-
-There is one block of memory. A loop whose turns are independent works on a *tile* of rows at a time, one
-in each lane of a vector, and each *part* of its work has a *frame* in that block. In a frame, an element
-holds a number for every row of the tile.
-"""
+"""A plan: the steps that compute a program."""
 
 from __future__ import annotations
 
@@ -14,33 +9,7 @@ import numpy as np
 
 from ...engine.ops import Op
 from ..ir.instructions import UNKNOWN_TURNS, Array, Body
-
-
-class Location(NamedTuple):
-    """The offset of each element of a vector, in the frame if `local` and else in the whole block."""
-
-    local: bool
-    at: range | np.ndarray
-
-    @property
-    def start(self) -> int:
-        """The first element's offset."""
-        return self.at.start if type(self.at) is range else int(self.at[0])
-
-    @property
-    def pitch(self) -> int:
-        """From one element to the next, where they lie end to end."""
-        assert isinstance(self.at, range)
-        return self.at.step
-
-    @property
-    def offsets(self) -> np.ndarray:
-        """The offsets as an array."""
-        return (
-            np.arange(self.at.start, self.at.stop, self.at.step)
-            if type(self.at) is range
-            else np.asarray(self.at)
-        )
+from .layout import Location, Matrix, Strided
 
 
 class Operate(NamedTuple):
@@ -59,27 +28,29 @@ class Fused:
     lines: list[Operate | float | Location] = field(default_factory=list)
     stores: list[tuple[int, Location]] = field(default_factory=list)
 
+    @property
+    def places(self) -> list[Location]:
+        """All that it loads and stores."""
+        return [*(x for x in self.lines if type(x) is Location), *(place for _, place in self.stores)]
+
 
 class Reduce(NamedTuple):
-    """The total or argmax of each stretch of terms."""
+    """The total, maximum or argmax of each stretch of terms. They have one length, or else `bounds`."""
 
     op: Op
     terms: Location
-    bounds: np.ndarray
+    length: int | None
+    bounds: np.ndarray | None
     out: Location
 
 
-class Matrix(NamedTuple):
-    """Numbers in memory: the one at (i, j) has the offset `down[i] + across[j]`."""
+class Accumulate(NamedTuple):
+    """The running total in each stretch of terms."""
 
-    local: bool
-    down: np.ndarray
-    across: np.ndarray
-
-    @property
-    def T(self) -> Matrix:
-        """The transpose, in the same memory."""
-        return Matrix(self.local, self.across, self.down)
+    terms: Location
+    length: int
+    backward: bool
+    out: Location
 
 
 class Multiply(NamedTuple):
@@ -101,7 +72,7 @@ class Multiply(NamedTuple):
 
 
 class Pack(NamedTuple):
-    """Copies a matrix to one whose rows are contiguous. Its columns are so in stretches of `lanes`."""
+    """Copies a matrix to one whose rows are contiguous. So are its own, or its columns in runs of `lanes`."""
 
     source: Matrix
     target: Matrix
@@ -161,6 +132,7 @@ class TurnRecords(NamedTuple):
     start: int
     stride: int
     wide: bool
+    across: Strided | None = None  # the offsets within a record, unless its elements lie end to end
 
 
 class Transfer(NamedTuple):
@@ -204,6 +176,7 @@ class Fork(NamedTuple):
 Step = (
     Fused
     | Reduce
+    | Accumulate
     | Multiply
     | Pack
     | SumRows
@@ -229,7 +202,8 @@ def cost(steps: list[Step], rows: int = 1) -> float:
             )
         elif isinstance(step, Multiply):
             found += (
-                len(step.c.down)
+                len(step.c.batch)
+                * len(step.c.down)
                 * len(step.c.across)
                 * len(step.a.across)
                 * (rows if step.way == "lanewise" else 1)

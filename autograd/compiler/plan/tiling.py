@@ -1,12 +1,13 @@
 """Chooses how a loop over independent rows is cut into tiles, and into parts for threads."""
 
 import math
+from enum import Enum, auto
 from typing import NamedTuple
 
 from ...engine.custom import CustomOp
 from ..ir.instructions import Call, Gather, Instruction, Map, Product, Put, State, Sum
+from .memory import Hardware
 from .passes import Pass
-from .scope import Hardware
 
 MOST_PARTS = 8
 
@@ -18,11 +19,26 @@ _THREAD_COST = 300_000  # and this many multiply-adds to repay waiting for the o
 _WHILE_TURNS = 20  # a guess
 
 
+class Turns(Enum):
+    """How a pass takes the turns of its loop."""
+
+    IN_ORDER = auto()
+    ONE_TILE = auto()
+    A_TILE_A_PART = auto()
+    MANY_TILES = auto()
+
+
 class Tiling(NamedTuple):
     """The bits of a sum depend on this. Only that of a batch depends on the number of threads."""
 
     rows: int  # in a tile
     parts: int
+
+    def taking(self, turns: int | None) -> Turns:
+        """How it takes this many turns."""
+        if not turns or turns > self.rows * self.parts:
+            return Turns.MANY_TILES
+        return Turns.ONE_TILE if self.parts == 1 else Turns.A_TILE_A_PART
 
 
 def tiling(first: Pass, hardware: Hardware) -> Tiling:

@@ -8,21 +8,17 @@ import numpy as np
 
 from ...engine import ops
 from ..ir.instructions import Given, Instruction, Map, Product, Put, Sum
-from .products import cheapest, grid, with_rows
+from .layout import Location, Matrix, grid
+from .products import cheapest, with_rows
 from .scope import Scope
-from .steps import Clear, Fused, Location, Matrix, Operate, Step, SumRows, Zero
+from .steps import Clear, Fused, Operate, Step, SumRows, Zero
+from .tiling import Turns
 
 
 class Total:
-    """One sum. `scope` is the turn of its loop.
+    """One sum. `scope` is the turn of its loop. With `outer`, it goes straight into a sum further out."""
 
-    `tiles` is how many parts that loop has if each has one tile, 0 if they have more, and None if its turns
-    go one by one. With `outer`, the sum goes straight into that of a loop further out.
-    """
-
-    def __init__(
-        self, x: Sum, scope: Scope, tiles: int | None, may_clear: bool, outer: Location | None
-    ) -> None:
+    def __init__(self, x: Sum, scope: Scope, turns: Turns, may_clear: bool, outer: Location | None) -> None:
         self.x, self.scope, (self.term,) = x, scope, x.operands
         innermost = self.term
         while type(innermost) is Sum:
@@ -30,9 +26,12 @@ class Total:
         is_table = type(innermost) is Put or (type(innermost) is Product and may_clear)
         self.as_made = is_table and not scope.has(self.term) and (scope.frame.local or innermost is self.term)
         product = self.term if self.as_made and type(self.term) is Product else None
-        self.waits = bool(tiles and product and (tiles == 1 or product.depth == 1))
-        self.place = outer or scope.frame.place(0 if self.waits else x.count, packed=tiles is not None)
-        self.across_rows = tiles is not None or self.place.pitch < scope.frame.rows
+        self.waits = product is not None and (
+            turns is Turns.ONE_TILE or (turns is Turns.A_TILE_A_PART and product.depth == 1)
+        )
+        is_tiled = turns is not Turns.IN_ORDER
+        self.place = outer or scope.frame.place(0 if self.waits else x.count, packed=is_tiled)
+        self.across_rows = is_tiled or self.place.pitch < scope.frame.rows
         is_own = not (outer or self.waits)
         self.zero: list[Step] = (
             [Zero(self.place.local, self.place.start, x.count * self.place.pitch)] if is_own else []
@@ -69,32 +68,34 @@ class Total:
     def _add_product(self, term: Product) -> None:
         """The rows of the tile join the product's depth."""
         scope = self.scope
-        sides = [scope.matrix(side, term.depth) for side in term.operands]
+        sides = [scope.matrix(side, term) for side in term.operands]
         if not any(side.local for side in sides):
-            sides[0] = grid(scope.copy(term.operands[0]), term.depth)
-        clears = [Clear(Location(True, np.unique(x.down[:, None] + x.across))) for x in sides if x.local]
+            sides[0] = grid(scope.copy(term.operands[0]), term.depth, term.batch)
+        clears = [Clear(_elements(x)) for x in sides if x.local]
         a, b = self.sides = [x._replace(across=with_rows(x.across, scope.frame.rows, x.local)) for x in sides]
         if self.waits:
             scope.append(*clears)
         else:
-            scope.append(
-                *clears, cheapest(grid(self.place, len(b.down)), a, b.T, scope.frame.hardware.lanes, True)
-            )
+            out = grid(self.place, len(b.down), term.batch)
+            scope.append(*clears, cheapest(out, a, b.T, scope.frame.hardware.lanes, True))
 
     def combine(self, outer: Scope, frames: range) -> None:
         """Add up the parts of a loop over tiles, in order."""
         x = self.x
         if self.waits:
             a, b = (
-                Matrix(
-                    False, side.down, np.concatenate([side.across + start * side.local for start in frames])
+                side._replace(
+                    local=False, across=np.concatenate([side.across + start * side.local for start in frames])
                 )
                 for side in self.sides
             )
-            outer.products[x] = [side for side in self.term.operands if outer.has(side)]
-            outer.reading += outer.products[x]
+            shared = [side for side in self.term.operands if outer.has(side)]
+            outer.reading += shared
             out = outer.frame.place(x.count)
-            outer.append(cheapest(grid(out, len(b.down)), a, b.T, outer.frame.hardware.lanes, False))
+            c = grid(out, len(b.down), len(b.batch))
+            outer.append(cheapest(c, a, b.T, outer.frame.hardware.lanes, False))
+            if len(b.batch) == 1:
+                outer.may_postpone(x, shared)
             outer.define(x, out)
             return
         parts: list[Instruction] = [x] if len(frames) == 1 else [Given(x.count) for _ in frames]
@@ -107,3 +108,7 @@ class Total:
             outer.add(parts[0])
         if parts[0] is not x:
             outer.alias(x, parts[0])
+
+
+def _elements(x: Matrix) -> Location:
+    return Location(x.local, np.unique(x.batch[:, None, None] + x.down[:, None] + x.across))

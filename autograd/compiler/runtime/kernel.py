@@ -16,8 +16,8 @@ from ..codegen.pool import WorkQueue, queue_of
 from ..ir.expand import expanded
 from ..ir.instructions import Data, Given
 from ..ir.program import Program, outline
+from ..plan.memory import Hardware
 from ..plan.planner import MOST_BYTES, Plan, plan
-from ..plan.scope import Hardware
 from ..plan.steps import Fork, Repeat, Step, Tiles, cost
 from . import machine, threads
 from .memory import aligned

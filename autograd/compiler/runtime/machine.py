@@ -64,7 +64,7 @@ def assemble(module: LLVMModule) -> list[bytes]:
         module.objects = [
             generate(module.assembly(optimised), module.target, optimised) for optimised in levels
         ]
-        module.functions, module.names, module.tables, module.used = {}, {}, {}, {}
+        module.functions, module.names, module.tables, module.used, module.written = {}, {}, {}, {}, {}
     return module.objects
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from autograd.compiler.codegen.llvm import Target
+from autograd.compiler.plan import fusion, memory, products, sharing, tiling
 from autograd.compiler.runtime import kernel, machine
 
 OLDER_PROCESSORS = {"sse2": ("x86-64", "", 128), "avx2": ("haswell", "", 256)}
@@ -30,3 +31,20 @@ def processor(request, compile_for):
         if not host.triple.startswith("x86_64") or f"+{request.param}" not in host.features.split(","):
             pytest.skip(f"this processor cannot run {request.param} code")
         compile_for(Target(host.triple, cpu, features, bits, 16))
+
+
+@pytest.fixture
+def all_is_large(monkeypatch):
+    """Small arrays take the ways that are meant for large ones."""
+    for module, name, value in (
+        (fusion, "LARGE", 32),
+        (fusion, "LONG", 16),
+        (fusion, "_FETCH_COST", 0),
+        (memory, "RECYCLED", 16),
+        (products, "_PANEL_BYTES", 512),
+        (products, "_PANEL_DEPTH", 16),
+        (products, "_PANEL_ROWS", 4),
+        (sharing, "SHARED_COST", 1000),
+        (tiling, "_THREAD_COST", 1000),
+    ):
+        monkeypatch.setattr(module, name, value)

@@ -9,6 +9,7 @@ import os
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
+from array_instructions import Builder
 from loop_programs import looping_program
 from stress import seeds
 
@@ -137,6 +138,19 @@ def test_loops_and_lookups_stay_inside_their_arrays(seed, processor, monkeypatch
         for index in np.nan, np.inf, -1e18, 2.5, 15.0:
             with pytest.raises(IndexError):
                 vmap(grad(lambda table, k: autograd.take(table, k)), (None, 0))(rows.ravel(), [0, index])
+
+    assert in_a_fork(work) == 0
+
+
+@pytest.mark.needs_fork
+@pytest.mark.parametrize("seed", seeds(1))
+def test_an_argument_is_read_in_place_to_its_very_edge(seed, processor, all_is_large, monkeypatch):
+    fence_memory(monkeypatch, at_end := seed % 4 != 3)
+
+    def work():
+        for k in range(3):
+            builder = Builder(3 * seed + k, lambda size: fenced(size, at_end=at_end), kinds=["in place"])
+            builder.check(builder.random_program(steps=6))
 
     assert in_a_fork(work) == 0
 

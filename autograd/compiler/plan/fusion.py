@@ -1,0 +1,238 @@
+"""Loop fusion: work on large vectors that share a long axis becomes one loop along that axis.
+
+The loop then runs as `sum_over`'s does, a tile of rows at a time and on all cores, and what it computes on
+the way never leaves the cache. The axis need not be the first, nor the same one in each vector.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from ...arrays.strides import Strides, row_major
+from ...engine import ops
+from ..ir.instructions import (
+    Body,
+    Cumulative,
+    Fold,
+    Gather,
+    Instruction,
+    Map,
+    Paste,
+    Product,
+    Put,
+    Row,
+    Stack,
+    State,
+    Sum,
+    Take,
+    reach,
+)
+from ..ir.views import narrowed, strided, view
+from .axes import WHOLE, Cut, cut, loop_nest, row_strides, source_of, split, units_for
+
+LARGE = 2**16  # numbers, beyond which a few vectors crowd a core's cache
+LONG = 128  # rows on the shortest axis that is worth a loop
+_FETCH_COST = 1.25  # of moving a number into or out of a tile, against reading it once where it lies
+
+
+class Region(NamedTuple):
+    """The instructions of one loop, and how each is cut."""
+
+    length: int
+    cuts: dict[Instruction, Cut]
+
+
+def fused(roots: list[Instruction]) -> list[Instruction]:
+    """The roots, with loops where those repay their cost. The instructions behind them are used up."""
+    program = reach(roots)
+    if not any(x.count >= LARGE and not x.axes for x in program):
+        return roots
+    regions = _Search(program, roots).regions()
+    return _Rewriting(regions).of(program, roots) if regions else roots
+
+
+class _Search:
+    """Tries each long axis of each large instruction, and follows it as far as it goes both ways."""
+
+    def __init__(self, program: list[Instruction], roots: list[Instruction]) -> None:
+        self.nests = {x: nest for x in program if not x.axes and _work(x) >= LONG and (nest := loop_nest(x))}
+        self.roots = {_behind(x) for x in roots}
+        self.readers: dict[Instruction, list[tuple[Instruction, int]]] = defaultdict(list)
+        for x in program:
+            for k, operand in enumerate(x.operands if _behind(x) is x else ()):
+                self.readers[_behind(operand)].append((x, k))
+
+    def regions(self) -> list[Region]:
+        """Those that gain most, with no instruction in two."""
+        tried, candidates = set[tuple[Instruction, int, Cut]](), []
+        for x, length, own in self._seeds():
+            if (x, length, own) not in tried:
+                region = self._grown(x, length, own, ())
+                tried.update((y, length, its) for y, its in region.cuts.items())
+                candidates.append((self._gain(region), x, region))
+        taken, found = set[Instruction](), []
+        for gain, x, region in sorted(candidates, key=lambda each: -each[0]):
+            if gain > 0 and x not in taken:
+                if not taken.isdisjoint(region.cuts):
+                    region = self._grown(x, region.length, region.cuts[x], taken)
+                if self._gain(region) > 0:
+                    taken.update(region.cuts)
+                    found.append(region)
+        return found
+
+    def _seeds(self) -> Iterator[tuple[Instruction, int, Cut]]:
+        for x, nest in self.nests.items():
+            if _work(x) < LARGE:
+                continue
+            views = [y.strides for y in x.operands if type(y) is Gather and y.strides and y.count == _work(x)]
+            for strides in [*nest, *(views if type(x) in (Map, Fold) else ())]:
+                for length, unit in zip(strides.shape, row_major(strides.shape), strict=True):
+                    if length >= LONG and (own := cut(x, nest, length, unit)):
+                        yield x, length, own
+
+    def _grown(self, seed: Instruction, length: int, own: Cut, taken: Container[Instruction]) -> Region:
+        cuts, pending = {seed: own}, [seed]
+        for x in pending:
+            for y, unit in self._neighbours(x, length, cuts[x], cuts):
+                if y not in cuts and y not in taken and (its := cut(y, self.nests[y], length, unit)):
+                    cuts[y] = its
+                    pending.append(y)
+        return Region(length, cuts)
+
+    def _neighbours(
+        self, x: Instruction, length: int, own: Cut, known: Container[Instruction]
+    ) -> Iterator[tuple[Instruction, int]]:
+        """What x reads and what reads x, each with the unit of the loop that runs along x's axis."""
+        for operand, unit in zip(x.operands, own.operands, strict=True):
+            y, unit, _ = source_of(operand, length, unit)
+            if unit != WHOLE and y in self.nests:
+                yield from ((y, its) for its in units_for(self.nests[y][0], length, unit))
+        for y, k in self.readers[x] if own.result != WHOLE else ():
+            if y in self.nests and y not in known:
+                for unit in _units_through(y.operands[k], length, own.result):
+                    if type(y) is Paste and k == 1:
+                        step, _ = split(y.strides, length, unit) or (WHOLE, None)
+                        yield from [(y, step)] if step > 0 else ()
+                    else:
+                        yield from ((y, its) for its in units_for(self.nests[y][1 + k], length, unit))
+
+    def _gain(self, region: Region) -> float:
+        """How many fewer numbers go to or from memory. A chain of Maps needs no loop to stay out of it."""
+        length, cuts = region
+        saved, inside, moved = 0, set[Instruction](), set[tuple[Instruction, int]]()
+        for x, own in cuts.items():
+            for operand, unit in zip(x.operands, own.operands, strict=True):
+                y, unit, _ = source_of(operand, length, unit)
+                if unit == WHOLE:
+                    continue
+                if type(x) is not Map and not (type(x) is Paste and operand is x.operands[0]):
+                    saved += min(operand.count, y.count)
+                if y not in cuts or cuts[y].result != unit:
+                    moved.add((y, unit))
+                elif type(x) is not Map or type(y) is not Map or operand is not y:
+                    inside.add(y)
+            if own.result != WHOLE and (x in self.roots or any(y not in cuts for y, _ in self.readers[x])):
+                moved.add((x, own.result))
+        saved += sum(x.count for x in inside if type(x) is not Paste)
+        cost = sum(x.count * (_FETCH_COST if unit > 1 else _FETCH_COST / 2) for x, unit in moved)
+        return saved - cost if saved >= LARGE else 0
+
+
+def _work(x: Instruction) -> int:
+    """The size of the largest vector that it reads or writes."""
+    return max([x.count, *(y.count for y in x.operands)])
+
+
+def _behind(x: Instruction) -> Instruction:
+    return x.operands[0] if type(x) is Gather and x.strides else x
+
+
+def _units_through(x: Instruction, length: int, unit: int) -> list[int]:
+    """The units in a view, of an axis of the vector behind it."""
+    if type(x) is not Gather or not x.strides:
+        return [unit]
+    return [own for own in units_for(x.strides, length, unit) if source_of(x, length, own).unit == unit]
+
+
+def _viewed(x: Instruction, strides: Strides) -> Instruction:
+    """Some elements of x, after copying it if they would otherwise need a long table."""
+    if type(x) is Gather and strides.count >= LARGE and not (x.strides and strides.within(x.strides)):
+        x = x if strides == Strides.run(x.count) else Map(ops.identity, x.count, x)
+    return strided(x, strides)
+
+
+class _Rewriting:
+    """Gives each instruction of a region one for a row, and gives the others what is then the whole of it."""
+
+    def __init__(self, regions: list[Region]) -> None:
+        loops = [(Body(length), cuts) for length, cuts in regions]
+        self.cuts = {x: (body, own) for body, cuts in loops for x, own in cuts.items()}
+        self.whole: dict[Instruction, Instruction] = {}
+        self.rows: dict[tuple[Body, Instruction, int, Strides | None], Instruction] = {}
+
+    def of(self, program: list[Instruction], roots: list[Instruction]) -> list[Instruction]:
+        for x in program:
+            operands = [self.whole[y] for y in x.operands]
+            if x in self.cuts:
+                self.whole[x] = self._in_loop(x, *self.cuts[x])
+            elif type(x) is Gather and x.strides:
+                self.whole[x] = _viewed(operands[0], x.strides)
+            elif type(x) is Gather:
+                self.whole[x] = view(operands, x.which, x.member)
+            else:
+                self.whole[x], x.operands = x, tuple(operands)
+                x.renumber()
+        for x in program:
+            if type(x) is State and x.next:
+                x.next = self.whole[x.next]
+        return [self.whole[x] for x in roots]
+
+    def _in_loop(self, x: Instruction, body: Body, own: Cut) -> Instruction:
+        assert body.turns
+        operands = [self._row(body, y, unit) for y, unit in zip(x.operands, own.operands, strict=True)]
+        row = _for_a_row(x, operands, body.turns, own)
+        if own.result == WHOLE:
+            return Sum(body, row)
+        self.rows[body, x, own.result, None] = row
+        shape = body.turns, row.count // own.result, own.result
+        return strided(Stack(body, row), Strides.permuting(shape, (1, 0, 2)))
+
+    def _row(self, body: Body, x: Instruction, unit: int) -> Instruction:
+        assert body.turns
+        y, unit, strides = source_of(x, body.turns, unit)
+        if (key := (body, y, unit, strides)) not in self.rows:
+            if strides:
+                self.rows[key] = _viewed(self._row(body, y, unit), strides)
+            elif unit == WHOLE:
+                self.rows[key] = self.whole[y]
+            else:
+                shape = y.count // body.turns // unit, body.turns, unit
+                self.rows[key] = Row(body, _viewed(self.whole[y], Strides.permuting(shape, (1, 0, 2))))
+        return self.rows[key]
+
+
+def _for_a_row(x: Instruction, operands: list[Instruction], length: int, own: Cut) -> Instruction:
+    """The instruction that does one row's share of x's work."""
+    first, count = operands[0], x.count if own.result == WHOLE else x.count // length
+    match x:
+        case Map():
+            found = Map(x.op, count, *map(narrowed, operands))
+            found.exact = x.exact
+            return found
+        case Fold() if first.count > count or x.op is ops.argmax:
+            return Fold(x.op, first, first.count // count)
+        case Fold():
+            return first
+        case Cumulative():
+            return Cumulative(first, x.length, x.backward)
+        case Product() if own.result == WHOLE:
+            return Product(first, operands[1], x.depth // length, x.batch)
+        case Product():
+            return Product(first, operands[1], x.depth, x.batch // length if all(own.operands) else x.batch)
+        case Take():
+            return Take(first, operands[1], x.width)
+        case Paste():
+            units = units_for(x.strides, length, own.result)
+            _, strides = next(filter(None, (row_strides(x.strides, x.count, length, unit) for unit in units)))
+            return Paste(count, first, operands[1], strides, x.adding)
+    return Put(count, first, operands[1])

@@ -98,7 +98,7 @@ def tabled(x: Paste) -> Instruction:
     base, piece = x.operands
     if x.adding:
         piece = mapped(ops.add, strided(base, x.strides), piece)
-    return view([base, piece], *pasted(x))
+    return view([base, piece], *pasted(Paste(x.count, base, piece, x.strides)))
 
 
 def spread(x: Instruction, count: int) -> Instruction:

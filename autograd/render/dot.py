@@ -239,6 +239,11 @@ def _add_loops(graph: Any, view: View, outer: Place | None) -> None:
             _add_loops(frame, view, loop)
 
 
+def _keep_in_order(graph: Any, names: list[str]) -> None:
+    for first, second in pairwise(names):
+        graph.edge(first, second, style="invis", minlen="0")
+
+
 def _add_boxes(graph: Any, view: View, style: Style) -> None:
     layers: dict[Place, dict[int, Box]] = defaultdict(dict)
     for number, box in enumerate(view.boxes):
@@ -247,6 +252,8 @@ def _add_boxes(graph: Any, view: View, style: Style) -> None:
     frames = [_layer(place, boxes, style) for place, boxes in layers.items()]
     neurons = {number: look for _, looks in frames for number, look in looks.items()}
     sources = Counter(arrow.source for arrow in view.arrows)
+    ends = [f"n{number}" for number, box in enumerate(view.boxes) if not (sources[number] or box.layer)]
+    _keep_in_order(graph, ends)
     shared = {
         arrow.target for arrow in view.arrows if sources[arrow.source] > 1 or view.boxes[arrow.source].layer
     }
@@ -261,8 +268,7 @@ def _add_boxes(graph: Any, view: View, style: Style) -> None:
         with graph.subgraph(name=f"cluster_{names[0]}") as frame:
             frame.attr(label=f"<{heading}>", style="rounded,filled", color=FRAME, margin="6")
             frame.node(names[0])
-            for upper, lower in pairwise(names):  # keeps the neurons in order: a frame fills from below
-                frame.edge(lower, upper, style="invis", minlen="0")
+            _keep_in_order(frame, names[::-1])  # a frame fills from below
     _add_loops(graph, view, None)
 
 

@@ -66,7 +66,8 @@ def by_place(tape: GraphTape, model: Network, functions: Folding, level: str) ->
             after[node] = max((after[x] for x in inputs), default=-1)
             keys[node] = Part("", (after[node], node in model.hidden))
     keys = _with_inputs(tape, keys, model.home, level)
-    return Folding(keys, f"a box for each {level}", loss=functions.loss, dead=model.dead)
+    unit = level if any(map(is_neuron, set(model.home))) else "layer"
+    return Folding(keys, f"a box for each {unit}", loss=functions.loss, dead=model.dead)
 
 
 def _of_weights(tape: GraphTape, inputs: tuple[int, ...], penalty: set[int]) -> bool:

@@ -85,10 +85,13 @@ class GraphTape:
 
     @cached_property
     def differs(self) -> np.ndarray:
-        """For each node but the roots, whether its gradient is not what its edges bring."""
+        """For each node but the roots, whether its gradient and what its edges bring read differently."""
         with np.errstate(all="ignore"):
             rounding = 1e-9 * np.bincount(self.source, np.abs(self.flow), len(self))
-            differs = (np.abs(self.grad - self.brought) > rounding) & ~self.data
+            gap = np.abs(self.grad - self.brought)
+            differs = (gap > rounding) & ~self.data
+            for node in np.flatnonzero(differs & (gap < 1e-3 * np.abs(self.grad))):  # as when typed by hand
+                differs[node] = f"{self.grad[node]:.4g}" != f"{self.brought[node]:.4g}"
         differs[self.roots] = False
         return np.asarray(differs)
 

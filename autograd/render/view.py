@@ -160,7 +160,7 @@ def view(tape: GraphTape, folding: Folding) -> View:
             value=Summary.of(tape.value[outputs]),
             grad=None if kind == "data" else Summary.of(tape.grad[outputs]),
             weight_grad=Summary.of(tape.grad[weights]) if len(weights) and made else None,
-            remarks=remarks_on(tape, nodes),
+            remarks=remarks_on(tape, nodes, outputs),
             layer=layer_of(key) if isinstance(key, Place) and layer_of(key) is not key else None,
             loop=loops.get(number),
             nodes=len(nodes),

@@ -84,14 +84,17 @@ def of_repeats(tape: GraphTape, nodes: np.ndarray, is_single: np.ndarray, name: 
     return Words(name, operation, "\n".join(filter(None, ("from a table" * (op == "take"), many))), marks)
 
 
-def remarks_on(tape: GraphTape, nodes: np.ndarray) -> tuple[str, ...]:
+def remarks_on(tape: GraphTape, nodes: np.ndarray, outputs: np.ndarray) -> tuple[str, ...]:
     """Where a box's numbers do not follow from those around it."""
     remarks, node, alone = [], int(nodes[0]), len(nodes) == 1
     if tape.stale and not tape.stale.keys().isdisjoint(nodes.tolist()):
         telling = alone and short(tape.stale[node]) not in ("nan", short(tape.value[node]))
         remarks.append(f"inputs now give {short(tape.stale[node])}" if telling else "inputs changed")
-    if tape.differs[nodes].any():
-        remarks.append(f"arrows bring {short(tape.brought[node])}" if alone else "grad ≠ arrows' sum")
+    if tape.differs[outputs].any():
+        brought = short(tape.brought[outputs[0]])
+        remarks.append(f"arrows bring {brought}" if len(outputs) == 1 else "grads differ")
+    elif (differs := tape.differs[nodes]).any():
+        remarks.append("w grads differ" if tape.is_weight[nodes[differs]].all() else "grads inside differ")
     return tuple(remarks)
 
 

@@ -217,3 +217,31 @@ def test_boxes_keep_their_order_through_a_pass_by_hand():
             heights = [float(next(box.iter(f"{SVG}text")).get("y")) for box in boxes]
             assert heights == sorted(heights)
         node.backward_step()
+
+
+def test_a_gradient_typed_to_the_digits_shown_is_not_marked():
+    x = Value(0.5, "x")
+    y = x.tanh()
+    y.grad, x.grad = 1, 0.7864
+    assert "bring" not in draw(y).source
+    x.grad = 0.786
+    assert gradients_and_remarks(y)["x"] == ["0.786", "arrows bring 0.7864"]
+
+
+def test_a_folded_box_says_which_of_its_gradients_differ():
+    root = autograd.softmax([Value(1.0), Value(2.0)])[1].log()
+    root.grad = 1
+    assert texts(draw(root))[2][-1] == "arrows bring 1.368"
+    root.backward_step()
+    assert texts(draw(root))[2][-1] == "grads inside differ"
+    neuron = nn.Neuron(2, "tanh", seed=0)
+    (root := neuron([1, 2]).exp()).backward()
+    neuron.zero_grad()
+    assert "w grads differ" in draw(root, fold="neuron").source
+
+
+@pytest.mark.parametrize("f", [lambda x: x, np.exp, lambda x: x * Value(2.0)])
+def test_an_array_is_drawn_from_the_top_down(f):
+    boxes = groups(draw({"x": f(autograd.array([1.0, 2.0, 3.0]))}), "box")[-3:]
+    heights = [float(next(box.iter(f"{SVG}text")).get("y")) for box in boxes]
+    assert heights == sorted(heights)

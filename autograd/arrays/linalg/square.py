@@ -92,9 +92,25 @@ implements(np.linalg.slogdet)(lambda a: _SlogdetResult(*_slogdet(as_square(a))))
 
 def _cholesky_back_numbers(factor: np.ndarray, g: np.ndarray) -> Any:
     """The vjp of `cholesky`, as one operation. Only the lower triangle was read, and has a gradient."""
-    half = substitute(factor.mT, lower_half(factor.mT @ g), lower=False)
-    whole = substitute(factor.mT, half.mT, lower=False)
-    return lower_half(whole + whole.mT)
+    found = np.tril(g)
+    _back_by_halves(factor, found)
+    return found
+
+
+def _back_by_halves(factor: np.ndarray, g: np.ndarray) -> None:
+    """Turn the factor's gradient into the matrix's, in place. Halving spares four fifths of the work."""
+    if factor.shape[-1] <= BLOCK:
+        inverse = np.linalg.inv(factor.mT)
+        whole = inverse @ lower_half(factor.mT @ np.tril(g)) @ inverse.mT
+        g[...] = lower_half(whole + whole.mT)
+        return
+    top, bottom = slice(factor.shape[-1] // 2), slice(factor.shape[-1] // 2, None)
+    first, below, last = ((..., *part) for part in ((top, top), (bottom, top), (bottom, bottom)))
+    _back_by_halves(factor[last], g[last])
+    rest = g[below] - (g[last] + g[last].mT) @ factor[below]
+    g[below] = substitute(factor[first].mT, rest.mT, lower=False).mT
+    g[first] -= np.tril(g[below].mT @ factor[below])
+    _back_by_halves(factor[first], g[first])
 
 
 def _cholesky_back_vjp(h: Any, _: Any, factor: Any, g: Any) -> Any:

@@ -25,6 +25,10 @@ _REPEATED = (
     "{0} has no derivative through the vectors of a repeated {1}, and a second derivative of the {1}s needs "
     "those. Use only the vectors of distinct {1}s, or write the function with solve, cholesky, det or expm"
 )
+_UNALIKE = (
+    "this function has no known derivative at a repeated {0}. Treat equal {0}s alike, or use only the "
+    "largest or the smallest"
+)
 
 
 def _fenced(vectors: Any, arbitrary: Any) -> Any:
@@ -39,11 +43,31 @@ def _require_unused(g: Any, arbitrary: Any, message: str) -> None:
     require(~np.any(arbitrary & np.isnan(g.sum(axis=-2))), message)
 
 
+def _steps(values: Any) -> Any:
+    return values[..., 1:] - values[..., :-1]
+
+
+def _closeness(values: Any) -> Any:
+    """The gap within which some sorted values count as equal."""
+    return CLOSE * (abs(values[..., :1]) + abs(values[..., -1:]))
+
+
 def _repeated(values: Any) -> Any:
     """Which of some sorted values are too close to a neighbour."""
-    size, ends = abs(values[..., :1]) + abs(values[..., -1:]), np.full((*values.shape[:-1], 1), np.inf)
-    gaps = np.concatenate([ends, abs(values[..., 1:] - values[..., :-1]), ends], axis=-1)
-    return np.minimum(gaps[..., 1:], gaps[..., :-1]) <= CLOSE * size
+    ends = np.full((*values.shape[:-1], 1), np.inf)
+    gaps = np.concatenate([ends, abs(_steps(values)), ends], axis=-1)
+    return np.minimum(gaps[..., 1:], gaps[..., :-1]) <= _closeness(values)
+
+
+def _require_one_way(g: Any, values: Any, name: str) -> None:
+    """Refuse a gradient that both rises and falls among equal values, as that of the middle one of three.
+
+    Any other is a convex or a concave function's, for which each choice of vectors gives a true slope.
+    """
+    if values.shape[-1] > 2:
+        steps = np.where(abs(_steps(values)) <= _closeness(values), _steps(g), 0.0)
+        both_ways = abs(steps).sum(axis=-1, keepdims=True) - abs(steps.sum(axis=-1, keepdims=True))
+        require(~np.any(both_ways > 1e-4 * abs(g).sum(axis=-1, keepdims=True)), _UNALIKE.format(name))
 
 
 def _over(numerators: Any, divisors: Any) -> Any:
@@ -65,6 +89,7 @@ def _diagonal(values: Any) -> Any:
 def _eigh_vjp(g: Any, result: Any, a: Any, side: str) -> Any:
     (by_values, by_vectors), (values, vectors) = g, result
     repeated = _repeated(values)
+    _require_one_way(by_values, values, "eigenvalue")
     _require_unused(by_vectors, repeated, _REPEATED.format("eigh", "eigenvalue"))
     vectors = _fenced(vectors, repeated)
     whole = vectors @ (_diagonal(by_values) + _over(vectors.mT @ by_vectors, _gaps(values))) @ vectors.mT
@@ -114,6 +139,7 @@ def _svd_vjp(g: Any, result: Any, a: Any) -> Any:
     if a.shape[-2] < a.shape[-1]:
         return _svd_vjp((by_vt.mT, by_sizes, by_u.mT), (vt.mT, sizes, u.mT), a.mT).mT
     count, sides = sizes.shape[-1], []
+    _require_one_way(by_sizes, sizes, "singular value")
     for vectors, gradient in (u, by_u), (vt.mT, by_vt.mT):
         arbitrary = _arbitrary(sizes, *vectors.shape[-2:])
         _require_unused(gradient, arbitrary, _REPEATED.format("svd", "singular value"))

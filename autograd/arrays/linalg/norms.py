@@ -28,7 +28,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         return (np.max if ord > 0 else np.min)(sums, axes, keepdims=keepdims)
     if len(axes) == 2 and ord in (2, -2, "nuc"):
         sizes = svdvals(np.moveaxis(x, axes, (-2, -1)))
-        found = sizes.sum(axis=-1) if ord == "nuc" else sizes[..., 0 if ord > 0 else -1][()]
+        found = (sizes if ord == "nuc" else sizes[..., :1] if ord > 0 else sizes[..., -1:]).sum(axis=-1)
         return np.expand_dims(found, axes) if keepdims else found
     if len(axes) != 1 or isinstance(ord, str):
         raise ValueError(f"there is no norm of order {ord!r} over {len(axes)} axes")

@@ -1,7 +1,8 @@
-"""`solve`, `inv`, `det`, `slogdet` and `cholesky`."""
+"""`solve`, `inv`, `matrix_power`, `det`, `slogdet` and `cholesky`."""
 
 from collections.abc import Callable
 from functools import partial
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,18 @@ _solve = _on_stacks("solve", _solve_numbers, _solve_vjp, lambda a, b: b, formula
 _inv = _on_stacks("inv", np.linalg.inv, lambda g, y, a: -(y.mT @ g @ y.mT), lambda a: a, formula=small.inv)
 implements(np.linalg.solve)(lambda a, b: solved(_solve, as_square(a), b))
 implements(np.linalg.inv)(lambda a: _inv(as_square(a)))
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: int) -> Any:
+    """By squaring. NumPy's own takes no stack of Values."""
+    a = as_square(a)
+    if index(n) < 0:
+        return matrix_power(_inv(a), -n)
+    if n < 2:
+        return a if n else np.zeros(a.shape) + np.eye(a.shape[-1])
+    half = matrix_power(a, n // 2)
+    return half @ half @ a if n % 2 else half @ half
 
 
 # Determinants

@@ -86,6 +86,14 @@ def test_a_function_of_all_the_values_has_a_gradient_where_they_repeat(wrap):
         np.testing.assert_allclose(by_singular_values(a), 2 * a, atol=1e-13)
 
 
+@either
+@pytest.mark.parametrize("values", [eigvalsh, np.linalg.svdvals])
+def test_of_three_equal_values_the_outer_have_a_slope_and_the_middle_is_refused(values, wrap):
+    assert wrap(grad(lambda t: values(t * turned(2, 2, 2))[0]))(1.0) == pytest.approx(2)
+    with pytest.raises(ValueError, match="no known derivative at a repeated"):
+        wrap(grad(lambda t: values(np.eye(3) + t * turned(-1, 0, 1))[1]))(0.0)
+
+
 @pytest.mark.parametrize("f", [lambda a: eigh(a).eigenvectors[:, 2] ** 2, lambda a: svd(a).Vh[0] ** 2])
 def test_the_vector_of_a_distinct_value_has_a_gradient_beside_repeated_ones(f):
     assert_same_slopes(f, turned(2, 2, 5))

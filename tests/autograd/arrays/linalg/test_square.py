@@ -22,7 +22,7 @@ CASES = {
     "slogdet": lambda a: np.linalg.slogdet(-a).sign * np.linalg.slogdet(a)[1],
     "cholesky": np.linalg.cholesky,
     "upper cholesky of a stack": lambda a: np.linalg.cholesky(np.stack([a, a @ a.T]), upper=True),
-    "a negative power": lambda a: np.linalg.matrix_power(a, -2),
+    "powers of a stack": lambda a: sum(np.linalg.matrix_power(np.stack([a, a.T]), n) for n in (-3, 0, 2)),
 }
 
 
@@ -61,6 +61,13 @@ def test_a_large_triangle_is_solved_as_any_other_matrix(part):
     found = grad(lambda b: np.linalg.solve(a, b).sum())(np.ones(70))
     np.testing.assert_allclose(found, np.linalg.solve(a.T, np.ones(70)), rtol=1e-12)
     np.testing.assert_allclose(numbers(np.linalg.solve(autograd.array(a), a)), np.eye(70), atol=1e-14)
+
+
+def test_a_large_cholesky_factor_has_the_gradient_of_what_it_stands_for():
+    a = np.cov(np.random.default_rng(0).normal(size=(75, 200)))
+    found = grad(lambda a: (np.linalg.solve(np.linalg.cholesky(a), np.ones(75)) ** 2).sum())(a)
+    x = np.linalg.solve(a, np.ones(75))
+    np.testing.assert_allclose(found, np.diag(x * x) - 2 * np.tril(np.outer(x, x)), atol=1e-12)
 
 
 def test_a_large_product_is_one_operation_with_the_same_derivatives(monkeypatch):

@@ -5,6 +5,7 @@ from types import ModuleType
 
 from .checkpoints.files import load, save
 from .layers import (
+    GRU,
     LSTM,
     MLP,
     BatchNorm,
@@ -14,8 +15,10 @@ from .layers import (
     Flatten,
     Layer,
     LayerNorm,
+    Linear,
     MaxPool2d,
     Neuron,
+    Noise,
     Sequential,
 )
 from .losses import (
@@ -36,6 +39,7 @@ from .training.history import History
 from .training.run import DivergenceError
 
 __all__ = [
+    "GRU",
     "LSTM",
     "MLP",
     "SGD",
@@ -50,9 +54,11 @@ __all__ = [
     "History",
     "Layer",
     "LayerNorm",
+    "Linear",
     "MaxPool2d",
     "Module",
     "Neuron",
+    "Noise",
     "Optimizer",
     "RMSprop",
     "Sequential",

@@ -14,6 +14,8 @@ from autograd.engine.value import Scalar, operand
 from autograd.tags import tag
 from autograd.tracing import require
 
+from .rows import ShapeError
+
 Loss = Callable[[Any, Any], Any]
 
 SUM_TOLERANCE = 1e-4  # how far from 1 a distribution may sum: float32 and rounded tables miss by less
@@ -22,7 +24,7 @@ SUM_TOLERANCE = 1e-4  # how far from 1 a distribution may sum: float32 and round
 def items(x: Any) -> list[Scalar]:
     """An output or target as a list, whether it came as a sequence or as one number."""
     if getattr(x, "ndim", 0) > 1:
-        raise ValueError(
+        raise ShapeError(
             f"expected a number or a flat row, got shape {x.shape}. For a class at each position, use "
             "loss=lambda outputs, targets: mean(map(nn.cross_entropy, outputs, targets))"
         )
@@ -45,12 +47,12 @@ def _mean_over(name: str, term: Loss, output: Any, target: Any, title: str = "")
     """The mean of a term for each output. Without a title, each term declares its own."""
     if getattr(output, "ndim", 0) > 1 or getattr(target, "ndim", 0) > 1:
         if np.shape(output) != np.shape(target):
-            raise ValueError(f"{name} takes a target of shape {np.shape(output)}, got {np.shape(target)}")
+            raise ShapeError(f"{name} takes a target of shape {np.shape(output)}, got {np.shape(target)}")
         output, target = np.ravel(output), np.ravel(target)
     outputs, targets = items(output), items(target)
     if len(outputs) != len(targets):
         hint = ' For class indices, use output="softmax" with cross_entropy' if len(targets) == 1 else ""
-        raise ValueError(
+        raise ShapeError(
             f"{name} takes a target for each output: got {len(targets)} for {len(outputs)}.{hint}"
         )
     start, terms = now(), list(map(term, outputs, targets))
@@ -90,7 +92,7 @@ def _binary_from_probability(p: Scalar, t: Scalar) -> Any:
 def _categorical(log_ps: list[Scalar], target: Any) -> Any:
     targets, classes, start = items(target), len(log_ps), now()
     if classes < 2:
-        raise ValueError("cross-entropy takes an output for each class. For one, use binary_cross_entropy")
+        raise ShapeError("cross-entropy takes an output for each class. For one, use binary_cross_entropy")
     if len(targets) == 1:
         index = targets[0]
         chosen = [index == k for k in range(classes)]
@@ -99,7 +101,7 @@ def _categorical(log_ps: list[Scalar], target: Any) -> Any:
         picked = (pick(match, log_p, 0.0) for match, log_p in zip(chosen, log_ps, strict=True))
         return _declared("cross-entropy", start, targets, -total(picked))
     if len(targets) != classes:
-        raise ValueError(f"cross-entropy takes a class index or {classes} probabilities, got {len(targets)}")
+        raise ShapeError(f"cross-entropy takes a class index or {classes} probabilities, got {len(targets)}")
     mass, negative = total(targets), total(relu(-t) for t in targets)
     require(negative == 0, "a target distribution cannot have negative entries")
     require(abs(mass - 1) <= SUM_TOLERANCE, "a target distribution must sum to 1, got {:g}", mass)

@@ -15,7 +15,7 @@ from .data import examples
 from .labels import target_order
 from .losses import Loss, items, source
 from .module import Module
-from .prediction import as_inputs
+from .rows import as_row
 
 
 def _before(op: ops.Op, output: Any) -> list[Any] | None:
@@ -79,8 +79,8 @@ def accuracy(model: Module, X: Any, y: Any, threshold: float | None = None) -> f
 
 def ends_in_sigmoid(model: Module, X: np.ndarray) -> bool:
     """Whether the model's outputs are sigmoids."""
-    with setting(modes.current, None):
-        return _before(ops.sigmoid, model(as_inputs(X[0]))) is not None
+    with setting(modes.current, modes.Batch(0, training=False)):
+        return _before(ops.sigmoid, model(as_row(X[0]))) is not None
 
 
 def default_threshold(model: Module, X: np.ndarray, y: np.ndarray) -> float | None:

@@ -8,14 +8,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+import numpy as np
+
 from autograd import Value, mean
 from autograd.engine.graph import as_value
 from autograd.engine.value import Scalar, tracer
 from autograd.tracing import needs_graph, setting
+from autograd.transforms.structure import pack
 
 from .arguments import count
 from .labels import check_indices
-from .rows import flat, rows_of
+from .rows import array_of, rows_of
 
 T = TypeVar("T")
 
@@ -28,6 +31,8 @@ class Batch:
     In compiled code `step`, `row` and `size` are traced Values, so a layer uses them only through
     arithmetic, `where` and `require`.
     """
+
+    frozen: frozenset[int] = frozenset()  # the ids of the BatchNorms that `fit` leaves as they are
 
     def __init__(
         self, step: Scalar | None = None, row: Scalar = 0, size: Scalar = 1, training: bool | None = True
@@ -43,9 +48,9 @@ class Batch:
         self.row, self.sites = row, 0
         self.kept: dict[Value, Scalar] = {}
 
-    def next_sites(self, count: int) -> range:
+    def next_sites(self, layer: str, count: int) -> range:
         """Numbers for some random choices, which no other choice in this run of the row will have."""
-        _refuse_in_a_loop("uses Dropout")
+        _refuse_in_a_loop(f"uses {layer}")
         self.sites += count
         return range(self.sites - count, self.sites)
 
@@ -62,14 +67,13 @@ class Batch:
         return self.kept.get(buffer, buffer)
 
 
-# None is inference. Until someone sets it, each module's own mode decides.
-current: ContextVar[Batch | None] = ContextVar("batch")
+current: ContextVar[Batch] = ContextVar("batch")  # until someone sets it, each module's own mode decides
 
 
 def is_training(own_mode: bool) -> bool:
     """Whether a module whose own mode is this should train now."""
-    batch = current.get(_NOBODY)
-    return batch is not None and (own_mode if batch.training is None else batch.training)
+    training = current.get(_NOBODY).training
+    return own_mode if training is None else training
 
 
 def is_unset() -> bool:
@@ -154,23 +158,24 @@ class EagerBatch(Batch):
             buffer.data = new
 
 
-def batch_mean(xs: Iterable[Any]) -> list[Any]:
+def batch_mean(xs: Iterable[Any]) -> np.ndarray:
     """For each of this row's xs, its mean over the rows of the batch. Gradients flow to every row.
 
     A module or a loss may call it under `fit` or `over_batch`.
     """
     _refuse_in_a_loop("takes a mean over the batch")
-    return this_batch().mean(flat("batch_mean", xs))
+    row = array_of("batch_mean", xs)
+    return pack(this_batch().mean(row.ravel().tolist()), row.shape or (1,))
 
 
 def over_batch(f: Callable[..., T], *arrays: Any, step: int | None = None) -> list[T]:
     """`f(*row)` for each row of the arrays, as one batch: how a hand-written loop trains a `BatchNorm`.
 
     Modules keep the mode that `train()` or `eval()` gave them. f runs once more for each `batch_mean`.
-    Dropout draws afresh for each batch, unless `step` gives it the masks of that step.
+    Dropout and Noise draw afresh for each batch, unless `step` gives them the numbers of that step.
 
-    >>> over_batch(lambda x: x - batch_mean([x])[0], [1.0, 2.0, 6.0])
-    [-2.0, -1.0, 3.0]
+    >>> over_batch(lambda x: x - batch_mean(x), [[1.0], [5.0]])
+    [array([-2.]), array([2.])]
     """
     check_indices({f"array {k}": array for k, array in enumerate(arrays)})
     columns = list(map(rows_of, arrays))
@@ -178,8 +183,8 @@ def over_batch(f: Callable[..., T], *arrays: Any, step: int | None = None) -> li
     if len(set(lengths)) != 1:
         raise ValueError(f"over_batch needs one or more arrays with one number of rows, got {lengths}")
     around = current.get(_NOBODY)
-    training = False if around is None else around.training
-    batch = EagerBatch(lengths[0], None if step is None else count("step", step), training)
+    batch = EagerBatch(lengths[0], None if step is None else count("step", step), around.training)
+    batch.frozen = around.frozen
     results = list(batch.run(lambda row: f(*(column[row] for column in columns))))
     batch.commit()
     return results

@@ -6,11 +6,12 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, product
-from typing import Any, NoReturn, Self, TypeVar
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from autograd import Value
+from autograd.arrays.array import ValueArray
 from autograd.compiler import BOOKKEEPING
 from autograd.engine.graph import nodes, op_of
 from autograd.engine.value import NO_GRADIENT
@@ -22,9 +23,7 @@ from autograd.transforms.structure import as_array
 from . import modes
 from .holdings import PLAIN, Stray, Tensor, attributes_of, moved_from, search
 from .prediction import predict
-from .rows import by_name
-
-ListOrArray = TypeVar("ListOrArray", list[Any], np.ndarray)
+from .rows import ShapeError, as_row, by_name
 
 LIBRARIES.add(__package__)  # an error in a trace names the user's line, not one of ours
 
@@ -39,24 +38,33 @@ class Module:
     _named = False
     _training = False
     _buffers: tuple[str, ...] = ()  # the attributes that are saved but not trained
+    _arrays: tuple[str, ...] = ()  # of a built-in layer, those that hold arrays of leaves
     _threshold: float | None = None  # between the classes of a linear output, as `fit` last trained it
     _columns: tuple[Any, ...] | None = None  # the names of the inputs, if `fit` was given any
     _targets: tuple[Any, ...] | None = None  # likewise, of the outputs
-    _steps_fitted = 0  # with Dropout, by all calls of `fit`: each goes on to new masks
+    _steps_fitted = 0  # with Dropout or Noise, by all calls of `fit`: each goes on to new numbers
+    _predictions = 0  # likewise, the calls of `predict`
 
     def forward(self, x: Any) -> Any:
-        """Compute one row's output from its inputs."""
+        """Compute one row's output. A row of numbers arrives as an array of Values."""
         raise NotImplementedError(f"{type(self).__name__} needs a forward(self, x) method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not self._named:
             self._name_parts()
-        if args and type(args[0]) is not list and hasattr(type(args[0]), "keys"):
+        if args and hasattr(type(args[0]), "keys"):
             args = by_name(type(self).__name__, args[0], self._columns), *args[1:]
-        if self._training and modes.is_unset():  # so that the parts share one count of sites
-            with setting(modes.current, modes.this_batch()):
-                return self.forward(*args, **kwargs)
-        return self.forward(*args, **kwargs)
+        if args and not is_library(type(self).__module__):  # the built-in layers read any row themselves
+            args = as_row(args[0]), *args[1:]
+        try:
+            if self._training and modes.is_unset():  # so that the parts share one count of sites
+                with setting(modes.current, modes.this_batch()):
+                    return self.forward(*args, **kwargs)
+            return self.forward(*args, **kwargs)
+        except ShapeError as error:
+            if not error.is_located and (path := self._place.path()):
+                error.args, error.is_located = (f"{error}. That is in {path}: {self!r}",), True
+            raise
 
     def __setattr__(self, name: str, new: Any) -> None:
         if (old := vars(self).get(name)) is not None:
@@ -80,6 +88,9 @@ class Module:
             for name, x in (part or {}).items():
                 if name != "_paths":
                     object.__setattr__(self, name, x)
+        for name in self._arrays:  # 0.1 and 0.2 stored these as lists, or as plain arrays
+            if type(old := vars(self).get(name)) in (list, np.ndarray):
+                vars(self)[name] = np.asarray(old, object).view(ValueArray)
         if is_library(type(self).__module__):
             self._name_parts()
 
@@ -153,7 +164,7 @@ class Module:
     def _place(self) -> Place:
         return Place(self._kind, type_name=type(self).__name__)
 
-    def _tagged(self, outputs: ListOrArray, start: float) -> ListOrArray:
+    def _tagged(self, outputs: np.ndarray, start: float) -> np.ndarray:
         """The outputs, marked so that pictures draw all that was made since `start` as this layer."""
         tag(outputs, type(self).__name__, start, layer=self._place)
         return outputs
@@ -244,7 +255,8 @@ class Module:
                 yield from member._tensors(f"{prefix}{self._key(name)}.", around | {id(member)})
 
     def _leaves(self, buffers: bool) -> list[Value]:
-        return list(dict.fromkeys(chain.from_iterable(self._blocks(buffers, {id(self)}))))
+        leaves = list(chain.from_iterable(self._blocks(buffers, {id(self)})))
+        return list(dict(zip(map(id, leaves), leaves, strict=True)).values())
 
     def _blocks(self, buffers: bool, around: set[int]) -> Iterator[Sequence[Value]]:
         for name, member in self._members():
@@ -286,7 +298,16 @@ class Module:
                         weight.place, weight.role = home, short + ",".join(position)
 
 
-BOOKKEEPING[Module] = {"_named", "_place", "_threshold", "_columns", "_targets", "_steps_fitted", "_paths"}
+BOOKKEEPING[Module] = {
+    "_named",
+    "_place",
+    "_threshold",
+    "_columns",
+    "_targets",
+    "_steps_fitted",
+    "_predictions",
+    "_paths",
+}
 
 
 def _check_ties(tensors: dict[str, Tensor], arrays: dict[str, np.ndarray]) -> None:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from autograd import TraceError, Value
+from autograd.arrays.array import value_array
 from autograd.compiler import Capture, ForRows, Paths, Snapshot, capture, or_eagerly
-from autograd.engine.graph import as_value, constant, number
+from autograd.engine.graph import as_value, number
 from autograd.engine.value import Scalar
 from autograd.tracing import line_of, needs_graph, setting
 from autograd.tracing.cuts import cut_listener
@@ -20,6 +21,7 @@ from autograd.transforms.structure import as_array, flatten_results, pack
 
 from . import modes
 from .data import table
+from .rows import as_row
 
 if TYPE_CHECKING:
     from .module import Module
@@ -51,50 +53,82 @@ def predict(model: Module, X: Any) -> np.ndarray:
     """The outputs as an array of floats, or of Values if their graph is wanted."""
     try:
         outputs = _outputs(model, X)
-    except ValueError as error:
-        if getattr(X, "ndim", None) == 1 or (isinstance(X, (list, tuple)) and not any(map(np.iterable, X))):
-            error.add_note("A flat sequence is read as one column. For one row x, use predict([x])")
+    except (IndexError, ValueError) as error:
+        is_flat = getattr(X, "ndim", None) == 1 or (
+            isinstance(X, (list, tuple)) and not any(map(np.iterable, X))
+        )
+        if is_flat and len(X) > 1:
+            error.args = (
+                f"predict takes rows, and read these {len(X)} numbers as {len(X)} rows of one: {error}. "
+                "For one row x, use predict([x])",
+            )
         raise
     return outputs[:, 0] if outputs.shape[1:] == (1,) else outputs
+
+
+class _Predictor(NamedTuple):
+    """A model as machine code."""
+
+    code: ForRows
+    shape: tuple[int, ...]  # of a row's outputs
+    draws: bool  # whether it has Noise, and so reads each row's position and the step
 
 
 def _outputs(model: Module, X: Any) -> np.ndarray:
     if _holds_values(X):
         X = as_array(X)
-        return _eagerly(model, X.reshape(len(X), -1) if X.ndim < 2 else X, keep_graph=True)
-    if not len(X := table("X", X, columns=model._columns)):
-        return _eagerly(model, np.ones((1, *X.shape[1:])))[:0]
+        rows = np.asarray(
+            X.reshape(len(X), -1) if X.ndim < 2 else X
+        )  # plain, so its numbers become Values too
+        return _as_graph(model, rows)
+    if not (count := len(X := table("X", X, columns=model._columns))):
+        return _eagerly(model, np.ones((1, *X.shape[1:])), [0], _next_call(model))[:0]
     if needs_graph.get():
-        return _eagerly(model, X, keep_graph=True)
+        return _as_graph(model, X)
     if listen := cut_listener.get():
         listen("predict")
-    code = None
+    compiled, batch = None, _next_call(model)
     with or_eagerly():
         make = partial(_compiled, model, X)
-        code, output_shape = paths_of(model).single([model], X.shape[1:], make, len(X), patient=len(X) == 1)
-    if not code:
-        return _eagerly(model, X)
-    (numbers,), failed, _ = code.run([X.reshape(len(X), -1)], len(X), ())
-    outputs: np.ndarray = numbers.reshape(len(X), *output_shape)
-    if len(failed):
-        outputs[failed] = _eagerly(model, X[failed])
+        compiled = paths_of(model).single([model], X.shape[1:], make, count, patient=count == 1)
+    outputs = _run(model, X, compiled, batch) if compiled else _eagerly(model, X, range(count), batch)
+    if compiled.draws if compiled else batch.sites:
+        vars(model)["_predictions"] = model._predictions + 1
     return outputs
 
 
-def _compiled(model: Module, X: np.ndarray, snapshot: Snapshot) -> tuple[Capture, Any]:
-    shapes = []
+def _next_call(model: Module) -> modes.Batch:
+    """Noise takes each call for a step. These count down, so that none is a step of training."""
+    return modes.Batch(-model._predictions, training=False)
 
-    def forward(x: list[Value], _: object) -> list[Scalar]:
-        with setting(modes.current, None):
-            results, shape = _results(model(in_shape(x, X.shape[1:])))
-        shapes.append(shape)
+
+def _run(model: Module, X: np.ndarray, compiled: _Predictor, batch: modes.Batch) -> np.ndarray:
+    count, arrays = len(X), [X.reshape(len(X), -1)]
+    if compiled.draws:
+        arrays.append(np.column_stack([np.arange(count), np.full(count, batch.step)]))
+    (numbers,), failed, _ = compiled.code.run(arrays, count, ())
+    outputs = numbers.reshape(count, *compiled.shape)
+    if len(failed):
+        outputs[failed] = _eagerly(model, X, failed.tolist(), batch)
+    return outputs
+
+
+def _compiled(model: Module, X: np.ndarray, snapshot: Snapshot) -> tuple[Capture, _Predictor]:
+    seen = []
+
+    def forward(inputs: list[Value], _: object) -> list[Scalar]:
+        *x, position, step = inputs
+        with setting(modes.current, batch := modes.Batch(step, position, training=False)):
+            results, shape = _results(model(value_array(x, X.shape[1:])))
+        seen.append((shape, batch.sites > 0))
         return results
 
     model._prepare()
-    with traced_or_eager(lambda: _eagerly(model, X[:1]), snapshot):
+    with traced_or_eager(lambda: _eagerly(model, X, [0], _next_call(model)), snapshot):
         row = X[0].astype(float).ravel().tolist()
-        captured = capture(forward, row, may_branch=False, snapshot=snapshot)
-        return captured, (ForRows(captured, [len(row)]), shapes[-1])
+        captured = capture(forward, [*row, 0.0, 0.0], may_branch=False, snapshot=snapshot)
+        shape, draws = seen[-1]
+        return captured, _Predictor(ForRows(captured, [len(row), 2] if draws else [len(row)]), shape, draws)
 
 
 def _results(output: Any) -> tuple[list[Scalar], tuple[int, ...]]:
@@ -111,22 +145,18 @@ def _holds_values(X: Any) -> bool:
     return isinstance(X, Value)
 
 
-def in_shape(xs: list[Value], shape: tuple[int, ...]) -> Any:
-    """A row as a module gets it: a list if it is flat, and otherwise an array."""
-    return xs if len(shape) == 1 else pack(xs, shape)
+def _as_graph(model: Module, X: np.ndarray) -> np.ndarray:
+    return _eagerly(model, X, range(len(X)), modes.Batch(training=False), as_value)
 
 
-def as_inputs(row: np.ndarray) -> Any:
-    """A row as Values. They are not leaves, so a module that keeps one has not gained a weight."""
-    xs = [x if isinstance(x, Value) else constant(float(x)) for x in row.ravel().tolist()]
-    return in_shape(xs, row.shape)
-
-
-def _eagerly(model: Module, X: np.ndarray, keep_graph: bool = False) -> np.ndarray:
+def _eagerly(
+    model: Module, X: np.ndarray, rows: Sequence[int], batch: modes.Batch, read: Callable[[Any], Any] = number
+) -> np.ndarray:
     outputs: list[Any] = []
     model._prepare()
-    with plain_numbers(), setting(needs_graph, True), setting(modes.current, None):
-        for row in X:
-            results, shape = _results(model(as_inputs(row)))
-            outputs += map(as_value if keep_graph else number, results)
-    return pack(outputs, (len(X), *shape))
+    with plain_numbers(), setting(needs_graph, True), setting(modes.current, batch):
+        for row in rows:
+            batch.begin(row)
+            results, shape = _results(model(as_row(X[row])))
+            outputs += map(read, results)
+    return pack(outputs, (len(rows), *shape))

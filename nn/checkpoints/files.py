@@ -85,7 +85,7 @@ def load(
         model.load_state_dict(tensors)
     if optimizer:
         vars(optimizer).update(resumed)
-    layers.resume_dropout(saved or {}, model)
+    layers.resume_draws(saved or {}, model)
     vars(model).update(_threshold=threshold, _columns=columns, _targets=targets)
     return model
 

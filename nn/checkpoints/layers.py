@@ -9,13 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Value, softmax
+from autograd import Value
 
 from .. import layers
 from ..arguments import count
 from ..holdings import Tensor
-from ..layers import LSTM, MLP, BatchNorm, Conv2d, Dropout, Layer, LayerNorm, MaxPool2d, Neuron, Sequential
-from ..layers.activations import name_of
+from ..layers import (
+    MLP,
+    BatchNorm,
+    Conv2d,
+    Dropout,
+    Layer,
+    LayerNorm,
+    Linear,
+    MaxPool2d,
+    Neuron,
+    Noise,
+    Sequential,
+)
+from ..layers.activations import checked, name_of
+from ..layers.dropout import RandomLayer
 from ..module import Module
 
 Description = dict[str, dict[str, Any]]
@@ -26,7 +39,8 @@ _SETTINGS = {
     Conv2d: ("stride", "padding"),
     Dropout: ("p", "key", "draws"),
     LayerNorm: ("eps",),
-    MaxPool2d: ("kernel_size",),
+    MaxPool2d: ("kernel_size", "stride"),
+    Noise: ("key", "draws"),
 }
 _ARITHMETIC = ("activation", "eps", "stride", "padding", "kernel_size")  # what inference depends on
 _FUNCTION = "a function"  # an activation that is the user's own
@@ -70,7 +84,7 @@ def describe(model: Module) -> Description:
 
 
 def _named(activation: Any) -> str | None:
-    name = "softmax" if activation is softmax else name_of(activation)
+    name = name_of(activation)
     return _FUNCTION if callable(name) else name
 
 
@@ -111,15 +125,15 @@ def check_fit(saved: Description, own: Description) -> None:
                 )
 
 
-def resume_dropout(saved: Description, model: Module) -> None:
-    """Give each Dropout the masks that it would have drawn next."""
+def resume_draws(saved: Description, model: Module) -> None:
+    """Give each Dropout and Noise the numbers that it would have drawn next."""
     for prefix, module in model._modules("", set()):
-        if isinstance(module, Dropout) and "key" in saved.get(prefix, {}):
+        if isinstance(module, RandomLayer) and "key" in saved.get(prefix, {}):
             module.key, module.draws = saved[prefix]["key"], saved[prefix]["draws"]
 
 
 def check_counters(saved: Description) -> None:
-    """Refuse what `resume_dropout` could not use, before anything changes."""
+    """Refuse what `resume_draws` could not use, before anything changes."""
     for entry in saved.values():
         if "key" in entry:
             for name in "key", "draws":
@@ -150,12 +164,15 @@ class Builder:
             case "activation":
                 return entry["activation"]
             case "Sequential":
-                return Sequential(*(self.build(f"{prefix}{k}.") for k in range(entry["length"])))
+                return self._sequential(prefix, entry["length"])
             case "MLP":
                 return self._mlp(prefix, entry["length"])
             case "Layer":
                 n_out, n_in = shape()
                 return Layer(n_in, n_out, entry["activation"], init="zeros")
+            case "Linear":
+                n_out, n_in = shape()
+                return Linear(n_in, n_out, prefix + "bias" in self.tensors, init="zeros")
             case "Neuron":
                 (n_in,) = shape()
                 return Neuron(n_in, entry["activation"], init="zeros")
@@ -164,6 +181,8 @@ class Builder:
                 return layers.Embedding(symbols, width, init="zeros")
             case "Dropout":
                 return Dropout(entry["p"])
+            case "Noise":
+                return Noise()
             case "LayerNorm":
                 return LayerNorm(self.tensors[prefix + "weight"].size, entry["eps"])
             case "BatchNorm":
@@ -172,15 +191,24 @@ class Builder:
                 n_out, n_in, height, width = shape()
                 return Conv2d(n_in, n_out, (height, width), entry["stride"], entry["padding"], init="zeros")
             case "MaxPool2d":
-                return MaxPool2d(entry["kernel_size"])
+                return MaxPool2d(entry["kernel_size"], entry.get("stride"))
             case "Flatten":
                 return layers.Flatten()
-            case "LSTM":
+            case "GRU" | "LSTM" as name:
+                kind = getattr(layers, name)
                 (gates, n_in), (same_gates, width) = shape("weight_ih_l0"), shape("weight_hh_l0")
-                if not gates == same_gates == 4 * width:
-                    raise ValueError(f"the weights of {prefix or 'its LSTM'} do not fit each other")
-                return LSTM(n_in, width)
+                if not gates == same_gates == kind.gates * width:
+                    raise ValueError(f"the weights of {prefix or f'its {name}'} do not fit each other")
+                return kind(n_in, width)
         raise ValueError(f"it holds a layer of a kind that this gradlet does not have: {entry['kind']}")
+
+    def _sequential(self, prefix: str, length: int) -> Sequential:
+        """A trained model opens even with steps in an order that the constructor takes for a slip."""
+        model = Sequential()
+        steps = [self.build(f"{prefix}{k}.") for k in range(length)]
+        model.steps = [step if isinstance(step, Module) else checked(step, softmax=True) for step in steps]
+        model._name_parts()
+        return model
 
     def _mlp(self, prefix: str, length: int) -> MLP:
         model = MLP(1, [1])

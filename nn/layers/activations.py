@@ -30,6 +30,8 @@ def checked(activation: object, softmax: bool = False) -> Activation:
 
 def name_of(activation: Activation) -> Activation:
     """The name of a built-in activation that was given as a function. Any other stays as it is."""
+    if activation in ("softmax", autograd.softmax):
+        return "softmax"
     for name, method in ACTIVATIONS.items():
         if activation is method or activation is getattr(autograd, name, method):
             return name

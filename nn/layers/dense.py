@@ -1,14 +1,15 @@
-"""The built-in modules: `Neuron`, `Layer`, `Sequential` and `MLP`."""
+"""Dense layers, and stacks of layers: `Neuron`, `Layer`, `Linear`, `Sequential` and `MLP`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from autograd import dot, softmax
-from autograd.arrays.array import value_array
-from autograd.engine.graph import as_value
+from autograd.arrays.array import ValueArray, value_array
+from autograd.engine.graph import as_value, now
 from autograd.engine.reductions import Vector, vector
 from autograd.engine.value import Value
 from autograd.tracing.collector import collector_paused
@@ -16,10 +17,10 @@ from autograd.tracing.collector import collector_paused
 from ..arguments import amount, count
 from ..holdings import Tensor
 from ..module import Module
-from ..rows import array_of, flat
-from .activations import Activation, activate, checked
+from ..rows import array_of, ending_in, flat, shaped
+from .activations import Activation, activate, checked, name_of
 from .dropout import Dropout
-from .init import Init, initial, suited_to
+from .init import Init, initial, leaves, suited_to
 
 
 @lru_cache(maxsize=1)
@@ -30,6 +31,13 @@ def _roles(n_in: int) -> list[str]:
 
 def _describe(step: Module | Activation) -> str:
     return getattr(step, "__name__", None) or repr(step)
+
+
+def _gathered(weights: list[Value], *shape: int) -> ValueArray:
+    """Weights that neurons hold, as an array. It is read-only, since a new item would not reach them."""
+    array = value_array(weights, shape)
+    array.flags.writeable = False
+    return array
 
 
 class Neuron(Module):
@@ -59,6 +67,16 @@ class Neuron(Module):
         for weight, role in zip([*self.w, self.b], _roles(len(self.w)), strict=True):
             if isinstance(weight, Value) and weight.place is None:
                 weight.place, weight.role = place, role
+
+    @property
+    def weight(self) -> ValueArray:
+        """`w` as an array."""
+        return _gathered(self.w, len(self.w))
+
+    @property
+    def bias(self) -> Value:
+        """`b`."""
+        return self.b
 
     def forward(self, x: Any) -> Any:
         """The neuron's output, a Value."""
@@ -100,6 +118,33 @@ class Layer(Module):
         return len(self.neurons[0].w)
 
     @property
+    def weight(self) -> ValueArray:
+        """The neurons' own weights, in the shape (n_out, n_in). Assign another layer's to share them."""
+        return _gathered([w for neuron in self.neurons for w in neuron.w], len(self.neurons), self.n_in)
+
+    @weight.setter
+    def weight(self, weights: Any) -> None:
+        for neuron, row in zip(self.neurons, self._like(self.weight, weights), strict=True):
+            neuron.w = row
+
+    @property
+    def bias(self) -> ValueArray:
+        """The neurons' own biases."""
+        return _gathered([neuron.b for neuron in self.neurons], len(self.neurons))
+
+    @bias.setter
+    def bias(self, biases: Any) -> None:
+        for neuron, bias in zip(self.neurons, self._like(self.bias, biases), strict=True):
+            neuron.b = bias
+
+    def _like(self, old: ValueArray, new: Any) -> Any:
+        """New leaves for the place of some old ones, as lists."""
+        array = shaped("Layer", new, *old.shape, what="block of weights")
+        if not all(isinstance(x, Value) and not x.op for x in array.flat):
+            raise TypeError("a Layer's weights must be leaves. To set their numbers, assign to .data")
+        return array.tolist()
+
+    @property
     def activation(self) -> Activation:
         """The activation of the layer's neurons, or "softmax" over them all."""
         return "softmax" if self._softmax else self.neurons[0].activation
@@ -115,36 +160,86 @@ class Layer(Module):
         for neuron in self.neurons:
             neuron.activation = None if joint else activation
 
-    def forward(self, x: Any) -> list[Any]:
-        """The outputs of the neurons, always as a list."""
+    def forward(self, x: Any) -> Any:
+        """The outputs of the neurons, as an array."""
         x = vector(flat(type(self).__name__, x, self.n_in))
         outputs = [neuron.forward(x) for neuron in self.neurons]
-        return softmax(outputs) if self._softmax else outputs
+        return softmax(outputs) if self._softmax else value_array(outputs, (len(outputs),))
 
     def _tensors(self, prefix: str, around: set[int]) -> Iterator[tuple[str, Tensor]]:
-        weights, biases = [w for n in self.neurons for w in n.w], [n.b for n in self.neurons]
-        yield f"{prefix}weight", Tensor((len(biases), self.n_in), weights)
-        yield f"{prefix}bias", Tensor((len(biases),), biases)
-        packed = {f"{prefix}neurons.{k}.{name}" for k in range(len(biases)) for name in ("weight", "bias")}
+        for name, array in ("weight", self.weight), ("bias", self.bias):
+            yield prefix + name, Tensor(array.shape, array.ravel().tolist())
+        packed = {
+            f"{prefix}neurons.{k}.{name}" for k in range(len(self.neurons)) for name in ("weight", "bias")
+        }
         yield from (entry for entry in super()._tensors(prefix, around) if entry[0] not in packed)
 
     def __repr__(self) -> str:
         return f"Layer({self.n_in}, {len(self.neurons)}, activation={_describe(self.activation)})"
 
 
+class Linear(Module):
+    """`weight @ x + bias` along the row's last axis, with no activation.
+
+    `init` and `bias_init` are those of `MLP`.
+
+    >>> Linear(3, 2, init=1, bias_init=0)([1, 2, 3]).data
+    array([6., 6.])
+    """
+
+    _kind = "layer"
+
+    def __init__(
+        self,
+        n_in: int,
+        n_out: int,
+        bias: bool = True,
+        *,
+        init: Init = "pytorch",
+        bias_init: Init = "pytorch",
+        seed: Any = None,
+    ) -> None:
+        n_in, n_out, rng = count("n_in", n_in), count("n_out", n_out), np.random.default_rng(seed)
+        if not isinstance(bias, (bool, np.bool_)):
+            raise TypeError(f"bias must be True or False, got {bias!r}. For an activation, use Layer")
+        self.weight = leaves(initial(init, rng, n_out * n_in, n_in, n_out), n_out, n_in)
+        self.bias = leaves(initial(bias_init, rng, n_out, n_in, n_out), n_out) if bias else None
+
+    def forward(self, x: Any) -> np.ndarray:
+        """Shape (..., n_in) in, and (..., n_out) out."""
+        x, start = ending_in("Linear", x, self.weight.shape[1]), now()
+        products = self.weight @ x if x.ndim == 1 else x @ self.weight.T
+        return self._tagged(products if self.bias is None else products + self.bias, start)
+
+    def __repr__(self) -> str:
+        n_out, n_in = self.weight.shape
+        return f"Linear({n_in}, {n_out}{', bias=False' * (self.bias is None)})"
+
+
 def _unwrapped(outputs: Any) -> Any:
-    return outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
+    is_one = len(outputs) == 1 if isinstance(outputs, list) else getattr(outputs, "shape", None) == (1,)
+    return outputs[0] if is_one else outputs
 
 
 def _activated(activation: Activation, x: Any) -> Any:
     """An activation on a row of any shape. Softmax acts along the last axis."""
-    array, outputs = np.atleast_1d(array_of("Sequential", x)), list[Any]()
-    for line in array.reshape(-1, array.shape[-1]).tolist():
-        zs = list(map(as_value, line))
-        outputs.extend(
-            softmax(zs) if activation in ("softmax", softmax) else [activate(activation, z) for z in zs]
-        )
-    return outputs if array.ndim == 1 else value_array(outputs, array.shape)
+    array = array_of("Sequential", x)
+    zs = list(map(as_value, array.ravel().tolist()))
+    if activation in ("softmax", softmax):
+        return softmax(value_array(zs, array.shape or (1,)))
+    return value_array([activate(activation, z) for z in zs], array.shape or (1,))
+
+
+def _check_order(before: Module | Activation, step: Module | Activation) -> None:
+    """Refuse an activation that was meant as a Layer's only one, as it would be after PyTorch's Linear."""
+    if isinstance(before, Layer) and name_of(before.activation) == "relu" and not isinstance(step, Module):
+        name = name_of(step)
+        if isinstance(name, str) and name not in ("relu", "linear"):
+            sizes = f"{before.n_in}, {len(before.neurons)}"
+            raise ValueError(
+                f"Layer({sizes}) ends in a ReLU, so the {name} after it would never see a number below 0. "
+                f"Use Linear({sizes}), which has no activation"
+            )
 
 
 class Sequential(Module):
@@ -152,10 +247,12 @@ class Sequential(Module):
 
     def __init__(self, *steps: Module | Activation) -> None:
         self.steps = [step if isinstance(step, Module) else checked(step, softmax=True) for step in steps]
+        for before, step in pairwise(self.steps):
+            _check_order(before, step)
         self._name_parts()
 
     def forward(self, x: Any) -> Any:
-        """The last step's output: a Value if there is one, else a list or an array."""
+        """The last step's output: a Value if there is one, else an array."""
         for step in self.steps:
             x = step(x) if isinstance(step, Module) else _activated(step, x)
         return _unwrapped(x)
@@ -172,8 +269,9 @@ class MLP(Module):
 
     - `activation`: for the hidden layers, a name, a function, or a list of one for each.
     - `output`: the last layer's activation, which may also be "softmax". None is linear.
-    - `init`, `bias_init`: "he", "xavier", "lecun", "normal", "uniform", "zeros", "ones", a number, or
-      a function `(rng, fan_in, fan_out)` that returns one weight. By default `init` suits the activation.
+    - `init`, `bias_init`: "he", "xavier", "lecun", "pytorch", "normal", "uniform", "zeros", "ones",
+      a number, or a function `(rng, fan_in, fan_out)` that returns one weight.
+      By default `init` suits the activation.
     - `seed`: the only source of randomness.
     - `dropout`: the rate of a `Dropout` after each hidden layer.
 
@@ -210,11 +308,11 @@ class MLP(Module):
             for fan_in, fan_out, each in zip([n_in, *widths], widths, [*hidden, output], strict=False)
         ]
         if dropout:
-            self.dropout = Dropout(dropout, rng)
+            self.dropout = Dropout(dropout, seed=rng)
         self._name_parts()
 
     def forward(self, x: Any) -> Any:
-        """A Value if there is one output, else a list."""
+        """A Value if there is one output, else an array."""
         x = flat(type(self).__name__, x, self.layers[0].n_in) if isinstance(self.layers[0], Layer) else x
         for depth, layer in enumerate(self.layers):
             x = layer(self.dropout(x) if depth and self.dropout else x)

@@ -1,49 +1,38 @@
-"""`Dropout`: training with some of the numbers missing, so that no neuron leans on one of them."""
+"""The layers that draw random numbers: `Dropout` and `Noise`."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from autograd import where
+from autograd import cos, log, sqrt, where
 from autograd.engine.graph import now
 from autograd.engine.value import Scalar
 from autograd.tracing.scramble import RANGE, scramble
 from autograd.tracing.tracked import Count
 from autograd.transforms.structure import pack
 
-from ..arguments import amount
+from ..arguments import amount, count
 from ..modes import Batch, this_batch
 from ..module import Module
 from ..rows import array_of
 
 
-class Dropout(Module):
-    """In training, zeroes each number with probability `p`, and scales the rest by 1 / (1 - p).
-
-    In inference it does nothing. The mask is a function of the seed, the step, the row and the site.
-    """
+class RandomLayer(Module):
+    """A layer whose random numbers are a function of its seed, the step, the row and the site."""
 
     _kind = "layer"
     draws = Count()  # its steps in hand-written loops, which do not count them for it
 
-    def __init__(self, p: float = 0.5, seed: Any = None) -> None:
-        self.p, self.key = amount("p", p, below=1), int(np.random.default_rng(seed).integers(RANGE))
+    def __init__(self, seed: Any = None) -> None:
+        self.key = int(np.random.default_rng(seed).integers(RANGE))
         self.draws = 0
 
-    def forward(self, x: Any) -> Any:
-        """The row in the same shape: a list for a flat list, else an array."""
-        array = array_of("Dropout", x)
-        xs, p = array.ravel().tolist(), amount("p", self.p, below=1)
-        if self.training and p:
-            batch, start = this_batch(), now()
-            key = scramble(scramble(self.key, self._step(batch)), batch.row)
-            mask = [
-                where(scramble(key, site) < p * RANGE, 0.0, 1 / (1 - p)) for site in batch.next_sites(len(xs))
-            ]
-            xs = self._tagged([x * factor for x, factor in zip(xs, mask, strict=True)], start)
-        if not array.ndim:
-            return xs[0]
-        return xs if array.ndim == 1 and not isinstance(x, np.ndarray) else pack(xs, array.shape)
+    def _drawn(self, size: int) -> list[Any]:
+        """Whole numbers from 0 to RANGE - 1."""
+        batch = this_batch()
+        key = scramble(scramble(self.key, self._step(batch)), batch.row)
+        return [scramble(key, site) for site in batch.next_sites(type(self).__name__, size)]
 
     def _step(self, batch: Batch) -> Scalar:
         if batch.step is not None:
@@ -53,5 +42,52 @@ class Dropout(Module):
             batch.own_steps[id(self)] = self.draws
         return batch.own_steps[id(self)]
 
+
+class Dropout(RandomLayer):
+    """In training, zeroes each number with probability `p`, and scales the rest by 1 / (1 - p).
+
+    In inference it does nothing. The mask is a function of the seed, the step, the row and the site.
+    """
+
+    def __init__(self, p: float = 0.5, seed: Any = None) -> None:
+        if isinstance(seed, bool):
+            raise TypeError(f"Dropout takes a seed after p, and has no `inplace`, got {seed}")
+        self.p = amount("p", p, below=1)
+        super().__init__(seed)
+
+    def forward(self, x: Any) -> Any:
+        """An array of the row's shape, or a number for a number."""
+        x, p, start = array_of("Dropout", x), amount("p", self.p, below=1), now()
+        if self.training and p:
+            mask = [where(drawn < p * RANGE, 0.0, 1 / (1 - p)) for drawn in self._drawn(x.size)]
+            x = self._tagged((x.ravel() * pack(mask, (x.size,))).reshape(x.shape), start)
+        return x if x.ndim else x.item()
+
     def __repr__(self) -> str:
         return f"Dropout({self.p:g})"
+
+
+class Noise(RandomLayer):
+    """Standard normal numbers that compile: `noise(shape)` gives fresh ones for each row and step.
+
+    It draws in inference too. To add none there, ask `self.training` in your module.
+
+    >>> Noise(seed=0)((2, 3)).shape
+    (2, 3)
+    """
+
+    def forward(self, shape: int | tuple[int, ...] = ()) -> Any:
+        """An array of this shape, or one number for the shape ()."""
+        lengths = shape if isinstance(shape, (tuple, list)) else [shape]
+        shape, start = tuple(count("each length of a Noise's shape", n, least=0) for n in lengths), now()
+        drawn = self._drawn(2 * math.prod(shape))
+        normal = self._tagged(pack(list(map(_normal, drawn[::2], drawn[1::2])), shape), start)
+        return normal if shape else normal.item()
+
+    def __repr__(self) -> str:
+        return "Noise()"
+
+
+def _normal(a: Any, b: Any) -> Any:
+    """Box and Muller's transform: two even draws give the distance and the angle of a normal point."""
+    return sqrt(-2 * log((a + 1) / RANGE)) * cos(b * (2 * math.pi / RANGE))

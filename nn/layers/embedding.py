@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from autograd import take
+from autograd.arrays.array import value_array
 from autograd.engine.graph import now
 from autograd.tracing import require
 
@@ -22,21 +23,21 @@ class Embedding(Module):
     12
     """
 
-    _kind = TABLE
+    _kind, _arrays = TABLE, ("weight",)
 
-    def __init__(self, symbols: int, width: int, init: Init = "normal", seed: Any = None) -> None:
+    def __init__(self, symbols: int, width: int, *, init: Init = "normal", seed: Any = None) -> None:
         symbols, width, rng = count("symbols", symbols), count("width", width), np.random.default_rng(seed)
         self.weight = leaves(initial(init, rng, symbols * width, symbols, width), symbols, width)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if isinstance(self.weight, list):  # as 0.1 stored it
-            self.weight, self._place.kind = np.array(self.weight), TABLE
+        self._place.kind = TABLE  # 0.1 stored another
 
-    def forward(self, x: Any) -> list[Any]:
-        """The rows for one index or several, joined into one list."""
+    def forward(self, x: Any) -> np.ndarray:
+        """The rows for one index or several, joined into one."""
         indices, start = flat("Embedding", x), now()
-        return self._tagged([number for index in indices for number in self._row(index)], start)
+        found = [number for index in indices for number in self._row(index)]
+        return self._tagged(value_array(found, (len(found),)), start)
 
     def _row(self, index: Any) -> Any:
         message = f"Embedding takes whole numbers from 0 to {len(self.weight) - 1}, got {{:g}}"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Value
+from autograd.arrays.array import ValueArray, value_array
 from autograd.tracing.collector import collector_paused
 
 from .activations import Activation
@@ -19,6 +20,7 @@ INITIALISERS: dict[str, Callable[[Any, int, int, int], np.ndarray]] = {
     "he": lambda rng, n, fan_in, fan_out: rng.normal(0, math.sqrt(2 / fan_in), n),
     "xavier": lambda rng, n, fan_in, fan_out: rng.uniform(-1, 1, n) * math.sqrt(6 / (fan_in + fan_out)),
     "lecun": lambda rng, n, fan_in, fan_out: rng.normal(0, math.sqrt(1 / fan_in), n),
+    "pytorch": lambda rng, n, fan_in, fan_out: rng.uniform(-1, 1, n) / math.sqrt(fan_in),
     "normal": lambda rng, n, fan_in, fan_out: rng.normal(0, 1, n),
     "uniform": lambda rng, n, fan_in, fan_out: rng.uniform(-1, 1, n),
     "zeros": lambda rng, n, fan_in, fan_out: np.zeros(n),
@@ -43,7 +45,7 @@ def initial(init: Init, rng: Any, count: int, fan_in: int, fan_out: int) -> list
     raise ValueError(f"unknown init {init!r}: use a number, a function, or one of {', '.join(INITIALISERS)}")
 
 
-def leaves(numbers: Iterable[float], *shape: int) -> np.ndarray:
+def leaves(numbers: Iterable[float], *shape: int) -> ValueArray:
     """An array of new weights."""
     with collector_paused():
-        return np.fromiter(map(Value, numbers), object).reshape(shape)
+        return value_array(list(map(Value, numbers)), shape)

@@ -2,87 +2,96 @@
 
 from typing import Any
 
-from autograd import Value, dot, mean, sqrt
-from autograd.engine.graph import as_value, now
+import numpy as np
+
+from autograd import Value, mean
+from autograd.engine.graph import now
 from autograd.tracing import require
 
 from ..arguments import amount, count
 from ..modes import HOW_TO_PASS_A_BATCH, batch_mean, this_batch
 from ..module import Module
-from ..rows import flat
+from ..rows import array_of, as_row, ending_in, shaped
+from .init import leaves
+
+LONE_ROW = "BatchNorm cannot train on a batch of one row"
 
 
 class _Norm(Module):
-    _kind = "layer"
+    _kind, _arrays = "layer", ("weight", "bias", "running_mean", "running_var")
 
-    def __init__(self, width: int, eps: float) -> None:
+    def __init__(self, width: int, eps: float = 1e-5) -> None:
         width, self.eps = count("width", width), amount("eps", eps)
-        self.weight, self.bias = [Value(1.0) for _ in range(width)], [Value(0.0) for _ in range(width)]
+        self.weight, self.bias = leaves([1.0] * width, width), leaves([0.0] * width, width)
 
     def _scale(self, variance: Any) -> Any:
-        return 1 / sqrt(as_value(variance + self.eps))  # as a Value, 1 / 0 is inf and no error
-
-    def _rescaled(self, xs: list[Any], start: float) -> list[Any]:
-        return self._tagged([w * x + b for w, x, b in zip(self.weight, xs, self.bias, strict=True)], start)
+        return 1 / np.sqrt(variance + self.eps)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.weight)})"
 
 
 class LayerNorm(_Norm):
-    """Normalises each row by its own mean and variance. Nothing in it is random, so `seed` has no effect.
+    """Normalises along a row's last axis, by that line's own mean and variance.
 
-    >>> [y.data for y in LayerNorm(2, eps=0)([3, 7])]
-    [-1.0, 1.0]
+    >>> LayerNorm(2, eps=0)([3, 7]).data
+    array([-1.,  1.])
     """
 
-    def __init__(self, width: int, eps: float = 1e-5, *, seed: Any = None) -> None:
-        super().__init__(width, eps)
-
-    def forward(self, x: Any) -> list[Any]:
-        """`width` numbers in, and a list of as many out."""
-        xs, start = flat("LayerNorm", x, len(self.weight)), now()
-        centre = mean(xs)
-        offsets = [x - centre for x in xs]
-        scale = self._scale(dot(offsets, offsets) / len(xs))
-        return self._rescaled([offset * scale for offset in offsets], start)
+    def forward(self, x: Any) -> np.ndarray:
+        """Shape (..., width) in and out."""
+        start = now()
+        x = as_row(ending_in("LayerNorm", x, len(self.weight))).T  # so that the means broadcast
+        offsets = x - mean(x, axis=0)
+        normalised = offsets * self._scale(mean(offsets * offsets, axis=0))
+        return self._tagged(self.weight * normalised.T + self.bias, start)
 
 
 class BatchNorm(_Norm):
-    """Normalises each input by its mean and variance over the batch, as PyTorch's `BatchNorm1d`.
+    """Normalises each input, or each channel of an image, by its mean and variance over the batch.
 
-    Inference uses running averages of those, which each step moves by the fraction `momentum`.
-    Nothing in it is random, so `seed` has no effect.
+    Inference uses running averages of those, which each step moves by the fraction `momentum`. If none of
+    its weights is in `fit`'s optimiser it is frozen: it uses those averages, and keeps them as they are.
     """
 
     _buffers = ("running_mean", "running_var", "num_batches_tracked")
 
-    def __init__(self, width: int, eps: float = 1e-5, momentum: float = 0.1, *, seed: Any = None) -> None:
+    def __init__(self, width: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
         super().__init__(width, eps)
         self.momentum = amount("momentum", momentum)
         if self.momentum > 1:
             raise ValueError(f"momentum must be from 0 to 1, got {momentum!r}")
-        self.running_mean = [Value(0.0) for _ in self.weight]
-        self.running_var = [Value(1.0) for _ in self.weight]
+        self.running_mean, self.running_var = leaves([0.0] * width, width), leaves([1.0] * width, width)
         self.num_batches_tracked = Value(0.0)
 
-    def forward(self, x: Any) -> list[Any]:
-        """`width` numbers in, and a list of as many out."""
-        xs, batch, start = flat("BatchNorm", x, len(self.weight)), this_batch(), now()
-        if self.training:
-            require(batch.size > 1, f"BatchNorm cannot train on a batch of one row. {HOW_TO_PASS_A_BATCH}")
-        means = batch_mean(xs) if self.training else self.running_mean
-        offsets = [x - centre for x, centre in zip(xs, means, strict=True)]
-        variances = batch_mean([d * d for d in offsets]) if self.training else self.running_var
-        if self.training:
-            self._track(means, variances)
-        scales = map(self._scale, variances)
-        return self._rescaled([offset * scale for offset, scale in zip(offsets, scales, strict=True)], start)
+    def forward(self, x: Any) -> np.ndarray:
+        """Shape (width,) in and out, or an image of `width` channels."""
+        x, batch, start = self._row(x).T, this_batch(), now()  # with the channels last, the means broadcast
+        if self.training and id(self) not in batch.frozen:
+            samples = batch.size * (x.size // len(self.weight))
+            require(samples > 1, f"{LONE_ROW}. {HOW_TO_PASS_A_BATCH}")
+            means = _channel_means(x)
+            offsets = x - means
+            variances = _channel_means(offsets * offsets)
+            # A batch varies less about its own mean than about the true one.
+            self._track(means, variances * (samples / (samples - 1)))
+        else:
+            offsets, variances = x - self.running_mean, self.running_var
+        return self._tagged((self.weight * (offsets * self._scale(variances)) + self.bias).T, start)
 
-    def _track(self, means: list[Any], variances: list[Any]) -> None:
+    def _row(self, x: Any) -> np.ndarray:
+        x, width = array_of("BatchNorm", x), len(self.weight)
+        if x.ndim > 1:
+            return shaped("BatchNorm", x, width, "height", "width", what="flat row, or an image")
+        return ending_in("BatchNorm", x, width)
+
+    def _track(self, means: np.ndarray, variances: np.ndarray) -> None:
         batch = this_batch()
-        correction = batch.size / (batch.size - 1)  # a batch varies less about its own mean than the true one
-        seen = [*means, *(variance * correction for variance in variances)]
-        for buffer, new in zip([*self.running_mean, *self.running_var], seen, strict=True):
+        for buffer, new in zip([*self.running_mean, *self.running_var], [*means, *variances], strict=True):
             batch.keep(buffer, (1 - self.momentum) * batch.latest(buffer) + self.momentum * new)
         batch.keep(self.num_batches_tracked, batch.latest(self.num_batches_tracked) + 1)
+
+
+def _channel_means(x: np.ndarray) -> np.ndarray:
+    """The mean over the batch, and over an image's pixels, of each position along the last axis."""
+    return batch_mean(x if x.ndim == 1 else mean(x, axis=(0, 1)))

@@ -19,8 +19,7 @@ from ..layers.images import Conv2d
 from ..layers.norms import BatchNorm, LayerNorm
 from ..layers.recurrent import LSTM
 from ..module import Module
-from ..prediction import as_inputs
-from ..rows import array_of
+from ..rows import array_of, as_row
 from .parts import modules_of, title_of
 
 _WHOLE = BatchNorm, Conv2d, Embedding, LSTM, Layer, LayerNorm, Neuron  # no hidden layer lies inside these
@@ -83,8 +82,8 @@ class _StagesAsOutputs(Module):
 
     def titles(self, row: np.ndarray) -> list[tuple[str, str]]:
         """Each stage's name and activation, from the graph of one row."""
-        with setting(modes.current, None):
-            (_, *hidden, output), calls = self._run(as_inputs(row))
+        with setting(modes.current, modes.Batch(0, training=False)):
+            (_, *hidden, output), calls = self._run(as_row(row))
         calls.pop()  # the model's own
         *found, (last, activation) = (_origin(stage, calls) for stage in (*hidden, output))
         named = [(name or f"hidden {k}", own) for k, (name, own) in enumerate(found, 1)]

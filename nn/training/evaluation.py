@@ -40,7 +40,7 @@ def evaluate(model: Module, X: Any, y: Any, loss: Loss | None = None) -> float:
         losses, failed = _compiled(objective, rows)
     batch = EagerBatch(len(failed), 1, training=False)
     losses[failed] = [number(own) for own, _ in objective.over(rows, failed, batch)]
-    if batch.means and len(failed) < len(losses):  # a mean over the batch needs all the rows
+    if (batch.means or batch.sites) and len(failed) < len(losses):  # these need all the rows in their places
         batch = EagerBatch(len(losses), 1, training=False)
         losses[:] = [number(own) for own, _ in objective.over(rows, range(len(losses)), batch)]
     with np.errstate(all="ignore"):
@@ -51,6 +51,7 @@ def _compiled(objective: Objective, rows: Examples) -> tuple[np.ndarray, list[in
     """Each row's loss, and the rows that are left to eager code."""
     traced, count = objective.traced(rows, 0, training=False, uses=len(rows.X)), len(rows.X)
     rest = np.tile([1.0, 0.0, 1.0, count], (count, 1))  # the weight, position, step and size
+    rest[:, 1] = np.arange(count)
     arrays = [rows.X.reshape(count, -1), rows.y.reshape(count, -1), rest]
     if not traced.built:
         with collector_paused():

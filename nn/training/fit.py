@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..arguments import amount, count
-from ..data import prepare
+from ..data import Dataset, prepare
 from ..labels import Columns, columns_of, order_of, target_order
-from ..layers.norms import BatchNorm
+from ..layers.norms import LONE_ROW
 from ..losses import Loss
 from ..metrics import note_threshold
+from ..modes import EagerBatch
 from ..module import Module
 from ..optimizers import Optimizer
 from .history import History, Patience, Stopping
@@ -73,8 +74,8 @@ def fit(
     data = prepare(X, y, validation, sample_weight, dtype, columns, targets, rng)
     batch = data.size if batch_size is None else min(data.size, count("batch_size", batch_size))
     trainee = Trainee(objective, optimizer, clip_norm)
-    if trainee.buffers:
-        _check_batches(model, data.size, batch)
+    if trainee.held.norms and (data.size - 1) % batch == 0:
+        _check_lone_row(objective, data, batch)
     schedule = Schedule(data, batch, epochs, rng() if shuffle and batch < data.size else None)
     run = TrainingRun(trainee, schedule, stopping, compile)
     is_signed = data.training.y.min() < 0
@@ -142,12 +143,20 @@ def _columns(model: Module, X: Any) -> Columns:
     return names if names and order_of(names, known, "X must match") is None else known
 
 
-def _check_batches(model: Module, rows: int, batch: int) -> None:
-    if (rows - 1) % batch == 0 and any(isinstance(part, BatchNorm) for _, part in model._modules("", set())):
+def _check_lone_row(objective: Objective, data: Dataset, batch: int) -> None:
+    """A BatchNorm can train on one image, but not on one flat row."""
+    undo = objective.version.snapshot.undo()  # this run of the model is not one of training's
+    try:
+        next(objective.over(data.training, [data.first], EagerBatch(1, 1)))
+    except ValueError as error:
+        if LONE_ROW not in str(error):
+            raise
         raise ValueError(
-            f"BatchNorm cannot train on a batch of one row, which {rows} training rows in batches of {batch} "
-            "would leave. Choose another batch_size, or leave out a row"
-        )
+            f"{LONE_ROW}, which {data.size} training rows in batches of {batch} would leave. "
+            "Choose another batch_size, or leave out a row"
+        ) from None
+    finally:
+        undo()
 
 
 def _check(optimizer: Any, callback: Any, dtype: Any) -> None:

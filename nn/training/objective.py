@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from autograd import Value
+from autograd.arrays.array import value_array
 from autograd.compiler import PAYBACK, Capture, Snapshot, capture, ir
 from autograd.engine.value import Scalar
 from autograd.tracing import setting
@@ -17,7 +18,8 @@ from ..data import Examples
 from ..losses import Loss, default_loss, items
 from ..metrics import CORRECTNESS
 from ..module import Module
-from ..prediction import as_inputs, in_shape, paths_of, traced_or_eager
+from ..prediction import paths_of, traced_or_eager
+from ..rows import as_row
 
 
 @dataclass
@@ -51,6 +53,7 @@ class Objective:
         self.model, self.roots = model, [model, loss]
         self.loss = loss  # None until the first output says which suits it
         self.draws = False  # whether a row has been seen to have Dropout masks
+        self.frozen: frozenset[int] = frozenset()  # the ids of the BatchNorms that do not learn
         self.look_again()
 
     def look_again(self) -> None:
@@ -58,7 +61,7 @@ class Objective:
         self.version = paths_of(self.model).version(self.roots)
 
     def __call__(self, x: Any, y: Any) -> tuple[Scalar, Scalar]:
-        output, target = self.model(x), y[0] if isinstance(y, list) and len(y) == 1 else y
+        output, target = self.model(x), y[0] if y.shape == (1,) else y
         if self.loss is None:
             self.loss = default_loss(output)
         loss, *others = items(self.loss(output, target))
@@ -78,14 +81,15 @@ class Objective:
             row = chosen[position]
             try:
                 with plain_numbers():
-                    results = self(as_inputs(rows.X[row]), as_inputs(rows.y[row]))
+                    results = self(as_row(rows.X[row]), as_row(rows.y[row]))
             except ValueError as error:
-                if type(error) is not ValueError:
-                    raise
-                raise ValueError(f"{rows.name} {row}: {error}") from error
+                if type(error) is ValueError:
+                    error.args = (f"{rows.name} {row}: {error}",)
+                raise
             self.draws |= batch.sites > 0
             return [x * (1.0 if rows.weights is None else float(rows.weights[row])) for x in results]
 
+        batch.frozen = self.frozen
         return batch.run(one)
 
     def sample(self, rows: Examples, row: int, training: bool) -> Scalar:
@@ -94,7 +98,7 @@ class Objective:
 
     def traced(self, rows: Examples, row: int, training: bool, uses: int = PAYBACK) -> Traced:
         """The trace for rows of this shape, which will serve `uses` of them. Call it within `or_eagerly`."""
-        key = rows.X.shape[1:], rows.y.shape[1:], training
+        key = rows.X.shape[1:], rows.y.shape[1:], training, self.frozen if training else None
         path, make = self.version.first.get(key), partial(self._trace, rows, row, training)
         if path:
             path.runs += uses
@@ -109,8 +113,9 @@ class Objective:
             *example, weight, position, step, size = inputs
             x, y = example[: math.prod(x_shape)], example[math.prod(x_shape) :]
             batches.append(batch := modes.TracedBatch(step, position, size, training))
+            batch.frozen = self.frozen
             with setting(modes.current, batch):
-                results = self(in_shape(x, x_shape), in_shape(y, y_shape))
+                results = self(value_array(x, x_shape), value_array(y, y_shape))
             return [*(result * weight for result in results), *batch.kept.values()]
 
         self.model._prepare()

@@ -11,6 +11,7 @@ from autograd import Value
 from autograd.engine.graph import nodes, numbers, set_numbers
 
 from ..data import Dataset
+from ..layers.norms import BatchNorm
 from ..module import Module
 from ..optimizers import Adam, Optimizer
 from .objective import Objective
@@ -20,6 +21,7 @@ from .state import TrainingState
 class _Held(NamedTuple):
     weights: list[Value]
     buffers: list[Value]
+    norms: list[BatchNorm]
     checked: list[Value]  # the last optimiser's weights that were all found to belong
     addresses: bytes  # theirs
 
@@ -53,13 +55,23 @@ class Trainee:
             self.held.checked if is_known else list(self.optimizer.params)
         )  # never changed in place
         self._stored: tuple[list[float], np.ndarray] = [], np.empty(0)
+        self._freeze()
 
     def _find(self) -> None:
         model, reach = self.objective.model, self.objective.version.snapshot.reach
         if (held := _held.get(reach)) is None:
-            buffers = [x for root in self.objective.roots if isinstance(root, Module) for x in root.buffers()]
-            held = _held[reach] = _Held(model.parameters(), buffers, [], b"")
+            modules = [root for root in self.objective.roots if isinstance(root, Module)]
+            buffers = [x for root in modules for x in root.buffers()]
+            parts = [part for root in modules if buffers for _, part in root._modules("", set())]
+            norms = [part for part in parts if isinstance(part, BatchNorm)]
+            held = _held[reach] = _Held(model.parameters(), buffers, norms, [], b"")
         self.held, self.buffers, self._reach = held, held.buffers, reach
+
+    def _freeze(self) -> None:
+        """A BatchNorm with no weight in the optimiser is frozen."""
+        trained = set(map(id, self.weights)) if self.held.norms else set()
+        frozen = [x for x in self.held.norms if trained.isdisjoint(map(id, [*x.weight, *x.bias]))]
+        self.objective.frozen = frozenset(map(id, frozen))
 
     def look_again(self) -> bool:
         """Take up what a callback did to the model and the optimiser. True if it changed what is trained."""
@@ -70,6 +82,8 @@ class Trainee:
             self.optimizer = Adam(self.held.weights)
         if (found := addresses(self.optimizer.params)) != self._addresses:
             self.weights, self._addresses = list(self.optimizer.params), found
+        if self.weights is not weights or self.held is not held:
+            self._freeze()
         return self.weights is not weights or not are_same(self.buffers, buffers)
 
     def check_weights(self, data: Dataset) -> None:

@@ -49,7 +49,7 @@ def test_masks_come_from_the_seed_and_differ_by_call_row_and_site():
         model = Twice(seed).train()
         return [*model(ONES), *model(ONES), *np.reshape(nn.over_batch(model, [ONES, ONES]), (6, -1)).tolist()]
 
-    assert masks(0) == masks(0)
+    assert np.array_equal(masks(0), masks(0))
     drawn = masks(0) + masks(1)
     assert all(0.38 < agreement(a, b) < 0.62 for k, a in enumerate(drawn) for b in drawn[:k])
 
@@ -66,14 +66,14 @@ def test_the_batch_of_fit_trains_any_module_and_leaves_it_unchanged():
     before = dict(vars(dropout))
     by_fit = list(modes.EagerBatch(2, step=1).run(lambda row: dropout(ONES)))
     assert vars(dropout) == before
-    assert by_fit == nn.over_batch(dropout.train(), [ONES, ONES])
+    assert np.array_equal(by_fit, nn.over_batch(dropout.train(), [ONES, ONES]))
 
 
 def test_a_step_and_row_that_are_values_give_the_masks_of_plain_numbers():
     dropout = nn.Dropout(seed=0)
     with setting(modes.current, modes.Batch(Value(7), Value(1), Value(2))):
         got = dropout(ONES)
-    assert got == nn.over_batch(dropout.train(), [ONES, ONES], step=7)[1]
+    assert (got == nn.over_batch(dropout.train(), [ONES, ONES], step=7)[1]).all()
 
 
 def test_a_compiled_function_draws_afresh_on_each_call_but_not_for_each_row():

@@ -23,7 +23,7 @@ def test_an_mlp_computes_its_layers_in_turn():
     assert [y.data for y in model(x)] == pytest.approx(z / z.sum(), rel=1e-12)
 
 
-def test_one_output_is_a_value_but_a_layer_always_gives_a_list():
+def test_one_output_is_a_value_but_a_layer_always_gives_an_array():
     assert isinstance(nn.MLP(2, (4, 1))([1, 2]), Value)
     assert isinstance(nn.Neuron(2)([1, 2]), Value)
     assert len(nn.MLP(3, [4, 1, 2])([1, 2, 3])) == 2

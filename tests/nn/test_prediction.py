@@ -43,7 +43,7 @@ def test_single_rows_are_compiled_once_there_have_been_many():
 
 
 def test_a_flat_row_is_refused_with_the_way_to_write_it():
-    with pytest.raises(ValueError, match=r"takes 3 inputs, got 1\n.*predict\(\[x\]\)"):
+    with pytest.raises(ValueError, match=r"predict takes rows.*takes 3 inputs, got 1.*predict\(\[x\]\)"):
         nn.MLP(3, [1]).predict([1, 2, 3])
 
 

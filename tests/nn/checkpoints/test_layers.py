@@ -48,6 +48,11 @@ def path(tmp_path):
         (lambda: nn.MLP(2, [9, 1], dropout=0.5), [[1, 2], [3, 4]]),
         (lambda: nn.BatchNorm(2), [[1, 2], [3, 5]]),
         (twice, [[1, 2]]),
+        (lambda: nn.Sequential(nn.GRU(2, 3), nn.Linear(3, 2), nn.Linear(2, 2, False)), [[[1, 2], [3, 4]]]),
+        (
+            lambda: nn.Sequential(nn.Conv2d(1, 2, 2, padding="same"), nn.BatchNorm(2), nn.MaxPool2d(2, 1)),
+            RNG.normal(size=(2, 1, 3, 3)),
+        ),
     ],
 )
 def test_built_in_layers_are_rebuilt_whole_and_go_on_as_they_would_have(path, make, X):
@@ -97,12 +102,13 @@ def untied():
             "activation of layers.0 is tanh in the file, but relu",
         ),
         (nn.MLP(2, [3, 1], np.sin), nn.MLP(2, [3, 1]), "is a function in the file"),
-        (nn.Sequential(nn.Layer(1, 2), "softmax"), nn.Sequential(nn.Layer(1, 2)), "softmax in the file"),
+        (nn.MaxPool2d(2, 1), nn.MaxPool2d(2), "stride"),
+        (nn.Sequential(nn.Linear(1, 2), "softmax"), nn.Sequential(nn.Linear(1, 2)), "softmax in the file"),
         (images(), images(1, stride=1), r"stride of 0 is \[2, 2\]"),
         (untied(), twice(), "not tied as this model's"),
         (twice(), untied(), "not tied as this model's"),
     ],
-    ids=["activation", "function", "last step", "stride", "untied", "tied"],
+    ids=["activation", "function", "pool", "last step", "stride", "untied", "tied"],
 )
 def test_a_model_that_would_compute_something_else_is_refused_untouched(path, saved, given, message):
     nn.save(path, saved)

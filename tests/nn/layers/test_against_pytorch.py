@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nn
-from autograd import dot, grad, gradcheck
+from autograd import dot, grad, gradcheck, jit, value_and_grad
 
 # For each model: how to build ours, how to build PyTorch's, and the shape of a row.
 MODELS = {
@@ -36,6 +36,17 @@ MODELS = {
         (1, 5, 5),
     ),
     "lstm": (lambda: [nn.LSTM(2, 3, seed=0)], lambda t: [states_of(t.LSTM(2, 3, batch_first=True))], (4, 2)),
+    "gru": (lambda: [nn.GRU(2, 3, seed=0)], lambda t: [states_of(t.GRU(2, 3, batch_first=True))], (4, 2)),
+    "linear, at each position": (
+        lambda: [nn.Linear(3, 4, seed=0), nn.LayerNorm(4), "tanh", nn.Linear(4, 2, bias=False, seed=1)],
+        lambda t: [t.Linear(3, 4), t.LayerNorm(4), t.Tanh(), t.Linear(4, 2, bias=False)],
+        (2, 3),
+    ),
+    "same padding, overlapping pools and batch norm": (
+        lambda: [nn.BatchNorm(2), nn.Conv2d(2, 2, (2, 3), padding="same", seed=0), nn.MaxPool2d(3, (1, 2))],
+        lambda t: [t.BatchNorm2d(2), t.Conv2d(2, 2, (2, 3), padding="same"), t.MaxPool2d(3, (1, 2))],
+        (2, 4, 5),
+    ),
     "embedding": (lambda: [nn.Embedding(20, 2, seed=0)], lambda t: [t.Embedding(20, 2)], (2,)),
 }
 
@@ -78,6 +89,7 @@ def by_fit(model, optimizer, batches, **options):
     nn.fit(model, X, np.zeros(len(X)), optimizer=optimizer, **options)
 
 
+@pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
 @pytest.mark.parametrize(
     "train", [by_hand, by_fit, partial(by_fit, compile=False)], ids=["hand", "fit", "eager"]
 )
@@ -109,6 +121,22 @@ def test_it_passes_gradcheck(name):
     X = X if "batch" in name else X[:1]
     report = gradcheck(lambda: cost(nn.over_batch(model, X, step=1)), params=model.parameters())
     assert report.checked == len(model.parameters())
+
+
+@pytest.mark.parametrize("kind", ["GRU", "LSTM"])
+def test_a_first_state_gives_pytorchs_outputs_and_gets_its_gradient(kind):
+    torch = pytest.importorskip("torch")
+    ours, theirs = getattr(nn, kind)(2, 3, seed=0), getattr(torch.nn, kind)(2, 3).double()
+    theirs.load_state_dict({name: torch.tensor(x) for name, x in ours.state_dict().items()})
+    rng, paired = np.random.default_rng(0), tuple if kind == "LSTM" else sum
+    x, first = rng.normal(size=(4, 2)), rng.normal(size=(2, 1, 3))
+    leaf = torch.tensor(first, requires_grad=True)
+    want = (theirs(torch.tensor(x), paired(leaf))[0] ** 2).sum()
+    want.backward()
+    f = value_and_grad(lambda state: (ours(x, paired(state)) ** 2).sum())
+    got, slopes = jit(f)(first)
+    assert got == pytest.approx(want.item(), rel=1e-12) == f(first)[0].data
+    np.testing.assert_allclose(slopes, leaf.grad, rtol=1e-9)
 
 
 def test_a_tie_in_a_pool_gives_its_gradient_to_the_first_as_pytorchs_does():

@@ -294,3 +294,25 @@ def test_fit_goes_on_from_the_steps_that_a_hand_written_loop_missed():
         return held(model) + np.ravel([optimizer.state[name] for name in sorted(optimizer.state)]).tolist()
 
     assert trained(True) == near(trained(False))
+
+
+@pytest.mark.parametrize("compile", [True, False])
+def test_a_batch_norm_with_no_weight_in_the_optimiser_is_frozen_until_it_has_one(compile):
+    rows = np.random.default_rng(0).normal(size=(9, 2))
+    body, head = nn.Sequential(nn.Linear(2, 3, seed=0), nn.BatchNorm(3)), nn.Linear(3, 1, seed=1)
+    model, options = nn.Sequential(body, head), {"epochs": 2, "compile": compile, "shuffle": False}
+    nn.fit(model, rows, rows[:, 0], **options)
+    features, twin = body.predict(rows + 10), nn.Linear(3, 1)
+    twin.load_state_dict(head.state_dict())
+    for each, x, trained in (model, rows + 10, head), (twin, features, twin):  # the last batch has one row
+        nn.fit(each, x, rows[:, 0], optimizer=nn.Adam(trained.parameters()), batch_size=4, **options)
+    assert (body.predict(rows + 10) == features).all()
+    np.testing.assert_allclose(head.weight.data, twin.weight.data, rtol=1e-9)
+    nn.fit(model, rows, rows[:, 0], optimizer=nn.Adam(body.steps[1].bias), **options)
+    assert body.steps[1].num_batches_tracked.data == 4
+
+
+def test_a_batch_norm_can_train_on_a_single_image():
+    image, norm = np.arange(4.0).reshape(1, 1, 2, 2), nn.BatchNorm(1, momentum=1)
+    nn.fit(norm, image, image, epochs=1)
+    assert [*norm.running_mean.data, *norm.running_var.data] == pytest.approx([1.5, 5 / 3])

@@ -39,6 +39,24 @@ def _mills(x):
     return _pdf(x) / _cdf(x) if x > 0 else mp.npdf(x) / mp.ncdf(x)
 
 
+def _erfcx(x):
+    return mp.hyperu(0.5, 0.5, x * x) / mp.sqrt(mp.pi) if x > 10 else _exp(x * x) * _erfc(x)
+
+
+def _erfcx_slope(x):
+    return -mp.hyperu(1, 0.5, x * x) / mp.sqrt(mp.pi) if x > 10 else 2 * x * _erfcx(x) - 2 / mp.sqrt(mp.pi)
+
+
+def _ndtri(p):
+    if p > 1e-10:
+        return mp.sqrt(2) * mp.erfinv(2 * p - 1)
+    return mp.findroot(lambda x: mp.log(mp.ncdf(x) / p), -mp.sqrt(-2 * mp.log(p)))
+
+
+def _sinc_slope(x):
+    return -(mp.pi**2) * x / 3 * mp.hyp0f1(2.5, -((mp.pi * x / 2) ** 2))
+
+
 def _lgamma(x):
     return mp.loggamma(x).real
 
@@ -113,6 +131,10 @@ _CALCULUS = {
     "ndtr": (_cdf, _pdf),
     "log_ndtr": (lambda x: mp.log1p(-_cdf(-x)) if x > 0 else mp.log(mp.ncdf(x)), _mills),
     "inverse_mills": (_mills, lambda x: -_mills(x) * (x + _mills(x))),
+    "erfcx": (_erfcx, _erfcx_slope),
+    "erfinv": (mp.erfinv, lambda x: mp.sqrt(mp.pi) / 2 * mp.exp(mp.erfinv(x) ** 2)),
+    "ndtri": (_ndtri, lambda p: 1 / mp.npdf(_ndtri(p))),
+    "sinc": (mp.sincpi, _sinc_slope),
     "lgamma": (_lgamma, mp.digamma),
     "tgamma": (mp.gamma, lambda x: mp.gamma(x) * mp.digamma(x)),
     "digamma": (mp.digamma, lambda x: mp.psi(1, x)),
@@ -168,6 +190,10 @@ _UNARY = {name: _LINE for name in _CALCULUS if len(ops.TABLE[name].partials) == 
     **dict.fromkeys(("log_ndtr", "inverse_mills"), _TAILS),
     **{name: [*_GAMMA, 1e-300, 1e4, 1e15, 1e300] for name in ("lgamma", "digamma", "trigamma")},
     "tgamma": _GAMMA,
+    "erfcx": [*_LINE, 4.24, 4.25, 1e8],
+    "erfinv": [x for x in _LINE + _NEAR_ONE + _signed(0.99989, 0.99991) if abs(x) < 1],
+    "ndtri": [1e-300, 1e-100, 1e-20, 4.9e-5, 5.1e-5, 0.02, 0.3, 0.5, 0.5000000001, 0.9999999999, 1 - 2**-53],
+    "sinc": _signed(0, 1e-300, 1e-10, 1e-4, 0.3, 0.707, 0.708, 2.5, 40.3),
 }
 POINTS = {name: [(x,) for x in xs] for name, xs in _UNARY.items()} | {
     **dict.fromkeys(("add", "sub", "mul", "maximum", "minimum"), _PLANE),

@@ -76,6 +76,8 @@ ARRAY_STEPS = [
     lambda a, b: np.fmax(a, b) * np.linalg.norm(a),
     lambda a, b: np.interp(a, [-2, 0, 0.5, 1], [1, 3, -2, 5]) * b,
     lambda a, b: np.nan_to_num(a, posinf=3, neginf=-3) + np.floor(b),
+    lambda a, b: np.piecewise(a, [b < 0, a > 1], [np.sinc, np.sqrt, 2]),
+    lambda a, b: np.gradient(a) + np.bincount([3, 0, 3, 1], b),
 ]
 
 

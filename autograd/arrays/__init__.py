@@ -5,7 +5,7 @@ NumPy asks the arguments of its ufuncs and functions whether they would like to 
 
 from ..engine.value import Value
 from ..tracing import Condition
-from . import axes, functions, linalg, methods, ordering, piecewise, products, ufuncs  # noqa: F401 (they hold rules)
+from . import axes, functions, linalg, methods, ordering, piecewise, products, sampled, ufuncs  # noqa: F401 (they hold rules)
 from .array import ValueArray
 from .masks import Flag, Mask
 

@@ -118,7 +118,18 @@ SCIPY: dict[str, Rule] = {
     **{name: NUMPY[name] for name in ("cbrt", "exp2", "expm1", "log1p")},
     **{
         name: _of(ops.TABLE[name])
-        for name in ("erf", "erfc", "ndtr", "log_ndtr", "logit", "xlogy", "xlog1py")
+        for name in (
+            "erf",
+            "erfc",
+            "ndtr",
+            "log_ndtr",
+            "logit",
+            "xlogy",
+            "xlog1py",
+            "erfcx",
+            "erfinv",
+            "ndtri",
+        )
     },
     "gammaln": _of(special.lgamma),
     "gamma": _of(special.tgamma),

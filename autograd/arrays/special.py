@@ -3,12 +3,32 @@
 Each is the C library's function or a formula, so that compiled code needs no call back to Python.
 """
 
+from collections.abc import Sequence
 from math import factorial, inf, log, nan, pi, sqrt
 from typing import Any
 
 from ..engine.ops import LN2, POSITIVE, REAL, UNIT, declare
 
 _LOG_ROOT_TAU = 0.5 * log(2 * pi)
+
+
+def polynomial(coefficients: Sequence[float], x: Any) -> Any:
+    """By Horner's rule. The constant term comes first."""
+    found: Any = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        found = found * x + coefficient
+    return found
+
+
+# sin(pi x) / (pi x). Near 0 each derivative of that quotient cancels more, so the slope is a Taylor series.
+
+_SINC_SLOPE = [(-pi * pi) ** k * 2 * k / factorial(2 * k + 1) for k in range(1, 17)]
+
+sinc = declare(
+    "sinc",
+    lambda m, x: m.where(x == 0, 1.0, m.sin(pi * x) / m.where(x == 0, 1.0, pi * x)),
+    lambda m, y, x: m.where(x * x < 0.5, x * polynomial(_SINC_SLOPE, x * x), (m.cos(pi * x) - y) / x),
+)
 
 # Logarithms that hold where the textbook's overflow, cancel or multiply 0 by infinity.
 
@@ -91,6 +111,68 @@ def _inverse_mills_slope(m: Any, y: Any, x: Any) -> Any:
 ndtr = declare("ndtr", lambda m, x: 0.5 * m.erfc(-sqrt(0.5) * x), lambda m, y, x: _pdf(m, x))
 log_ndtr = declare("log_ndtr", _log_ndtr, lambda m, y, x: m.inverse_mills(x))
 inverse_mills = declare("inverse_mills", _inverse_mills, _inverse_mills_slope)
+
+
+def _erfcx(m: Any, x: Any) -> Any:
+    """exp(x * x) * erfc(x), which is the Mills ratio at another scale."""
+    t = -sqrt(2) * x
+    near = m.where(t < _TAIL, 0.0, x)
+    return m.where(t < _TAIL, sqrt(2 / pi) / (_excess(m, t) - t), m.exp(near * near) * m.erfc(near))
+
+
+def _erfcx_slope(m: Any, y: Any, x: Any) -> Any:
+    t = -sqrt(2) * x
+    return m.where(t < _TAIL, -sqrt(2) * y * _excess(m, t), 2.0 * x * y - 2 / sqrt(pi))
+
+
+erfcx = declare("erfcx", _erfcx, _erfcx_slope, domain=((-2.0, 8.0),))
+
+# The inverse of erf is a ratio of polynomials, fitted by least squares to 60 digits of the true function.
+# The first gives erfinv(x) / x from w = -log(1 - x * x), for w up to 9. The second gives erfinv(x) from
+# sqrt(-log(1 - x)) - 3, from there to the last float.
+
+_MIDDLE = (
+    (0.8862269254527578, 0.30991995972048586, 0.08030150962988308, 0.014695208856313929, 0.002008048421497283,
+     0.00021062798045467612, 1.6583862324648503e-05, 9.30594192035203e-07, 3.4434810789061406e-08,
+     7.611920662683159e-10),
+    (1.0, 0.08790783821650823, 0.05456429537554308, 0.0037861302518675827, 0.0009396575128251278,
+     4.6201496581645575e-05, 5.328401356878e-06, 1.482209164401769e-07, 7.148229383728987e-09,
+     3.208209402458944e-11),
+)  # fmt: skip
+_ENDS = (
+    (2.714760997939285, 5.1943966782877915, 4.249610656195633, 1.9338392509134323, 0.5333937110272239,
+     0.09119230682979268, 0.009510608890717781, 0.0005754558134281584, 1.842665040893767e-05,
+     2.652197097463179e-07, 1.1993644675181314e-09),
+    (1.0, 1.5296536454518255, 0.9803927581807028, 0.33917078844778936, 0.06812053476644572,
+     0.007977637702915088, 0.0005231985999259298, 1.7645858317695748e-05, 2.616231385795128e-07,
+     1.1993628886522456e-09),
+)  # fmt: skip
+
+
+def _erfinv(m: Any, x: Any, rest: Any) -> Any:
+    """`rest` is 1 - |x|, which a caller may know to more digits."""
+    is_middle = rest > 1e-4
+    w = -m.log(m.where(is_middle, rest * (2.0 - rest), rest))
+    t = m.sqrt(w) - 3.0
+    above, below = (
+        m.where(is_middle, polynomial(middle, w), polynomial(ends, t))
+        for middle, ends in zip(_MIDDLE, _ENDS, strict=True)
+    )
+    return m.where(is_middle, x, m.sign(x)) * m.where(rest == 0, inf, above / below)
+
+
+erfinv = declare(
+    "erfinv",
+    lambda m, x: _erfinv(m, x, 1.0 - m.fabs(x)),
+    lambda m, y, x: sqrt(pi) / 2 * m.exp(y * y),
+    domain=(UNIT,),
+)
+ndtri = declare(
+    "ndtri",
+    lambda m, p: sqrt(2) * _erfinv(m, 2.0 * p - 1.0, 2.0 * m.minimum(p, 1.0 - p)),
+    lambda m, y, p: sqrt(2 * pi) * m.exp(0.5 * (y * y)),
+    domain=((0.01, 0.99),),
+)
 
 # The gamma function and the derivatives of its logarithm. Stirling's series is exact to the last bit
 # from 10 up. Recurrence moves a positive argument there, and reflection makes an argument positive.

@@ -197,7 +197,7 @@ def test_sums_and_products_are_single_nodes():
     assert type(Value(2) * C) is type(autograd.exp([Value(1)])) is ValueArray
 
 
-@pytest.mark.parametrize("function", [np.linalg.eig, np.linalg.eigvals, np.fft.fft, np.gradient])
+@pytest.mark.parametrize("function", [np.linalg.eig, np.linalg.eigvals, np.fft.fft])
 def test_a_function_with_no_rule_is_refused_by_name(function):
     with pytest.raises(TypeError, match=f"{function.__name__} does not take Values"):
         function(autograd.array(np.eye(2)))

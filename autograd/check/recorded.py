@@ -29,6 +29,7 @@ from ..engine.graph import (
 from ..engine.value import Scalar, Value
 from ..tracing import is_library, needs_graph, setting, users_line
 from ..tracing.cuts import cut_listener
+from ..tracing.keys import plain_numbers
 from ..transforms.structure import Tree, flatten, named_parts, rebuild
 from .differences import first_step
 from .replay import Replay
@@ -137,7 +138,8 @@ class Recorded(Subject):
 
     def _differentiate(self) -> None:
         self.began = now()
-        self.results, tree = self._run(self.arguments)
+        with plain_numbers():
+            self.results, tree = self._run(self.arguments)
         self.start(self.results, tree)
         self.graph = nodes(self.results)
         self.tape = ReplayTape(self.inputs, self.results, self.began)

@@ -7,6 +7,7 @@ import sys
 
 from ..engine.graph import is_older, now, op_of
 from ..engine.value import Value, key_check, tracer
+from .failures import explanation
 from .lines import OURS, TraceError, users_line
 
 
@@ -17,8 +18,10 @@ class plain_numbers:
         self._since = now()
         self._token = key_check.set(key_check.get() or self._check)
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         key_check.reset(self._token)
+        if error and (clearer := explanation(error)):
+            raise clearer from error
 
     def _check(self, key: Value) -> None:
         caller = sys._getframe(2)

@@ -8,7 +8,7 @@ from types import FrameType
 
 # Packages whose lines mean nothing to a user.
 OURS = ("autograd.", "nn.")
-LIBRARIES = {"autograd", "numpy", *sys.stdlib_module_names}
+LIBRARIES = {"autograd", "numpy", "scipy", *sys.stdlib_module_names}
 
 
 class TraceError(RuntimeError):

@@ -17,7 +17,7 @@ from ..engine.functions import compute
 from ..engine.graph import as_value, number
 from ..engine.ops import Op
 from ..engine.value import tracer
-from ..tracing import require
+from ..tracing import TraceError, require
 from .derivatives import Evaluation, Function, highest_order
 from .loops import while_loop
 from .structure import as_array, flatten, pack
@@ -160,7 +160,16 @@ def _by_solver(solver: Function, equations: _Equations, guess: np.ndarray) -> An
         misses = _fixed(equations(as_array(x).reshape(guess.shape)))
         return misses.reshape(np.shape(x)) if np.ndim(x) else misses.item()
 
-    found = solver(f, equations.shaped(guess.copy()))
+    try:
+        found = solver(f, equations.shaped(guess.copy()))
+    except Exception as error:
+        if not (trace := tracer.get()) or isinstance(error, TraceError):
+            raise
+        f(guess)  # a mistake in the residual is not the solver's
+        trace.refuse(
+            f"gives root a solver that needs floats ({error})",
+            "Leave out the solver, write it with while_loop and where, or run this eagerly",
+        )
     items = flatten(found)[0]
     if len(items) != guess.size or isinstance(found, dict):
         raise TypeError(f"root's solver must return x alone, shaped as the guess, got {found!r}")

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine import ops
-from .instructions import Axes, Fold, Gather, Instruction, Literal, Map
+from .instructions import Axes, Fold, Gather, Instruction, Literal, Map, Paste
 from .reverse import Gradient, Sweep
-from .views import by_source, gather, joined, mapped, spread
+from .views import by_source, gather, joined, mapped, picked, spread
 
 _MOST = 12  # bands at one instruction: each has code of its own
 
@@ -25,7 +25,7 @@ class _Band(NamedTuple):
 
 
 def _is_local(x: Instruction) -> bool:
-    return np.diff(x.bounds).max() <= _MOST if type(x) is Fold else type(x) in (Map, Gather)
+    return np.diff(x.bounds).max() <= _MOST if type(x) is Fold else type(x) in (Map, Gather, Paste)
 
 
 class Bands(Sweep):
@@ -82,18 +82,20 @@ class Bands(Sweep):
     def _add(self, x: Instruction, band: _Band) -> None:
         if x not in self.active:
             return
-        if type(x) is Gather and x not in self.variables:
+        if isinstance(x, (Gather, Paste)) and x not in self.variables:
             return self._split(x, band)
         key = band.rows.tobytes() + band.members.tobytes()
         if earlier := self.bands[x].get(key):
             band = band._replace(gradient=self._merge(earlier.gradient, band.gradient))
         self.bands[x][key] = band
 
-    def _split(self, x: Gather, band: _Band) -> None:
-        for k, own in by_source(x.which[band.members]):
-            self._add(
-                x.operands[k], _Band(band.rows[own], x.member[band.members[own]], band.gradient.of(own))
-            )
+    def _split(self, x: Gather | Paste, band: _Band) -> None:
+        which, members = (table[band.members] for table in picked(x))
+        if adding := isinstance(x, Paste) and x.adding:  # nothing hides the base
+            self._add(x.operands[0], band._replace(members=band.members % x.operands[0].count))
+        for k, own in by_source(which):
+            if k or not adding:
+                self._add(x.operands[k], _Band(band.rows[own], members[own], band.gradient.of(own)))
 
     def _aligned(self, x: Instruction) -> Instruction:
         return x if x.count == 1 else gather(x, self.band.members)

@@ -17,6 +17,7 @@ from ...tracing import TraceError
 from .instructions import (
     Body,
     Call,
+    Cumulative,
     Data,
     Exit,
     Final,
@@ -38,7 +39,7 @@ from .instructions import (
 )
 from .reverse import Sweep, differentiable
 from .variable_sets import VariableSets
-from .views import by_source, pasted
+from .views import by_source, picked
 
 _LONGEST_DELAY = 32  # turns. A state that remembers further back is taken to remember everything
 _MOST_ENTRIES = 2**27  # in all the sets of one instruction
@@ -184,6 +185,10 @@ class _Dependence:
             return found.union(first) if type(x) is Paste and x.adding else found
         if type(x) is Fold:
             return first.folded(x.bounds)
+        if type(x) is Cumulative:
+            order = members[:: -1 if x.backward else 1]
+            stretches = first.at(order.reshape(-1, x.length)).accumulated(-1)
+            return stretches.moved(lambda sets: sets.reshape(first.shape)).at(order)
         if type(x) is Product:
             left, right = (each.by_rows(x.depth) for each in operands)
             width, each = right.shape[-1] // x.batch, x.count // x.batch
@@ -253,7 +258,7 @@ class _Dependence:
 
 def _viewed(x: Gather | Paste, *operands: np.ndarray) -> np.ndarray:
     """The items that a view picks, along the last axis."""
-    which, member = pasted(x) if isinstance(x, Paste) else (x.which, x.member)
+    which, member = picked(x)
     turns = np.broadcast_shapes(*(each.shape[:-1] for each in operands))
     found = np.empty((*turns, x.count), operands[0].dtype)
     for k, own in by_source(which):

@@ -85,8 +85,10 @@ def permuted(x: Instruction, shape: Sequence[int], order: Iterable[int]) -> Inst
     return strided(x, Strides.permuting(shape, order))
 
 
-def pasted(x: Paste) -> tuple[np.ndarray, np.ndarray]:
-    """For each member of a paste, the operand that was written there last, and the position in that."""
+def picked(x: Gather | Paste) -> tuple[np.ndarray, np.ndarray]:
+    """For each member, the operand that it comes from, or that was pasted last, and the position in that."""
+    if isinstance(x, Gather):
+        return x.which, x.member
     (base, piece), places = x.operands, x.strides.positions()
     which, member = np.zeros(x.count, np.int64), np.arange(x.count) % base.count
     which[places], member[places] = 1, np.arange(len(places)) % piece.count
@@ -98,7 +100,7 @@ def tabled(x: Paste) -> Instruction:
     base, piece = x.operands
     if x.adding:
         piece = mapped(ops.add, strided(base, x.strides), piece)
-    return view([base, piece], *pasted(Paste(x.count, base, piece, x.strides)))
+    return view([base, piece], *picked(Paste(x.count, base, piece, x.strides)))
 
 
 def spread(x: Instruction, count: int) -> Instruction:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
@@ -89,6 +90,11 @@ class ArrayOp(Op):
         return sum(map(math.prod, self.result_shapes))
 
     @property
+    def width(self) -> int:
+        """How many the operands hold."""
+        return sum(map(math.prod, self.shapes))
+
+    @property
     def matrices(self) -> int:
         """How many independent calls it stands for."""
         return math.prod(self.shapes[0][:-2]) if self.function.stacks else 1
@@ -111,14 +117,33 @@ class ArrayOp(Op):
         """The numbers of the results, from those of the operands."""
         return self.flattened(self.function.forward(*_arrays(numbers.copy(), self.shapes)))
 
-    def flattened(self, returned: Any) -> np.ndarray:
+    def evaluate_rows(self, rows: np.ndarray, results: np.ndarray) -> None:
+        """Fill in a row of results for each row of operands, with NaN wherever the function raises."""
+        if self.function.stacks and len(rows) > 1:
+            with suppress(Exception):
+                spans = zip(_spans(self.shapes), self.shapes, strict=True)
+                returned = self.function.forward(
+                    *[rows[:, a:b].astype(float, "C").reshape(-1, *shape) for (a, b), shape in spans]
+                )
+                np.concatenate([x.reshape(len(rows), -1) for x in self._parts(returned)], 1, results)
+                return
+        for row, own in zip(rows, results, strict=True):
+            try:
+                self.flattened(self.function.forward(*_arrays(row.astype(float), self.shapes)), own)
+            except Exception:
+                own[:] = math.nan
+
+    def _parts(self, returned: Any) -> list[np.ndarray]:
+        return [np.asarray(x) for x in (returned if self.several else [returned])]
+
+    def flattened(self, returned: Any, out: np.ndarray | None = None) -> np.ndarray:
         """What the function returned, as one array of floats."""
-        parts = [np.asarray(x) for x in (returned if self.several else [returned])]
+        parts = self._parts(returned)
         if (found := tuple(x.shape for x in parts)) != self.result_shapes:
             raise ValueError(f"{self.name} must return shapes {self.result_shapes}, got {found}")
         if any(x.dtype.kind not in "biuf" for x in parts):
             raise TypeError(f"{self.name} must return real numbers. Pass in every Value that it uses")
-        return np.concatenate([x.ravel() for x in parts], dtype=float)
+        return np.concatenate([x.ravel() for x in parts], out=np.empty(self.count) if out is None else out)
 
     def packed(self, results: Any) -> Any:
         """Flat results, in the form in which the function returns them."""

@@ -32,9 +32,9 @@ def solved(solver: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
 
 def _solve_numbers(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """NumPy would factorise a Cholesky factor all over again."""
-    if a.ndim == 2 and len(a) > 2 * BLOCK:
-        for lower, side in (True, a), (False, a.T):
-            if not side[0, 1:].any() and not np.triu(side, 1).any():
+    if a.shape[-1] > 2 * BLOCK:
+        for lower, side in (True, a), (False, a.mT):
+            if not side[..., 0, 1:].any() and not np.triu(side, 1).any():
                 return substitute(a, b, lower)
     return np.linalg.solve(a, b)
 

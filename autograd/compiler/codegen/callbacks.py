@@ -18,22 +18,23 @@ from ...engine.custom import CustomOp
 from ...engine.floats import real
 from .llvm import LLVMFunction, Pointer, Register
 
-_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double))
+_ON_SCALARS = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double))
+_ON_ARRAYS = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 _interrupts: dict[int, BaseException] = {}  # by thread
 
 
-def _call(key: Any, run: Callable[[Any], None], numbers: Pointer) -> None:
-    def guarded(numbers: Any) -> None:
+def _call(key: Any, signature: Any, run: Callable[..., None], *operands: Pointer | Register) -> None:
+    def guarded(*arguments: Any) -> None:
         try:
             if threading.get_ident() not in _interrupts:
                 with contextlib.suppress(Exception):
-                    run(numbers)
+                    run(*arguments)
         except BaseException as interrupt:
             _interrupts[threading.get_ident()] = interrupt
 
-    code = numbers.code
-    callback = code.module.callbacks.setdefault(key, _CALLBACK(guarded))
-    code.call_address(code.constant(ctypes.cast(callback, ctypes.c_void_p).value or 0, "i64"), numbers)
+    code = operands[0].code
+    callback = code.module.callbacks.setdefault(key, signature(guarded))
+    code.call_address(code.constant(ctypes.cast(callback, ctypes.c_void_p).value or 0, "i64"), *operands)
 
 
 def call_back(op: CustomOp, operands: Sequence[Register]) -> Register:
@@ -47,19 +48,27 @@ def call_back(op: CustomOp, operands: Sequence[Register]) -> Register:
     numbers = helper.stack("double", count + 1)
     for index, number in enumerate([*helper.arguments, helper.constant(math.nan, "double")]):
         (numbers + index).store(number)
-    _call((op, count), run, numbers)
+    _call((op, count), _ON_SCALARS, run, numbers)
     return code.call(helper.finish(result=(numbers + count).load()), *operands, kind="double")
 
 
-def call_on_arrays(op: Any, numbers: Pointer, operands: int, results: int) -> None:
-    """Emit a call of an operation on arrays. Its results follow its operands."""
+def call_on_arrays(
+    op: Any, operands: Pointer, results: Pointer, pitches: tuple[int, int], used: Register
+) -> None:
+    """Emit one call of an operation on arrays for a tile's rows. The numbers of a row are a pitch apart."""
+    number = ctypes.c_double if operands.kind == "double" else ctypes.c_float
+    tables = number * pitches[0] * op.width, number * pitches[1] * op.count
 
-    def run(numbers: Any) -> None:
-        array = np.ctypeslib.as_array(numbers, (operands + results,))
-        array[operands:] = math.nan
-        array[operands:] = op.evaluate(array[:operands])
+    def run(first: int, second: int, used: int) -> None:
+        given, found = (
+            np.frombuffer(table.from_address(address), number).reshape(-1, pitch).T
+            for table, address, pitch in zip(tables, (first, second), pitches, strict=True)
+        )
+        rows = given[: max(1, used)]
+        op.evaluate_rows(rows, found[: len(rows)])
+        found[len(rows) :] = found[len(rows) - 1]  # or a while loop might not end
 
-    _call(id(op), run, numbers)
+    _call((id(op), pitches, number), _ON_ARRAYS, run, operands, results, used)
 
 
 def _listen() -> Iterator[int]:

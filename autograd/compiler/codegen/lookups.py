@@ -35,13 +35,7 @@ def index(tile: TileFunction, step: Index) -> None:
 
 
 def callback(tile: TileFunction, step: Callback) -> None:
-    """Hand each row's numbers to Python, and take back the results."""
-    code, numbers = tile.code, tile.at(step.scratch, 0).as_kind("double")
-    operands, results = len(step.operands.at), len(step.results.at)
-    for row in code.loop(0, tile.rows):
-        with code.when(tile.used > row):  # other rows repeat the last, or a while loop might not end
-            for k in code.loop(0, operands):
-                (numbers + k).store(tile.at(step.operands, k, row).load().to("double"))
-            call_on_arrays(step.op, numbers, operands, results)
-        for k in code.loop(0, results):
-            tile.at(step.results, k, row).store((numbers + operands + k).load().to(tile.kind))
+    """Let Python read the tile's operands and write its results."""
+    operands, results = step.operands, step.results
+    pitches = tile.rows if operands.local else 1, tile.rows if results.local else 1
+    call_on_arrays(step.op, tile.at(operands, 0), tile.at(results, 0), pitches, tile.used)

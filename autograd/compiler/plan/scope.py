@@ -114,8 +114,7 @@ class Scope:
             else:
                 assert isinstance(x, Call)
                 (operand,) = x.operands
-                scratch = self.frame.place(2 * (operand.count + x.count), packed=True)
-                self.append(Callback(x.op, self.contiguous(operand), out, scratch))
+                self.append(Callback(x.op, self.contiguous(operand), out))
             self.define(x, out)
 
     def paste(self, x: Paste, saved: list[Gather] | None) -> None:

@@ -110,12 +110,11 @@ class Index(NamedTuple):
 
 
 class Callback(NamedTuple):
-    """Calls an operation on arrays for each row."""
+    """Calls an operation on arrays for a tile's rows."""
 
     op: Any
     operands: Location
     results: Location
-    scratch: Location
 
 
 @dataclass(eq=False)

@@ -17,9 +17,9 @@ NAN = np.nan
 def without_python(compiled, *arguments):
     """What a compiled function gives once it is built, if it neither calls back nor runs eagerly."""
     compiled(*arguments)
-    with mock.patch.object(ArrayOp, "flattened", autospec=True, side_effect=ArrayOp.flattened) as lapack:
+    with mock.patch.multiple(ArrayOp, flattened=mock.DEFAULT, evaluate_rows=mock.DEFAULT) as calls:
         found = compiled(*arguments)
-    assert not lapack.called
+    assert not any(call.called for call in calls.values())
     return found
 
 

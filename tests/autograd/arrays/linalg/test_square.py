@@ -1,5 +1,7 @@
 """Linear algebra, and the operations on arrays that it is built on."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -8,6 +10,7 @@ from agreement import assert_compiles, assert_same_slopes, assert_same_values, n
 import autograd
 from autograd import Value, custom_op, grad, gradcheck, hessian, jacobian, jit, vmap
 from autograd.arrays import products
+from autograd.arrays.array_op import ArrayOp
 
 MATRIX = np.array([[2.0, 0.3, -0.5], [0.4, 1.5, 0.2], [-0.1, 0.6, 1.8]])
 B = np.array([[1.0, 2.0], [-3.0, 0.5], [0.25, 4.0]])
@@ -179,3 +182,16 @@ def test_steps_by_hand_pass_through_an_operation_on_arrays_whose_slopes_are_no_n
     hub.grad = 1
     with pytest.raises(ValueError, match="Set the grad of a result"):
         hub.backward_step()
+
+
+def test_rows_go_to_lapack_together_and_one_that_it_cannot_take_spoils_no_other():
+    def f(a):
+        return np.linalg.inv(a).sum() if a[0, 0] > 0 else a.sum()
+
+    rows = np.random.default_rng(0).random((37, 13, 13)) + np.eye(13)
+    rows[5] = 0
+    compiled = vmap(f)
+    np.testing.assert_allclose(compiled(rows), list(map(f, rows)), rtol=1e-10)
+    with mock.patch.object(ArrayOp, "flattened") as one_by_one:
+        compiled(rows[6:])
+    assert not one_by_one.called

@@ -108,6 +108,15 @@ def first_call(problem, name):
     return {"seconds": seconds, "answer": problems.digest(answer)}
 
 
+def first_array_call(key, name):
+    """A vectorised program, likewise."""
+    from . import problems, vectorised
+
+    problems.library(name).warm_up()
+    seconds, answer = clock(vectorised.JOBS[key].call(name))
+    return {"seconds": seconds, "answer": problems.digest(answer)}
+
+
 def first_epoch(key, name):
     """An architecture's first form, likewise. Dropout's masks differ, so its weights are no answer."""
     from . import architectures, problems

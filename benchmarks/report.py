@@ -4,7 +4,6 @@ import platform
 import re
 import tomllib
 from importlib.metadata import version
-from itertools import groupby
 from pathlib import Path
 
 from autograd.compiler.runtime.machine import host
@@ -27,6 +26,7 @@ TITLES = {
     "spellings": "Spellings of a 48 x 40 layer under `vmap(grad)`",
     "loops": "Gradients through loops",
     "numpy": "Plain NumPy under `jit`",
+    "arrays": "Large arrays under `jit`: a value and its gradient",
     "first": "First calls and epochs, with compiling",
     "optimisers": "Each optimiser, on 20-32-16-5",
     "losses": "Each loss, on 20-32-16-5",
@@ -115,7 +115,11 @@ def _setting(seed, rounds):
 
 
 def _by_title(results):
-    return {TITLES[group]: list(members) for group, members in groupby(results, lambda each: each.row.group)}
+    """In the order of the titles, wherever in the run each row came."""
+    tables = {title: [] for title in TITLES.values()}
+    for result in results:
+        tables[TITLES[result.row.group]].append(result)
+    return {title: members for title, members in tables.items() if members}
 
 
 def write(results, seed, rounds, page=PAGE):

@@ -1,6 +1,7 @@
 """The rows. A library is imported only when a row that uses it runs."""
 
 from . import (
+    arrays,
     calls,
     compiled,
     derivatives,
@@ -29,6 +30,7 @@ def all_rows(seed):
         *problems.rows(),
         *roots.rows(),
         *problems.first_rows(),
+        *arrays.rows(),
         *linear_algebra.rows(),
         *layers.first_rows(),
         *training.breadth_rows(),

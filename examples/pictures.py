@@ -43,7 +43,7 @@ picture("xor.svg", loss)
 print(draw(loss).save(OUTPUT / "xor.html"))
 
 # A convolution, a pool and a softmax, on one small image, to step through.
-steps = nn.Conv2d(1, 2, 3, seed=1), "relu", nn.MaxPool2d(2), nn.Flatten(), nn.Layer(8, 3, None, seed=0)
+steps = nn.Conv2d(1, 2, 3, seed=1), "relu", nn.MaxPool2d(2), nn.Flatten(), nn.Linear(8, 3, seed=0)
 image = np.random.default_rng(0).integers(0, 4, (1, 6, 6))
 print(draw(nn.cross_entropy_with_logits(nn.Sequential(*steps)(image), 2)).save(OUTPUT / "image.html"))
 

@@ -50,7 +50,10 @@ def foldings(tape: GraphTape, max_nodes: int, level: str | None = None) -> Itera
         "runs": lambda: by_runs(tape, max_nodes),
     }
     if level is None:
-        tried = (way() for each, way in ways.items() if each not in ("none", "runs"))
+        order = [each for each in ways if each not in ("none", "runs")]
+        if all(place.kind == "module" for place in filter(None, set(tape.place))):
+            order.sort(key=lambda each: each in ("neuron", "layer"))  # a model without layers is just one box
+        tried = (ways[each]() for each in order)
         yield from (folding for folding in tried if folding and _fits(tape, folding, max_nodes))
         yield from (by_runs(tape, most) for most in (max_nodes, 7, 3, 1) if most <= max_nodes)
         return

@@ -44,6 +44,12 @@ class NodeNames:
             return f"{tape.op[node] or 'input'} in {title}"
         return title + (" " if own.startswith("[") else ", " if own else "") + own
 
+    def span(self, first: int, last: int) -> str:
+        """A name for the nodes from one to another, such as "Conv2d_0 [0,0,2] … [0,1,3]"."""
+        ends = [self._unit(node)[0] for node in (first, last)]
+        title = self.titles[int(self.view.box_of[first])]
+        return f"{title} {' … '.join(ends)}" if all(ends) else f"{self.of(first)} … {self.of(last)}"
+
     def within_box(self, node: int) -> str:
         """What tells an output from the others of its box."""
         return self._told_apart(int(self.view.box_of[node])).get(node, "")

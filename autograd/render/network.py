@@ -21,7 +21,9 @@ def _with_inputs(tape: GraphTape, keys: list[Key], homes: list[Place | None], le
     """Give a box to each input of a layer, over all rows, or one to them all."""
     parts: dict[int, tuple[Key, int]] = {}
     for leaf, edge in tape.first_edge.items():
-        if not tape.place[leaf]:
+        if tape.data[leaf] and tape.label[leaf]:
+            keys[leaf] = Part(tape.label[leaf])
+        elif not tape.place[leaf]:
             user = int(tape.target[edge])
             home = homes[user]
             position = int(tape.position[edge]) if is_neuron(home) else -1
@@ -75,9 +77,9 @@ def _of_weights(tape: GraphTape, inputs: tuple[int, ...], penalty: set[int]) -> 
 
 
 def recurrent(tape: GraphTape, keys: list[Key], box_of: np.ndarray) -> np.ndarray:
-    """For each edge, whether it feeds a layer's own result back to its weights."""
+    """For each edge, whether it feeds a layer's own result back to its weights. A module may hold several."""
     weighs = tape.made_by("dot") & (np.bincount(tape.target, tape.is_weight[tape.source], len(tape)) > 0)
-    weighs &= np.array([isinstance(key, Place) for key in keys])[box_of]
+    weighs &= np.array([isinstance(key, Place) and key.kind != "module" for key in keys])[box_of]
     inside = box_of[tape.source] == box_of[tape.target]
     return np.asarray(inside & weighs[tape.target] & (tape.arity[tape.source] > 0))
 

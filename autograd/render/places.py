@@ -33,19 +33,17 @@ def _weighs(tape: GraphTape, node: int) -> bool:
 
 
 def _statistics(tape: GraphTape, layers: dict[int, Place]) -> dict[int, Place]:
-    """A mean that several calls of a layer use is the layer's, though made before them: BatchNorm's are."""
+    """A mean that several calls of a layer use, or that it both feeds and uses, is its own: BatchNorm's."""
     calls, users = tape.calls, defaultdict[int, set[Tag]](set)
     means = {nodes[-1]: nodes for tag, nodes in calls.items() if tag.kind == "sum"}
     for tag, nodes in calls.items():
-        for x in (x for node in nodes for x in tape.inputs[node]) if tag.layer and means else ():
+        for x in (x for node in nodes for x in tape.inputs[node]) if means and layers.get(nodes[0]) else ():
             users[x].add(tag)
     found: dict[int, Place] = {}
     for mean, nodes in means.items():
-        if len(users[mean]) > 1 and (layer := layers.get(calls[next(iter(users[mean]))][0])):
+        layer = next((tag.layer for tag in users[mean]), None)
+        if layer and (len(users[mean]) > 1 or layer in map(layers.get, tape.inputs[nodes[0]])):
             found |= dict.fromkeys(nodes, layer)
-    for node in tape.inner if found else ():  # and so is what leads from one such mean to the next
-        if node not in layers and (before := [found[x] for x in tape.inputs[node] if x in found]):
-            found[node] = before[0]
     return found
 
 
@@ -87,13 +85,16 @@ def network(tape: GraphTape, functions: Folding) -> Network:
             hidden.update(tape.inputs[node])
     for node in tape.inner:
         op, inputs = tape.op[node], tape.inputs[node]
-        homes = {home[x] for x in inputs if tape.op[x]}
+        homes = {home[x] for x in inputs if not tape.place[x]}
         # Past the last weights, only a sum and one activation are the neuron's. The rest is the loss.
         finishes = op in SUMS | ACTIVATIONS and all(
             tape.op[x] in WEIGHING and tape.uses[x] == 1 for x in inputs
         )
         if node in weighing:
             home[node] = weighing[node]
+        elif not homes.isdisjoint(layers):  # a tag says what is a layer's own. Only an activation joins it
+            is_activation = op in ACTIVATIONS and inputs[0] in weighing and functions.keys[node] == node
+            home[node] = home[inputs[0]] if is_activation else None
         elif len(homes) == 1 and (node in hidden or finishes) and functions.keys[node] == node:
             home[node] = homes.pop()
     of_key = {functions.keys[nodes[0]]: nodes for tag, nodes in calls.items() if not tag.turns}

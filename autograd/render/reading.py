@@ -67,7 +67,10 @@ def read(*roots: Value) -> GraphTape:
     for k in np.flatnonzero(data).tolist():
         op[k] = ""
     results: dict[Tag, list[int]] = defaultdict(list)
+    label = [str(own_label(node) or "") for node in graph]
     for k, mark in enumerate(place):
+        if isinstance(mark, Tag) and mark.layer and data[k]:  # such as noise
+            label[k] = label[k] or mark.title()
         while isinstance(mark, Tag):
             results[mark] += [k] if op[k] else []
             place[k], mark = None, mark.parent
@@ -82,7 +85,7 @@ def read(*roots: Value) -> GraphTape:
     stale = {k: now for k in checked.tolist() if (now := now_gives(graph[k])) is not None}
     return GraphTape(
         op=op,
-        label=[str(own_label(node) or "") for node in graph],
+        label=label,
         place=place,
         role=[node.role for node in graph],
         birth=birth,

@@ -121,9 +121,17 @@ def by_arrays(tape: GraphTape, functions: Folding, max_nodes: int) -> Folding | 
     keys = list(functions.keys)
     unnamed = {leaf for leaf in tape.first_edge if not tape.label[leaf]}
     positions, bounds = tape.position.tolist(), np.searchsorted(tape.target, np.arange(len(tape) + 1))
+    calls = {keys[nodes[0]]: nodes for tag, nodes in tape.calls.items() if not tag.turns}
     first: dict[object, Key] = {}
     for node in tape.inner:
-        if isinstance(key := keys[node], int) and (node < len(tape) - 1 or len(tape.roots) > 1):
+        if isinstance(key := keys[node], Part) and (nodes := calls.pop(key, None)):
+            given = {x for each in nodes for x in tape.inputs[each]}.difference(nodes)
+            alike = first.setdefault(
+                (key.title, frozenset(-1 if x in unnamed else keys[x] for x in given)), key
+            )
+            for each in nodes:
+                keys[each] = alike
+        elif isinstance(key, int) and (node < len(tape) - 1 or len(tape.roots) > 1):
             operands = [-1 if x in unnamed else keys[x] for x in tape.inputs[node]]
             wide = tape.op[node] in ("dot", "total")
             places = positions[bounds[node] : bounds[node + 1]]

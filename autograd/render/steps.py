@@ -240,8 +240,7 @@ class Passes:
         why = f"target {', '.join(targets)}" if 0 < len(targets) <= MOST_LISTED else ""
         window = [x for x in maximised(tape, node, lambda x: self.step_of[x] == step) if isinstance(x, int)]
         if call and call.layer and len(window) > 1:
-            first, *_, last = window
-            why = f"of {self.names.of(first)} … {self.names.within_box(last) or self.names.of(last)}"
+            why = f"of {self.names.span(window[0], window[-1])}"
         return {
             "name": self.names.of(node),
             "formula": formula,

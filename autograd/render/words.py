@@ -8,7 +8,7 @@ import numpy as np
 from ..tags import Place
 from .groups import Folding, Part
 from .notation import counted, formula, short
-from .places import ACTIVATIONS
+from .places import ACTIVATIONS, is_neuron
 from .tape import GraphTape
 from .worked import with_numbers
 
@@ -27,16 +27,29 @@ def _name(tape: GraphTape, nodes: np.ndarray) -> str:
     return f"{first} … {last}" if first and last and first != last else first if first == last else ""
 
 
+def _rectified(tape: GraphTape, outputs: np.ndarray) -> tuple[str, list[bool]]:
+    """If a layer's outputs are ReLUs of its array: what its units are called, and which are dead."""
+    fires: dict[int, bool] = {}
+    for node, value in zip(outputs.tolist(), tape.value[outputs].tolist(), strict=True):
+        if tape.op[node] != "relu" or (found := tape.entries.get(tape.inputs[node][0])) is None:
+            return "", []
+        shape, entry = found[0].shape or (1,), found[1]
+        unit = entry // (shape[1] * shape[2]) if len(shape) == 3 else entry % shape[-1]
+        fires[unit] = fires.get(unit) or value != 0
+    return "channel" if len(shape) == 3 else "unit", [not each for each in fires.values()]
+
+
 def of_place(tape: GraphTape, key: Place, nodes: np.ndarray, outputs: np.ndarray, dead: set[Place]) -> Words:
     """The name, operation and detail of a neuron or a layer."""
     activations = sorted({tape.op[node] for node in outputs.tolist()} & ACTIVATIONS)
     if key.kind == "neuron":
         return Words(key.name or "neuron", ", ".join(activations), "")
     weights = Counter(filter(None, (tape.place[node] for node in nodes[tape.is_weight[nodes]].tolist())))
-    lines = []
-    if weights and next(iter(weights)).kind == "neuron" and not any(tag.layer is key for tag in tape.results):
-        count = len(weights.keys() & dead)
-        lines = [counted(len(weights), "neuron") + f", {count:,} dead" * (count > 0)]
+    if any(tag.layer is key for tag in tape.calls):
+        noun, is_dead = _rectified(tape, outputs)
+    else:
+        noun, is_dead = "neuron", [place in dead for place in weights if is_neuron(place)]
+    lines = [counted(len(is_dead), noun) + f", {sum(is_dead):,} dead" * any(is_dead)] * bool(is_dead)
     looked_up = all(tape.op[node] in ("", "take") for node in nodes.tolist())
     lines.append(counted(weights.total(), "weight") + " used" * looked_up)
     return Words(key.title() or key.kind, ", ".join(activations), "\n".join(lines))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd import cos, log, sqrt, where
-from autograd.engine.graph import now
+from autograd.engine.graph import as_value, now
 from autograd.engine.value import Scalar
 from autograd.tracing.scramble import RANGE, scramble
 from autograd.tracing.tracked import Count
@@ -77,11 +77,12 @@ class Noise(RandomLayer):
     """
 
     def forward(self, shape: int | tuple[int, ...] = ()) -> Any:
-        """An array of this shape, or one number for the shape ()."""
+        """An array of this shape, or one Value for the shape (). They are constants, not leaves."""
         lengths = shape if isinstance(shape, (tuple, list)) else [shape]
         shape, start = tuple(count("each length of a Noise's shape", n, least=0) for n in lengths), now()
         drawn = self._drawn(2 * math.prod(shape))
-        normal = self._tagged(pack(list(map(_normal, drawn[::2], drawn[1::2])), shape), start)
+        numbers = map(_normal, drawn[::2], drawn[1::2])
+        normal = self._tagged(pack(list(map(as_value, numbers)), shape), start)
         return normal if shape else normal.item()
 
     def __repr__(self) -> str:

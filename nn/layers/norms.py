@@ -70,9 +70,9 @@ class BatchNorm(_Norm):
         if self.training and id(self) not in batch.frozen:
             samples = batch.size * (x.size // len(self.weight))
             require(samples > 1, f"{LONE_ROW}. {HOW_TO_PASS_A_BATCH}")
-            means = _channel_means(x)
+            means = self._means(x, start)
             offsets = x - means
-            variances = _channel_means(offsets * offsets)
+            variances = self._means(offsets * offsets, start)
             # A batch varies less about its own mean than about the true one.
             self._track(means, variances * (samples / (samples - 1)))
         else:
@@ -91,7 +91,6 @@ class BatchNorm(_Norm):
             batch.keep(buffer, (1 - self.momentum) * batch.latest(buffer) + self.momentum * new)
         batch.keep(self.num_batches_tracked, batch.latest(self.num_batches_tracked) + 1)
 
-
-def _channel_means(x: np.ndarray) -> np.ndarray:
-    """The mean over the batch, and over an image's pixels, of each position along the last axis."""
-    return batch_mean(x if x.ndim == 1 else mean(x, axis=(0, 1)))
+    def _means(self, x: np.ndarray, start: float) -> np.ndarray:
+        """The mean over the batch, and over an image's pixels, of each position along the last axis."""
+        return batch_mean(self._tagged(x if x.ndim == 1 else mean(x, axis=(0, 1)), start))

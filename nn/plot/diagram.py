@@ -11,7 +11,7 @@ from ..arguments import count
 from ..layers.embedding import Embedding
 from ..layers.images import Conv2d, MaxPool2d
 from ..layers.norms import BatchNorm, LayerNorm
-from ..layers.recurrent import LSTM
+from ..layers.recurrent import Recurrent
 from ..module import Module
 from .axes import colour_bar, panel
 from .parts import modules_of, owner_of, title_of
@@ -69,7 +69,7 @@ def _chain(model: Module) -> tuple[list[np.ndarray], list[np.ndarray], list[str]
     norms = tuple(prefix for prefix, module in modules.items() if isinstance(module, (BatchNorm, LayerNorm)))
     names = [name for name in state if name.endswith("weight") and not name.startswith(norms)]
     for module in modules.values():
-        if isinstance(module, (Conv2d, Embedding, LSTM, MaxPool2d)):
+        if isinstance(module, (Conv2d, Embedding, MaxPool2d, Recurrent)):
             raise ValueError(
                 f"network draws an edge for each weight, which is untrue of {module!r}. {_INSTEAD}"
             )

@@ -9,20 +9,15 @@ import numpy as np
 
 from autograd import Value
 from autograd.engine.graph import birth_of, nodes, now, sides_of
+from autograd.engine.ops import probability
 from autograd.tracing import setting
 
 from .. import modes
 from ..layers.activations import ACTIVATIONS
-from ..layers.dense import Layer, Neuron
-from ..layers.embedding import Embedding
-from ..layers.images import Conv2d
-from ..layers.norms import BatchNorm, LayerNorm
-from ..layers.recurrent import LSTM
+from ..layers.dense import Layer
 from ..module import Module
 from ..rows import array_of, as_row
 from .parts import modules_of, title_of
-
-_WHOLE = BatchNorm, Conv2d, Embedding, LSTM, Layer, LayerNorm, Neuron  # no hidden layer lies inside these
 
 
 class Stage(NamedTuple):
@@ -73,9 +68,6 @@ class _StagesAsOutputs(Module):
         ]
         self._weights = frozenset(map(id, model.parameters()))
 
-    def _parts(self) -> list[tuple[str, Any]]:
-        return [("model", self.model)]
-
     def forward(self, x: Any) -> list[Any]:
         stages, _ = self._run(x)
         return [number for stage in stages for number in (stage.ndim, *stage.shape, *stage.flat)]
@@ -101,7 +93,7 @@ class _StagesAsOutputs(Module):
 
     def _products(self, output: np.ndarray, calls: list[_Use]) -> Iterator[_Use]:
         """The vectors that the user's own code multiplies by weights with `dot`."""
-        whole = {id(module) for module, _ in self._watched if isinstance(module, _WHOLE)}
+        whole = {id(module) for module, _ in self._watched if module._kind != "module"}  # built-in layers
         bounds = np.sort([moment for call in calls if call.reader in whole for moment in call[:2]])
         for node in nodes(output.flat, leaves=False):
             if node.op == "dot" and np.searchsorted(bounds, born := birth_of(node)) % 2 == 0:
@@ -157,6 +149,8 @@ def _origin(stage: np.ndarray, calls: list[_Use]) -> tuple[str, str]:
     ops = {x.op for x in values}
     activation = ops.pop() if len(ops) == 1 and ops <= ACTIVATIONS.keys() else ""
     behind = values[-1:]
+    if ops == {probability.name}:  # only a softmax makes these, and its tag has the logits
+        activation, behind = "softmax", [x for x in values[-1].place.given[-1:] if isinstance(x, Value)]
     for node in behind:
         for call in calls:  # an inner call ends first
             if call.start < birth_of(node) < call.end:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from ..layers.embedding import Embedding
 from ..layers.images import Conv2d
 from ..layers.norms import BatchNorm, LayerNorm
-from ..layers.recurrent import LSTM
+from ..layers.recurrent import Recurrent
 from ..module import Module
 from .axes import colour_bar, panels
 from .heat import heat_map
@@ -21,7 +21,7 @@ from .sizes import weights_and_updates
 _AXES = {
     Embedding: ("unit", "symbol"),
     Conv2d: ("input channel", "output channel"),
-    LSTM: ("input", "unit of a gate"),
+    Recurrent: ("input", "unit of a gate"),
     BatchNorm: ("unit", ""),
     LayerNorm: ("unit", ""),
 }

@@ -137,6 +137,7 @@ def test_a_module_of_bare_weights_is_one_box_with_no_neurons_made_up():
     model = ByHand()
     box = named(picture(batch_loss(model, 2, 10), fold="neuron"), "ByHand")
     assert (box.detail, box.value.count) == ("12 weights", 10)
+    assert not any(arrow.carried for arrow in picture(batch_loss(ByHand(), 2, 10), fold="layer").arrows)
     assert box.weight_grad.total == pytest.approx(sum(w.grad for w in model.parameters()))
 
 
@@ -375,7 +376,19 @@ def test_an_embedding_is_the_first_link_of_a_chain(table):
             lambda: [nn.Conv2d(1, 2, 3, padding=1, seed=0), "relu", nn.MaxPool2d(2), nn.Flatten()],
             (1, 4, 4),
             ["Conv2d_0", "MaxPool2d_2", "Layer_4"],
-            ("Conv2d_0", "20 weights"),
+            ("Conv2d_0", "2 channels, 1 dead\n20 weights"),
+        ),
+        (
+            lambda: [nn.Conv2d(1, 2, 3, padding="same"), nn.BatchNorm(2), nn.MaxPool2d(3, 1), nn.Flatten()],
+            (1, 4, 4),
+            ["Conv2d_0", "BatchNorm_1", "MaxPool2d_2", "Layer_4"],
+            ("BatchNorm_1", "4 weights"),
+        ),
+        (
+            lambda: [nn.GRU(3, 2, seed=0), nn.Linear(2, 2, bias=False), nn.Flatten()],
+            (4, 3),
+            ["GRU_0", "Linear_1", "Layer_3"],
+            ("GRU_0", "42 weights"),
         ),
         (
             lambda: [nn.Layer(3, 8, None, seed=0), nn.BatchNorm(8), "tanh", nn.LayerNorm(8)],
@@ -397,7 +410,53 @@ def test_each_kind_of_layer_is_one_link_of_a_chain(make, shape, names, detail, t
     folded = picture(mean(nn.over_batch(lambda x: nn.mse(model(x), 1), X)), fold="layer")
     assert chain_of(folded) == ["inputs", *names, "mse", "loss"]
     assert named(folded, detail[0]).detail == detail[1]
-    assert any(arrow.carried for arrow in folded.arrows) == ("LSTM" in detail[0])
+    assert any(arrow.carried for arrow in folded.arrows) == (detail[0] in ("LSTM_0", "GRU_0"))
+
+
+def test_the_dead_units_of_a_linear_layer_are_those_that_histograms_counts():
+    model = nn.Sequential(nn.Linear(2, 12, seed=0), "relu", nn.Linear(12, 1, seed=0))
+    X = np.random.default_rng(0).random((5, 2))
+    dead = int((model.steps[0].predict(X) <= 0).all(axis=0).sum())
+    folded = picture(mean(nn.mse(model(x), 1) for x in X), fold="layer")
+    assert 0 < dead < 12 and named(folded, "Linear_0").detail == f"12 units, {dead} dead\n36 weights"
+
+
+class Noisy(nn.Module):
+    def __init__(self, make):
+        self.spread, self.noise, self.head = make(2, 2), nn.Noise(seed=0), nn.Linear(2, 1)
+
+    def forward(self, x):
+        self.z = self.spread(x)
+        return self.head(x + self.z * self.noise(2))
+
+
+@pytest.mark.parametrize("make", [nn.Linear, lambda *sizes: nn.Layer(*sizes, "tanh")])
+def test_noise_and_a_skip_connection_are_no_part_of_the_layer_before_them(make):
+    model = Noisy(make)
+    folded = picture(nn.mse(model([1, 2]), 0), fold="layer")
+    (layer,) = (box for box in folded.boxes if box.name.endswith("spread"))
+    assert (layer.value.low, layer.value.high) == (model.z.data.min(), model.z.data.max())
+    (join,) = (k for k, box in enumerate(folded.boxes) if box.detail == "mul, add")
+    sources = {folded.boxes[arrow.source].name for arrow in folded.arrows if arrow.target == join}
+    assert sources == {"inputs", layer.name, "noise"}
+
+
+def test_a_batch_norm_on_one_image_is_one_box():
+    model = nn.Sequential(nn.Conv2d(1, 2, 2, seed=0), nn.BatchNorm(2), nn.Flatten(), nn.Linear(8, 1)).train()
+    (loss,) = nn.over_batch(lambda x: nn.mse(model(x), 1), np.eye(3)[None, None])
+    assert chain_of(picture(loss, fold="layer")) == ["inputs", "Conv2d_0", "BatchNorm_1", "Linear_3", "loss"]
+
+
+def test_a_network_without_layers_is_drawn_as_its_operations_on_arrays():
+    class Bare(nn.Module):
+        def __init__(self):
+            self.W, self.v = array(np.ones((20, 9))), array(np.ones(20))
+
+        def forward(self, x):
+            return self.v @ np.tanh(self.W @ x)
+
+    folded = picture(batch_loss(Bare(), 9, 30))
+    assert operations(folded) == ["dot of 9", "tanh", "dot of 20", "mse", "mean of 30"]
 
 
 def test_dropout_gets_a_box_wherever_it_acts():

@@ -126,6 +126,11 @@ FORWARD |= {
     "images": (classified_image, "layer"),
     "wide": (lambda: total(nn.Layer(50, 3, "tanh", seed=0)(np.linspace(-1, 1, 50))), "layer"),
     "norm": (lambda: total(nn.LayerNorm(3)(array([1, 2, 4]))[1:]), "layer"),
+    "linear": (
+        lambda: total(nn.Sequential(nn.Linear(3, 6, seed=0), "relu", nn.Linear(6, 2, seed=0))([1, 2, 3])),
+        "layer",
+    ),
+    "overlapping pool": (lambda: total(nn.MaxPool2d(2, 1)(array(np.eye(3)[None])).ravel()), None),
     "softmax": (lambda: total(softmax(array([1, -2, 0.5, 3, 0]))[1:]), None),
     "large logits": (lambda: softmax(array([1000, 999]))[1] + logsumexp([Value(-500), -501]), None),
     "losses": (lambda: nn.binary_cross_entropy(Value(0.3), 1) + nn.hinge(array([0.2, 3]), [-1, 1]), None),

@@ -20,10 +20,10 @@ class Jitter(nn.Module):
 
 def test_its_numbers_are_standard_normal_and_independent():
     noise = nn.Noise(seed=0)
-    first, second = noise((50, 100)).ravel(), noise(5000)
+    first, second = noise((50, 100)).data.ravel(), noise(5000).data
     assert stats.kstest([*first, *second], "norm").pvalue > 0.01
     assert abs(np.corrcoef([first, second, np.roll(first, 1)]) - np.eye(3)).max() < 0.05
-    assert (nn.Noise(seed=0)(5000) == first).all() and isinstance(noise(), float)
+    assert (nn.Noise(seed=0)(5000).data == first).all() and isinstance(noise(), Value)
 
 
 def test_each_row_and_step_of_fit_gets_fresh_numbers_and_compiled_code_gets_eagers():

@@ -33,7 +33,12 @@ def test_network_draws_the_ends_of_a_wide_layer_and_states_its_width():
 
 @pytest.mark.parametrize(
     ("model", "edges"),
-    [(nn.Neuron(3), 3), (nn.Sequential(nn.Layer(2, 3, None), "tanh", nn.MLP(3, [2, 1])), 14), (Custom(), 9)],
+    [
+        (nn.Neuron(3), 3),
+        (nn.Sequential(nn.Layer(2, 3, None), "tanh", nn.MLP(3, [2, 1])), 14),
+        (Custom(), 9),
+        (nn.Linear(2, 3, bias=False), 6),
+    ],
 )
 def test_network_draws_any_chain_of_layers(model, edges):
     assert len(plot.network(model).collections[0].get_segments()) == edges

@@ -42,6 +42,7 @@ def test_each_plot_draws_on_the_axes_given_and_leaves_the_model_alone():
         (lambda: plot.gradients(linear([[np.nan, 1]], [0]), X, RIGHT), ValueError, "not finite"),
         (lambda: plot.network(nn.Sequential(nn.Embedding(3, 3), nn.Layer(3, 1))), ValueError, "Embedding"),
         (lambda: plot.network(nn.Sequential(nn.LSTM(2, 3), nn.Layer(3, 1))), ValueError, "untrue of LSTM"),
+        (lambda: plot.network(nn.Sequential(nn.GRU(2, 3), nn.Linear(3, 1))), ValueError, "untrue of GRU"),
         (lambda: plot.network(nn.Conv2d(1, 1, 2)), ValueError, "untrue of Conv2d"),
         (lambda: plot.history({}), TypeError, "at least one"),
         (lambda: plot.history(nn.History([1.0]), metric="accuracy"), ValueError, "has no accuracy"),

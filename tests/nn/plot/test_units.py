@@ -14,7 +14,12 @@ def test_activations_shows_each_layer_for_each_row(rows):
     axes, expected = plot.activations(model, rows), [np.asarray(rows)]
     for layer in model.layers:
         expected.append(layer.predict(expected[-1]))
-    assert [ax.get_title() for ax in axes] == ["input", "layer0\ntanh", "layer1\ntanh", "output: layer2"]
+    assert [ax.get_title() for ax in axes] == [
+        "input",
+        "layer0\ntanh",
+        "layer1\ntanh",
+        "output: layer2\nsoftmax",
+    ]
     for ax, stage in zip(axes, expected, strict=True):
         assert cells(ax) == pytest.approx(stage)
 
@@ -62,8 +67,9 @@ def test_activations_shows_a_convolution_as_its_channels():
     assert pooled.shape == (6, 4) and last == pytest.approx(expected.max(axis=(2, 3)))
 
 
-def test_activations_shows_an_lstms_states_and_none_of_its_gates():
-    steps = Shaped(2, 1), nn.LSTM(1, 3, seed=0), nn.Flatten(), nn.Layer(6, 1)
+@pytest.mark.parametrize("recurrent", [nn.LSTM, nn.GRU])
+def test_activations_shows_a_recurrent_layers_states_and_none_of_its_gates(recurrent):
+    steps = Shaped(2, 1), recurrent(1, 3, seed=0), nn.Flatten(), nn.Layer(6, 1)
     _, states, _ = plot.activations(nn.Sequential(*steps), X)
     assert cells(states) == pytest.approx(nn.Sequential(*steps[:3]).predict(X))
 

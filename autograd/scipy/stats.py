@@ -6,8 +6,8 @@ distribution fixes its parameters: `norm(0, 2).pdf(x)` is `norm.pdf(x, 0, 2)`.
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import inf, log, nan, pi
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,16 +24,41 @@ __all__ = [
 _LOG_ROOT_TAU = 0.5 * log(2 * pi)
 
 
-class Distribution(SimpleNamespace):
+class Distribution:
     """Some functions of a point, and then of a distribution's parameters."""
 
-    def __call__(self, *parameters: Any, **named: Any) -> SimpleNamespace:
+    def __init__(self, name: str, functions: dict[str, Callable[..., Any]]) -> None:
+        self.name, self.functions = name, functions
+
+    def __getattr__(self, function: str) -> Callable[..., Any]:
+        if function not in self.functions:
+            raise AttributeError(f"{self!r} has only {', '.join(self.functions)}. Take {function} from SciPy")
+        return self.functions[function]
+
+    def __call__(self, *parameters: Any, **named: Any) -> "Frozen":
         """The same functions, of a point alone."""
+        return Frozen(self, parameters, named)
 
-        def fixed(function: Callable[..., Any]) -> Callable[[Any], Any]:
-            return lambda x: function(x, *parameters, **named)
+    def __repr__(self) -> str:
+        return f"{__name__}.{self.name}"
 
-        return SimpleNamespace(**{name: fixed(function) for name, function in vars(self).items()})
+    def __reduce__(self) -> str:
+        return self.name
+
+
+@dataclass
+class Frozen:
+    """A distribution whose parameters are fixed."""
+
+    dist: Distribution
+    args: tuple[Any, ...]
+    kwds: dict[str, Any]
+
+    def __getattr__(self, name: str) -> Callable[[Any], Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        function = getattr(self.dist, name)
+        return lambda x: function(x, *self.args, **self.kwds)
 
 
 def _on_arrays(formula: Callable[..., Any]) -> Callable[..., Any]:
@@ -51,10 +76,21 @@ def _on_arrays(formula: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def _distribution(logarithm: Callable[..., Any], name: str = "pdf") -> Distribution:
-    """The distribution whose density, or mass, has this logarithm."""
-    density = functools.wraps(logarithm)(lambda *arguments, **named: np.exp(logarithm(*arguments, **named)))
-    return Distribution(**{f"log{name}": _on_arrays(logarithm), name: _on_arrays(density)})
+def _continuous(logpdf: Callable[..., Any]) -> Distribution:
+    """The distribution whose density has this logarithm."""
+
+    @functools.wraps(logpdf)
+    def pdf(*arguments: Any, **named: Any) -> Any:
+        logarithm = logpdf(*arguments, **named)
+        return np.where(logarithm == -inf, 0.0, np.exp(logarithm))  # the edge of the support is level too
+
+    return Distribution(logpdf.__name__, {"logpdf": _on_arrays(logpdf), "pdf": _on_arrays(pdf)})
+
+
+def _discrete(logpmf: Callable[..., Any]) -> Distribution:
+    """The distribution whose probabilities have this logarithm."""
+    pmf = functools.wraps(logpmf)(lambda *arguments, **named: np.exp(logpmf(*arguments, **named)))
+    return Distribution(logpmf.__name__, {"logpmf": _on_arrays(logpmf), "pmf": _on_arrays(pmf)})
 
 
 def _outside(condition: Any, logarithm: Any) -> Any:
@@ -75,17 +111,23 @@ def _normal(z: Any) -> Any:
     return -0.5 * (z * z) - _LOG_ROOT_TAU
 
 
-@_distribution
+@_continuous
 def norm(x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
     """The normal distribution, whose standard deviation is `scale`."""
     return _normal(_standard(x, loc, scale)) - np.log(scale)
 
 
-norm.cdf = _on_arrays(lambda x, loc=0.0, scale=1.0: ndtr(_standard(x, loc, scale)))
-norm.logcdf = _on_arrays(lambda x, loc=0.0, scale=1.0: log_ndtr(_standard(x, loc, scale)))
+def _cumulative(function: Callable[[Any], Any], x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
+    """An infinite x, as at the edge of a last bin, must pass no NaN to the parameters' gradients."""
+    z = _standard(x, loc, scale)
+    return function(np.where(z == inf, inf, np.where(z == -inf, -inf, z)))
 
 
-@_distribution
+norm.functions["cdf"] = _on_arrays(functools.partial(_cumulative, ndtr))
+norm.functions["logcdf"] = _on_arrays(functools.partial(_cumulative, log_ndtr))
+
+
+@_continuous
 def t(x: Any, df: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
     """Student's distribution, with `df` degrees of freedom."""
     z = _standard(x, loc, scale)
@@ -93,14 +135,14 @@ def t(x: Any, df: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
     return _if_positive(np.where(df == inf, _normal(z), found) - np.log(scale), df)
 
 
-@_distribution
+@_continuous
 def gamma(x: Any, a: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
     """The gamma distribution of shape `a`. Its rate is 1 / `scale`."""
     z = _standard(x, loc, scale)
     return _if_positive(_outside(z < 0, xlogy(a - 1, z) - z - (gammaln(a) + np.log(scale))), a)
 
 
-@_distribution
+@_continuous
 def beta(x: Any, a: Any, b: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
     """The beta distribution, from `loc` to `loc + scale`."""
     z = _standard(x, loc, scale)
@@ -108,14 +150,14 @@ def beta(x: Any, a: Any, b: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
     return _if_positive(_outside((z < 0) | (z > 1), found), a, b)
 
 
-@_distribution
+@_continuous
 def expon(x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
     """The exponential distribution. Its rate is 1 / `scale`."""
     z = _standard(x, loc, scale)
     return _outside(z < 0, -z - np.log(scale))
 
 
-@_distribution
+@_continuous
 def lognorm(x: Any, s: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
     """The distribution whose logarithm is normal, with mean log(`scale`) and standard deviation `s`."""
     z = _standard(x, loc, scale)
@@ -128,14 +170,14 @@ def _is_no_count(k: Any) -> Any:
     return (k < 0) | (k > np.floor(k))
 
 
-@functools.partial(_distribution, name="pmf")
+@_discrete
 def poisson(k: Any, mu: Any, loc: Any = 0.0) -> Any:
     """Poisson's distribution of counts, whose mean is `mu`."""
     k = k - loc
     return np.where(mu >= 0, _outside(_is_no_count(k), xlogy(k, mu) - gammaln(k + 1) - mu), nan)
 
 
-@functools.partial(_distribution, name="pmf")
+@_discrete
 def binom(k: Any, n: Any, p: Any, loc: Any = 0.0) -> Any:
     """The distribution of the successes in `n` tries, each of which has chance `p`."""
     k = k - loc
@@ -144,7 +186,7 @@ def binom(k: Any, n: Any, p: Any, loc: Any = 0.0) -> Any:
     return np.where((p >= 0) & (p <= 1), np.where((n >= 0) & (n == np.floor(n)), found, nan), nan)
 
 
-@_distribution
+@_continuous
 def dirichlet(x: Any, alpha: Any) -> Any:
     """Dirichlet's distribution of shares, which lie along x's first axis. The last may be left out."""
     if np.ndim(alpha) != 1 or not np.ndim(x) or len(x) not in (len(alpha), len(alpha) - 1):
@@ -162,7 +204,7 @@ def dirichlet(x: Any, alpha: Any) -> Any:
     return np.squeeze(terms + (gammaln(alpha.sum()) - gammaln(alpha).sum())).T
 
 
-@_distribution
+@_continuous
 def multivariate_normal(x: Any, mean: Any = None, cov: Any = 1.0, allow_singular: Any = False) -> Any:
     """The normal distribution of vectors, which lie along x's last axis.
 

@@ -1,5 +1,6 @@
 """Each density has SciPy's values, wherever it is asked, and two orders of derivative, however it is run."""
 
+import pickle
 from itertools import product
 from math import inf, nan
 
@@ -66,7 +67,7 @@ def assert_same(ours, theirs, *arguments):
 @pytest.mark.parametrize("name", GRIDS)
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:scipy")
 def test_values_are_scipys_outside_the_support_and_for_bad_parameters_too(name):
-    for method in vars(getattr(stats, name)):
+    for method in getattr(stats, name).functions:
         ours, theirs = (getattr(getattr(package, name), method) for package in (stats, scipy.stats))
         assert_same(ours, theirs, *np.array(GRIDS[name]).T)
         assert_same(ours, theirs, *[1.0, 2.0, 0.5][: len(GRIDS[name][0])])
@@ -144,7 +145,22 @@ def test_data_may_be_captured_passed_or_looped_over_in_any_form():
 
 
 def test_a_point_outside_the_support_spoils_no_gradient():
-    assert hessian(lambda a: stats.gamma.pdf([-1, 2], a).sum())(3) == hessian(stats.gamma.pdf, 1)(2, 3)
+    assert hessian(lambda a: stats.gamma.pdf([-1, 0, 2], a).sum())(3) == hessian(stats.gamma.pdf, 1)(2, 3)
+    assert hessian(lambda s: stats.norm.cdf([-inf, 1, inf], 0, s).sum())(2) == hessian(stats.norm.cdf, 2)(
+        1, 0, 2
+    )
+
+
+def test_a_frozen_distribution_pickles_and_compiled_code_sees_its_parameters_change():
+    means = np.zeros(2)
+    frozen = stats.norm(means, scale=2)
+    assert pickle.loads(pickle.dumps(frozen)).dist is stats.norm
+    compiled = jit(lambda x: frozen.cdf(x).sum())
+    assert compiled(0.0) == 1
+    means += 1000
+    assert compiled(0.0) == 0
+    with pytest.raises(AttributeError, match="Take rvs from SciPy"):
+        frozen.rvs()
 
 
 def test_large_parameters_lose_no_digits():

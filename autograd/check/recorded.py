@@ -31,6 +31,7 @@ from ..tracing import is_library, needs_graph, setting, users_line
 from ..tracing.cuts import cut_listener
 from ..tracing.keys import plain_numbers
 from ..transforms.structure import Tree, flatten, named_parts, rebuild
+from ..transforms.sweeps import by_backward, gradients_kept
 from .differences import first_step
 from .replay import Replay
 from .report import Entry
@@ -74,25 +75,6 @@ def leaves_of(name: str, weights: Any) -> list[Value]:
     return found
 
 
-@contextmanager
-def _gradients_kept(graph: list[Value]) -> Iterator[None]:
-    before = [node.grad for node in graph]
-    try:
-        yield
-    finally:
-        for node, grad in zip(graph, before, strict=True):
-            node.grad = grad
-
-
-def _backward(result: Scalar, wanted: list[Value]) -> list[float]:
-    """What `backward` leaves in some nodes, starting from 0."""
-    for node in wanted:
-        node.grad = 0.0
-    if isinstance(result, Value):
-        result.backward()
-    return [node.grad for node in wanted]
-
-
 class Recorded(Subject):
     """f on Values. The user's own leaves are moved in place, and each plain number gets a new one."""
 
@@ -128,7 +110,7 @@ class Recorded(Subject):
         states = [model.state_dict() for model in self.models]  # running statistics move with each call
         try:
             # Compiled calls keep their graph, so that it can be replayed and nothing is compiled again.
-            with _gradients_kept(self.inputs), setting(needs_graph, True):
+            with gradients_kept(self.inputs), setting(needs_graph, True):
                 self._differentiate()
                 yield
         finally:
@@ -157,8 +139,8 @@ class Recorded(Subject):
         return read_results(self.f(*rebuild(self.tree, iter(items))))
 
     def _jacobian(self, results: list[Scalar]) -> np.ndarray:
-        with _gradients_kept(self.graph if results is self.results else nodes(results)):
-            return np.array([_backward(result, self.inputs) for result in results])
+        with gradients_kept(self.graph if results is self.results else nodes(results)):
+            return np.array([by_backward(result, self.inputs) for result in results])
 
     def _call_as_the_user_would(self, items: Sequence[Scalar], columns: list[int]) -> None:
         """If a compiled call then returns floats, the gradients to check are those that it leaves."""
@@ -211,8 +193,8 @@ class Recorded(Subject):
 
     def _find_all_gradients(self, result: int) -> dict[Value, float]:
         graph = nodes([self.results[result]])
-        with _gradients_kept(graph):
-            return dict(zip(graph, _backward(self.results[result], graph), strict=True))
+        with gradients_kept(graph):
+            return dict(zip(graph, by_backward(self.results[result], graph), strict=True))
 
     def doubt(self, entry: Entry, result: int, index: int) -> float:
         """That is backward's own rounding, which matters where large shares cancel, and any share that

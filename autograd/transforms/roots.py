@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays.elementwise import detach, elementwise, where
+from ..arrays.elementwise import detach, elementwise
 from ..engine.functions import compute
 from ..engine.graph import as_value, number
 from ..engine.ops import Op
@@ -139,9 +139,9 @@ def _newton(equations: _Equations, guess: np.ndarray) -> Any:
         with np.errstate(all="ignore"):
             is_better = (best.weights * abs(misses)).sum() < best.miss
             # What is not finite would send compiled code back to Python, even on the side not taken.
-            misses, slopes = where(is_better, misses, 0.0), where(is_better, slopes, np.eye(len(x)))
+            misses, slopes = np.where(is_better, misses, 0.0), np.where(is_better, slopes, np.eye(len(x)))
             found, shorter = _search_from(x, misses, slopes), best._replace(damping=best.damping / 2)
-        return _Search(*map(partial(where, is_better), found, shorter)), trials + 1
+        return _Search(*map(partial(np.where, is_better), found, shorter)), trials + 1
 
     start = guess * (1 - 4 * PRECISE)  # on a pole, as of tan, the step is as small as on a root
     best, _ = while_loop(is_going, attempt, (_Search(start, np.zeros(len(start)), np.ones(len(start))), 0.0))
@@ -152,7 +152,7 @@ def _newton(equations: _Equations, guess: np.ndarray) -> Any:
         best.x[0],
     )
     is_near = (abs(best.step) / (1 + abs(best.x))).max() <= NEARBY  # a singular Jacobian can point anywhere
-    return _fixed(where(is_near, best.trial(), best.x))
+    return _fixed(np.where(is_near, best.trial(), best.x))
 
 
 def _by_solver(solver: Function, equations: _Equations, guess: np.ndarray) -> Any:

@@ -6,7 +6,8 @@ it carries each node's derivatives with respect to all the variables, its *tange
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,23 +46,35 @@ def _not_finite(rows: list[Any]) -> list[int]:
     ]
 
 
-def _backward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Slopes]:
+@contextmanager
+def gradients_kept(graph: list[Value]) -> Iterator[None]:
+    """A block after which these nodes have the `grad` that they had."""
     before = [node.grad for node in graph]
-    positions = {id(x): k for k, x in enumerate(variables)}
-    is_wide = len(results) > 1 and len(results) * len(variables) > 4 * len(graph)
-    rows: list[Slopes] = []
-    for result in results:
-        if not isinstance(result, Value):
-            rows.append({})
-            continue
-        own = [x for x in nodes([result]) if id(x) in positions] if is_wide else variables
-        for x in own:
-            x.grad = 0.0
+    try:
+        yield
+    finally:
+        for node, grad in zip(graph, before, strict=True):
+            node.grad = grad
+
+
+def by_backward(result: Scalar, wanted: list[Value]) -> list[float]:
+    """What `backward` leaves in some nodes, starting from 0."""
+    for node in wanted:
+        node.grad = 0.0
+    if isinstance(result, Value):
         result.backward()
-        rows.append({positions[id(x)]: x.grad for x in own} if is_wide else np.array([x.grad for x in own]))
-    for node, grad in zip(graph, before, strict=True):
-        node.grad = grad
-    return rows
+    return [node.grad for node in wanted]
+
+
+def _backward(results: Sequence[Scalar], variables: list[Value], graph: list[Value]) -> list[Slopes]:
+    with gradients_kept(graph):
+        if len(results) == 1 or len(results) * len(variables) <= 4 * len(graph):
+            return [np.array(by_backward(result, variables)) for result in results]
+        positions, rows = {id(x): k for k, x in enumerate(variables)}, list[Slopes]()
+        for result in results:  # with so many variables, visit only those that each one uses
+            own = [x for x in nodes([result]) if id(x) in positions]
+            rows.append(dict(zip([positions[id(x)] for x in own], by_backward(result, own), strict=True)))
+        return rows
 
 
 @np.errstate(all="ignore")

@@ -11,6 +11,7 @@ from .value import Scalar, Value, record
 
 op_of: Callable[[Value], Op | None] = attrgetter("_op")  # None for a leaf
 birth_of: Callable[[Value], float] = attrgetter("_birth")
+grad_of: Callable[[Value], float] = attrgetter("_grad")  # unseen by a trace
 # An inner node's two operands. Those of `dot` are lists, which the neurons of a layer share.
 sides_of: Callable[[Value], tuple[Any, Any]] = attrgetter("_a", "_b")
 # The same, each followed by its slope. An absent second operand is 0.0, with the slope None.

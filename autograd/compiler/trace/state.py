@@ -17,7 +17,18 @@ import numpy as np
 from ...engine import ops
 from ...engine.custom import CustomOp
 from ...engine.functions import compute
-from ...engine.graph import backdate, is_older, nodes, now, op_of, sides_of, walk
+from ...engine.graph import (
+    backdate,
+    grad_of,
+    is_older,
+    nodes,
+    now,
+    number,
+    op_of,
+    set_numbers,
+    sides_of,
+    walk,
+)
 from ...engine.value import NO_GRADIENT, Scalar, Value, apply, operand
 from ...tracing import RETURN_IT, line_of, refusal, users_line
 from ...tracing.tracked import Tracked
@@ -28,7 +39,7 @@ from .versions import Versions
 from .writes import Writes
 
 
-class Gradient(NamedTuple):
+class LeafGrad(NamedTuple):
     """A leaf's `grad`, and 1 or 0 for whether a backward pass has reached the leaf."""
 
     amount: Scalar
@@ -42,7 +53,8 @@ class Live(Value):
     _op = None
 
     def __init__(self, fetch: Callable[[], float], birth: float) -> None:
-        self.fetch, self._birth = fetch, birth
+        self.fetch = fetch
+        backdate(self, birth)
 
 
 class Stateful(Settling):
@@ -53,7 +65,7 @@ class Stateful(Settling):
         self.may_write = may_write
         self.versions = Versions()
         self.leaves: dict[int, Value] = {}  # by id, those written to
-        self.gradients: dict[int, Gradient] = {}  # likewise
+        self.gradients: dict[int, LeafGrad] = {}  # likewise
         self.attributes: dict[tuple[int, Tracked], Any] = {}  # by the owner's id
         self.stored: dict[tuple[int, Tracked], Any] = {}  # the owners of those that were written
         self.own: dict[Any, Any] = {}  # by the same keys, what the function made: it is new on each call
@@ -93,11 +105,11 @@ class Stateful(Settling):
         return super().read(node, name)
 
     def _detached(self, node: Value, reached: Scalar = 1.0) -> Value:
-        number = apply(ops.detach, node)
-        self.reads[id(number)] = number, reached
-        return number
+        read = apply(ops.detach, node)
+        self.reads[id(read)] = read, reached
+        return read
 
-    def _gradient(self, node: Value) -> Gradient:
+    def _gradient(self, node: Value) -> LeafGrad:
         if id(node) in self.gradients:
             return self.gradients[id(node)]
         if self._is_own(node):
@@ -106,16 +118,16 @@ class Stateful(Settling):
                     "reads the grad of a Value that is no leaf",
                     "Machine code keeps only those of leaves: use grad(f), or take jit off to look",
                 )
-            return Gradient(NO_GRADIENT, 0.0)
+            return LeafGrad(NO_GRADIENT, 0.0)
         self._need_one_step("a grad")
-        amount = Live(partial(getattr, node, "_grad"), self.start - 0.5)
-        return Gradient(amount, Live(lambda: float(node._grad is not NO_GRADIENT), self.start - 0.5))
+        amount = Live(partial(grad_of, node), self.start - 0.5)
+        return LeafGrad(amount, Live(lambda: float(grad_of(node) is not NO_GRADIENT), self.start - 0.5))
 
     def write(self, node: Value, name: str, new: Any) -> None:
-        is_new = type(node._number) is not float  # `Value(new)` is making it
+        is_new = type(number(node)) is not float  # `Value(new)` is making it
         new = NO_GRADIENT if new is NO_GRADIENT else operand(new)
         if is_new:
-            node._number = np.nan if isinstance(new, Value) else new
+            set_numbers([node], [np.nan if isinstance(new, Value) else new])
             if not isinstance(new, Value):
                 return
         elif op_of(node) and name == "grad" and self._is_own(node):
@@ -125,7 +137,7 @@ class Stateful(Settling):
         self._note_write(node, is_new)
         if name == "grad":
             _, reached = self.reads.get(id(new), (new, float(new is not NO_GRADIENT)))
-            self.gradients[id(node)] = Gradient(self.versions.latest(new), reached)
+            self.gradients[id(node)] = LeafGrad(self.versions.latest(new), reached)
         else:
             self.placeholders_since = min(self.placeholders_since, now())
             self.versions.write(node, new)
@@ -178,7 +190,7 @@ class Stateful(Settling):
             if before.amount is not NO_GRADIENT:
                 amount = before.amount + amount
                 reached = reached if id(x) in sure else compute(ops.either, before.reached, reached)
-            self.gradients[id(leaf)] = Gradient(amount, reached)
+            self.gradients[id(leaf)] = LeafGrad(amount, reached)
 
     def _ends(self, root: Value, passes: Callable[[Any], bool]) -> dict[int, Value]:
         """By id, the root and every operand of the nodes through which its gradient passes."""

@@ -3,14 +3,14 @@
 import copy
 from collections.abc import Callable, Sequence
 
-from ...engine.graph import numbers, set_grads, set_numbers
+from ...engine.graph import grad_of, numbers, set_grads, set_numbers
 from ...engine.value import Value
 from ...tracing.tracked import Tracked
 
 
 def saved_state(values: Sequence[Value], trackers: Sequence[object]) -> Callable[[], None]:
     """A function that gives the Values and the objects' tracked attributes what they hold now."""
-    data, grads = numbers(values), [x._grad for x in values]
+    data, grads = numbers(values), list(map(grad_of, values))
     attributes = [
         (vars(owner), name, copy.deepcopy(held) if isinstance(held, dict) else held)
         for owner in trackers

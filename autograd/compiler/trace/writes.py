@@ -31,8 +31,9 @@ class Writes(NamedTuple):
         if self.moved:
             set_numbers(self.moved, data.tolist())
         set_grads(self.filled, grads.tolist())
-        missed = [self.unsure[k] for k in np.flatnonzero(reached == 0).tolist()] if self.unsure else []
-        for leaf in self.cleared + missed:
-            leaf._grad = NO_GRADIENT
+        cleared = self.cleared
+        if self.unsure:
+            cleared = cleared + [self.unsure[k] for k in np.flatnonzero(reached == 0).tolist()]
+        set_grads(cleared, [NO_GRADIENT] * len(cleared))
         for (owner, tracked), new in zip(self.attributes, others, strict=True):
             vars(owner)[tracked.name] = tracked.convert(new)

@@ -139,3 +139,13 @@ def test_a_small_gpt_beats_the_best_guess_from_one_character_and_writes(run):
     bigram = -np.log(pairs / pairs.sum(1, keepdims=True))[example.held_out[:-1], example.held_out[1:]].mean()
     assert example.surprise < bigram - 0.15
     assert " the " in example.printed and len((EXAMPLES / "gpt.py").read_text("utf-8").splitlines()) < 100
+
+
+def test_the_gan_covers_the_whole_ring(run):
+    example = run("gan", pictures=1)
+    assert example.on_ring > 0.9 and example.sectors.min() > 0.06
+
+
+def test_reinforce_keeps_the_pole_up(run):
+    example = run("reinforce", pictures=1)
+    assert example.first < 30 and example.last > 170

@@ -1,14 +1,12 @@
 """Draws each row's ratio to its fastest peer."""
 
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 
 from .harness import OURS
 
 AHEAD, BEHIND = "#0072b2", "#d55e00"  # told apart by colour-blind readers too
-MARK = {"color": "k", "marker": "|", "markersize": 9, "markeredgewidth": 2, "linestyle": ""}
 
 
 def _panel(axes, title, results):
@@ -17,9 +15,6 @@ def _panel(axes, title, results):
         axes.barh(y, ratio - 1, left=1, height=0.7, color=BEHIND if result.loses else AHEAD)
         label = f"{ratio:.0f}x {peer}" if ratio >= 10 else f"{ratio:.2g}x {peer}"
         axes.text(1.01, y, label, transform=axes.get_yaxis_transform(), va="center", fontsize=9)
-        for target in result.row.targets:
-            if not target.peers or peer in target.peers:
-                axes.plot(target.times, y, **MARK)
     axes.set_yticks(range(len(results)), [result.row.name for result in results], fontsize=9)
     axes.set_title(title.replace("`", ""), fontsize=9, fontweight="bold", loc="left", pad=3)
     axes.use_sticky_edges = False
@@ -34,10 +29,7 @@ def _panel(axes, title, results):
 
 
 def chart(groups, path):
-    """A panel for each title's results: bars from 1 on a shared logarithmic axis.
-
-    A mark shows each target that is set against the fastest peer.
-    """
+    """A panel for each title's results: bars from 1 on a shared logarithmic axis."""
     heights = [len(results) + 0.2 for results in groups.values()]
     figure = Figure(figsize=(9, 0.5 + 0.17 * sum(heights) + 0.38 * len(groups)), layout="constrained")
     figure.get_layout_engine().set(hspace=0)
@@ -47,7 +39,6 @@ def chart(groups, path):
     keys = [
         Patch(color=AHEAD, label="gradlet ahead"),
         Patch(color=BEHIND, label="gradlet behind"),
-        Line2D([], [], label="target", **MARK),
     ]
     title = "The fastest peer's figure over gradlet's (higher is better)"
     figure.legend(handles=keys, title=title, loc="outside upper center", ncols=3, frameon=False)

@@ -80,10 +80,6 @@ class Result(NamedTuple):
     def over_limit(self) -> bool:
         return self.row.limit is not None and self.figures[OURS] > self.row.limit
 
-    @property
-    def misses(self) -> bool:
-        return self.over_limit or not all(map(self.meets, self.row.targets))
-
 
 class DisagreementError(Exception):
     """Two contestants got different results, so their times cannot be compared."""

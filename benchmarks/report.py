@@ -17,6 +17,7 @@ BEGIN, END = "<!-- results: written by python -m benchmarks -->", "<!-- end of r
 PACKAGES = "llvmlite numpy jax torch scikit-learn casadi drjit xad micrograd"
 TITLES = {
     "eager": "Eager graphs",
+    "steps": "A hand-written training step under `jit`",
     "fit": "`fit`, by SGD on cross-entropy",
     "random": "`fit` on nets drawn at random",
     "layers": "`fit` beyond the MLP, by SGD on cross-entropy",
@@ -76,30 +77,23 @@ def line(result):
     return " | ".join(filter(None, parts))
 
 
+def _cells(result):
+    """Our figure, the others' from the best down, and the ratio, which is bold for a loss."""
+    if result.failure:
+        return "", f"failed: {result.failure.replace('|', '/')}", ""
+    others = sorted(result.figures.keys() - {OURS}, key=result.figures.get)
+    return (
+        f"{number(result.figures[OURS])} {result.row.unit}",
+        ", ".join(f"{name} {number(result.figures[name])}" for name in others),
+        f"**{_ratio(result)}**" if result.loses else _ratio(result),
+    )
+
+
 def _table(results):
-    names = list(dict.fromkeys(name for result in results for name in result.figures))
-    lines = [["Work", "Unit", *names, "Ratio", "Target"], ["---", "---", *["--:"] * (len(names) + 1), "---"]]
-    for result in results:
-        figures = [number(result.figures[name]) if name in result.figures else "" for name in names]
-        lines.append([result.row.name, result.row.unit, *figures, _ratio(result), _target(result)])
+    lines = [["Work", "gradlet", "Others", "Ratio"], ["---", "--:", "---", "--:"]]
+    lines += [[result.row.name, *_cells(result)] for result in results]
     notes = [f"\n{result.row.name}. {result.note}" for result in results if result.note]
-    return "\n".join([*(f"| {' | '.join(cells)} |" for cells in lines), *notes])
-
-
-def _shortfalls(results):
-    lines = ["| Work | gradlet | Best other | Ratio | Target |", "|---|--:|--:|--:|---|"]
-    for result in results:
-        if result.failure:
-            lines.append(f"| {result.row.title} | | | | failed: {result.failure.replace('|', '/')} |")
-        elif result.loses or result.misses:
-            row, figures = result.row, result.figures
-            best = min(figures.keys() - {OURS}, key=figures.get, default=None)
-            ours, other = (
-                f"{number(figures[OURS])} {row.unit}",
-                f"{best} {number(figures[best])}" if best else "",
-            )
-            lines.append(f"| {row.title} | {ours} | {other} | {_ratio(result)} | {_target(result)} |")
-    return "\n".join(lines) if lines[2:] else "None in this run."
+    return "\n".join([*(f"|{'|'.join(cells)}|" for cells in lines), *notes])
 
 
 def _setting(seed, rounds):
@@ -129,7 +123,6 @@ def write(results, seed, rounds, page=PAGE):
     before, rest = page.read_text(encoding="utf-8").split(BEGIN)
     chart(_by_title(result for result in results if result.has_peer), page.parent / CHART)
     parts = [_setting(seed, rounds), f"![Each row's ratio to its fastest peer]({CHART})"]
-    parts += "### Where gradlet loses or misses a target", _shortfalls(results)
     for title, members in _by_title(results).items():
         parts += f"### {title}", _table(members)
     page.write_text("\n\n".join([before + BEGIN, *parts, END + rest.split(END)[1]]), encoding="utf-8")

@@ -13,6 +13,7 @@ from . import (
     problems,
     roots,
     spellings,
+    steps,
     training,
 )
 
@@ -21,6 +22,7 @@ def all_rows(seed):
     """Every row, with nets drawn from `seed` in the groups "random" and "layers"."""
     return [
         *eager.rows(),
+        *steps.rows(),
         *training.rows(),
         *training.random_rows(seed),
         *layers.rows(seed),

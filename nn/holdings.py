@@ -1,9 +1,14 @@
-"""Finds the weights and modules that a module's attributes hold, wherever they sit."""
+"""Finds the weights and modules that a module's attributes hold.
 
-import dataclasses
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from types import SimpleNamespace
+The search opens arrays, the standard containers, and the attributes of plain objects and of classes.
+Any other holder gives its contents no names to be saved under, so a weight in one is a `Stray`.
+"""
+
+import argparse
+import gc
+from collections import UserList, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +17,6 @@ from autograd import Value
 from autograd.engine.graph import op_of
 from autograd.tags import Place
 from autograd.tracing import is_library
-
-from .optimizers import Optimizer
 
 
 class Tensor(NamedTuple):
@@ -24,52 +27,101 @@ class Tensor(NamedTuple):
 
 
 class Stray(NamedTuple):
-    """Something that cannot be a weight as it is: the result of an operation, or a member of a set."""
+    """The result of an operation; or, with a `holder` that cannot be opened, a leaf or a module in that."""
 
     thing: Any
+    holder: Any = None
 
 
 PLAIN = {float, int, str, bool, type(None), Place}  # these hold no weights, and most attributes are one
 
-
-def search(name: str, part: Any, stop: type, seen: set[int]) -> Iterator[tuple[str, Any]]:
-    """Each Tensor, Stray and instance of `stop` in a part. `seen` holds the containers not to enter."""
-    if id(part) in seen:
-        return
-    if isinstance(part, stop):
-        yield name, part
-    elif tensor := _tensor(part):
-        yield name, tensor
-    elif isinstance(part, Value):
-        yield name, Stray(part)
-    elif isinstance(part, Set):
-        yield from ((name, Stray(item)) for item in part if isinstance(item, (Value, stop)))
-    else:
-        seen.add(id(part))
-        for key, item in _contents(part):
-            if type(item) not in PLAIN:
-                yield from search(f"{name}.{key}", item, stop, seen)
-        if isinstance(part, (list, tuple, dict, np.ndarray)):  # one that is held twice has two names
-            seen.remove(id(part))
+_FUNCTIONS = FunctionType, MethodType
 
 
-def _contents(part: Any) -> Iterable[tuple[Any, Any]]:
+class WeightSearch:
+    """One search, which does not enter instances of `stop`. It looks into functions only if told to."""
+
+    def __init__(self, stop: type, in_functions: bool = False) -> None:
+        self.stop, self.in_functions = stop, in_functions
+        self.seen: set[int] = set()  # the holders not to enter again
+
+    def within(self, name: str, part: Any) -> Iterator[tuple[str, Any]]:
+        """Each Tensor, Stray and instance of `stop` in a part, under its dotted name."""
+        if id(part) in self.seen:
+            return
+        if isinstance(part, self.stop):
+            yield name, part
+        elif tensor := _tensor(part):
+            yield name, tensor
+        elif isinstance(part, Value):
+            yield name, Stray(part)
+        else:
+            self.seen.add(id(part))
+            items, fields = _items(part), fields_of(part) if _is_plain_object(part) else {}
+            for key, item in [*(items or ()), *fields.items()]:
+                if type(item) not in PLAIN:
+                    yield from self.within(f"{name}.{key}", item)
+            if items is None:
+                opened = {id(x) for x in [*fields.values(), getattr(part, "__dict__", None)] if fields}
+                yield from ((name, Stray(thing, part)) for thing in self._hidden(part, opened))
+            elif isinstance(part, (list, tuple, dict, np.ndarray)):  # one that is held twice has two names
+                self.seen.remove(id(part))
+
+    def _hidden(self, holder: Any, seen: set[int]) -> Iterator[Any]:
+        """The leaves and modules that a holder keeps alive, other than through the objects in `seen`."""
+        pending = self._referents(holder)
+        for x in pending:
+            if type(x) not in PLAIN and id(x) not in seen:
+                seen.add(id(x))
+                if isinstance(x, self.stop) or (isinstance(x, Value) and not op_of(x)):
+                    yield x
+                else:
+                    pending += self._referents(x)
+
+    def _referents(self, x: Any) -> list[Any]:
+        if isinstance(x, np.ndarray):  # the collector does not see into these
+            return [np.asarray(x).tolist()] if x.dtype.hasobject else []
+        if isinstance(x, (type, ModuleType, FrameType)) or _is_ours(x):
+            return []
+        if isinstance(x, _FUNCTIONS) and not self.in_functions:
+            return []
+        if isinstance(x, FunctionType):  # without its globals
+            return [x.__closure__, x.__defaults__, x.__kwdefaults__]
+        return gc.get_referents(x)
+
+
+def _is_ours(x: Any) -> bool:
+    """An optimiser, a compiled function or a picture only uses the weights that it points to."""
+    return any(kind.__module__.startswith(("autograd.", "nn.")) for kind in type(x).__mro__)
+
+
+def _items(part: Any) -> Iterable[tuple[Any, Any]] | None:
+    """What a container or a class holds, each under its key. None for anything else."""
     if isinstance(part, np.ndarray):
-        return enumerate(part) if part.dtype == object and part.ndim else ()
-    if isinstance(part, (list, tuple, deque)):
+        return enumerate(part) if part.dtype == object and part.ndim else None
+    if isinstance(part, (list, tuple, deque, UserList)):
         return enumerate(part)
     if isinstance(part, dict) or (isinstance(part, Mapping) and is_library(type(part).__module__)):
         return part.items()
-    if isinstance(part, type):
-        return attributes_of(part).items()
-    if isinstance(part, Optimizer) or (is_library(type(part).__module__) and not _is_namespace(part)):
-        return ()
-    fields = [field.name for field in dataclasses.fields(part)] if dataclasses.is_dataclass(part) else []
-    return ({name: getattr(part, name, None) for name in fields} | getattr(part, "__dict__", {})).items()
+    return attributes_of(part).items() if isinstance(part, type) else None
 
 
-def _is_namespace(part: Any) -> bool:
-    return isinstance(part, SimpleNamespace) or type(part).__module__ == "argparse"
+def _is_plain_object(x: Any) -> bool:
+    if isinstance(x, (SimpleNamespace, argparse.Namespace)):
+        return True
+    return not (is_library(type(x).__module__) or isinstance(x, (type, UserList)) or _is_ours(x))
+
+
+def fields_of(thing: Any) -> dict[str, Any]:
+    """An object's own attributes, in its slots and then in its dict."""
+    slots = [
+        name
+        for kind in reversed(type(thing).__mro__)
+        if "__slots__" in vars(kind)
+        for name, slot in vars(kind).items()
+        if type(slot) is MemberDescriptorType
+    ]
+    return {name: getattr(thing, name, None) for name in slots} | getattr(thing, "__dict__", {})
 
 
 def attributes_of(kind: type) -> dict[str, Any]:
@@ -106,12 +158,3 @@ def _are_leaves(items: Sequence[Any]) -> bool:
         return len(items) > 0 and isinstance(items[0], Value) and not any(map(op_of, items))
     except AttributeError:  # one is no Value
         return False
-
-
-def moved_from(x: Any) -> Value | None:
-    """The leaf that x comes from by arithmetic with plain numbers alone, as `w - 0.1 * w.grad` does."""
-    if not isinstance(x, Value) or not op_of(x):
-        return None
-    while x.op in ("add", "sub", "mul", "div") and len(x.inputs) == 1:
-        x = x.inputs[0]
-    return None if op_of(x) else x

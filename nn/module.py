@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, product
-from typing import Any, NoReturn, Self
+from reprlib import recursive_repr
+from textwrap import indent
+from typing import Any, Self
 
 import numpy as np
 
 from autograd import Value
 from autograd.arrays.array import ValueArray
 from autograd.compiler import BOOKKEEPING
-from autograd.engine.graph import nodes, op_of
 from autograd.engine.value import NO_GRADIENT
 from autograd.tags import Place, tag
 from autograd.tracing import LIBRARIES, is_library, setting
@@ -21,9 +21,10 @@ from autograd.tracing.collector import collector_paused
 from autograd.transforms.structure import as_array
 
 from . import modes
-from .holdings import PLAIN, Stray, Tensor, attributes_of, moved_from, search
+from .holdings import PLAIN, WeightSearch, Stray, Tensor, attributes_of, fields_of
 from .prediction import predict
 from .rows import ShapeError, as_row, by_name
+from .strays import check_assignment, check_stray, checked_constructor, held_by
 
 LIBRARIES.add(__package__)  # an error in a trace names the user's line, not one of ours
 
@@ -66,15 +67,26 @@ class Module:
                 error.args, error.is_located = (f"{error}. That is in {path}: {self!r}",), True
             raise
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in "__init__", "__post_init__":  # a dataclass has the second
+            if name in vars(cls) and not is_library(cls.__module__):
+                setattr(cls, name, checked_constructor(vars(cls)[name]))
+
     def __setattr__(self, name: str, new: Any) -> None:
-        if (old := vars(self).get(name)) is not None:
-            before, after = (x if isinstance(x, (list, tuple)) else [x] for x in (old, new))
-            if any(x is not None and moved_from(y) is x for x, y in zip(before, after, strict=False)):
-                self._refuse_replacing(name)
-        is_users = type(new) not in PLAIN and not is_library(type(self).__module__)
-        if is_users and sys._getframe(1).f_code.co_name in ("__init__", "__post_init__"):
-            self._refuse_results(name, new)
+        if type(old := vars(self).get(name)) not in PLAIN:
+            check_assignment(self, name, old, new)
         super().__setattr__(name, new)
+
+    @recursive_repr()
+    def __repr__(self) -> str:
+        """The class, and a line for each part and each block of weights."""
+        lines = [
+            indent(f"{name}: {f'weights {part.shape}' if isinstance(part, Tensor) else repr(part)}\n", "  ")
+            for name, part in self._found()
+            if not isinstance(part, Stray)
+        ]
+        return type(self).__name__ + ("(\n" + "".join(lines) + ")" if lines else "()")
 
     def __getstate__(self) -> Any:
         """Places and machine code are left out of a pickle: they are made again."""
@@ -173,71 +185,26 @@ class Module:
         """What `state_dict` calls a member."""
         return name
 
-    def _found(self) -> list[tuple[str, Module | Tensor | Stray]]:
+    def _found(self, in_functions: bool = False) -> list[tuple[str, Module | Tensor | Stray]]:
         """What the attributes hold: this module's own, and then those of its class if a user wrote it."""
-        parts = dict(vars(self))
+        parts = vars(self)
         if not is_library(type(self).__module__):
-            parts = parts | attributes_of(type(self)) | parts
-        seen: set[int] = set()
+            parts = (own := fields_of(self)) | attributes_of(type(self)) | own
+        search = WeightSearch(Module, in_functions)
         found: list[tuple[str, Any]] = []
-        for name, part in parts.items():
+        for name, part in list(parts.items()):
             if type(part) not in PLAIN:
-                found += search(name, part, Module, seen)
+                found += search.within(name, part)
         return found
 
     def _members(self) -> Iterator[tuple[str, Module | Tensor]]:
         """The modules and the blocks of leaves that this one holds, under their attributes' names."""
-        held: set[int] | None = None
+        held: dict[int, Any] = {}
         for name, member in self._found():
             if isinstance(member, Stray):
-                held = held or set(self._held(set()))
-                self._check_stray(name, member.thing, held)
+                check_stray(self, name, member, held := held or held_by(self))
             else:
                 yield name, member
-
-    def _held(self, seen: set[int]) -> Iterator[int]:
-        """The ids of this module, and of every module and leaf within it."""
-        seen.add(id(self))
-        yield id(self)
-        for _, member in self._found():
-            if isinstance(member, Tensor):
-                yield from map(id, member.values)
-            elif isinstance(member, Module) and id(member) not in seen:
-                yield from member._held(seen)
-
-    def _check_stray(self, name: str, stray: Module | Value, held: set[int]) -> None:
-        """Refuse what was meant as a weight but is none. What a call kept for inspection is harmless."""
-        where = f"{type(self).__name__}.{name}"
-        if isinstance(stray, Module) or not op_of(stray):
-            if id(stray) not in held and not self._named:
-                raise TypeError(f"{where} is a set, which has no order to save weights in. Use a list")
-        elif (leaf := moved_from(stray)) is not None and leaf.place is self._place:
-            if id(leaf) not in held:
-                self._refuse_replacing(name)
-        elif not self._named:
-            leaves = [id(node) for node in nodes([stray]) if not op_of(node)]
-            if leaves and held.isdisjoint(leaves):
-                raise TypeError(
-                    f"{where} is the result of {stray.op!r}, and only a leaf can be trained and saved. "
-                    "Do the arithmetic on the number, as in Value(0.1 * w), or use .detach()"
-                )
-
-    def _refuse_results(self, name: str, new: Any) -> None:
-        """Refuse what `__init__` computed from a leaf: it would keep its first number as that trains."""
-        for path, part in search(name, new, Module, set()):
-            x = part.thing if isinstance(part, Stray) else None
-            if isinstance(x, Value) and op_of(x) and not all(map(op_of, nodes([x]))):
-                raise TypeError(
-                    f"{type(self).__name__}.{path} is the result of {x.op!r} in __init__, so it would keep "
-                    "its first number. Compute it in forward, or in a property. For a new weight, do the "
-                    "arithmetic on the number, as in Value(0.1 * w)"
-                )
-
-    def _refuse_replacing(self, name: str) -> NoReturn:
-        raise TypeError(
-            f"a result takes the place of the weight {type(self).__name__}.{name}, which would leave "
-            "parameters(). To change a weight, write to its .data, as in w.data -= lr * w.grad"
-        )
 
     def _modules(self, prefix: str, around: set[int]) -> Iterator[tuple[str, Module]]:
         """This module and all within it, each with the prefix of its names in `state_dict`."""

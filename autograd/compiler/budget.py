@@ -4,13 +4,11 @@ A path is built at once, unless it is unlikely to be used again: then it waits u
 have asked for it. Whatever has no path runs eagerly, with one warning.
 """
 
-import sys
-import traceback
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..tracing import TraceError, is_library
+from ..tracing import TraceError
+from ..tracing.warn import warn_user
 
 # What is worth building is counted in eager runs, not in seconds, so that every process decides alike.
 PAYBACK = 25  # a build takes at least as long as this many
@@ -60,6 +58,4 @@ def or_eagerly() -> Iterator[None]:
 
 def warn_eager(reason: object) -> None:
     """Say, at the user's line, why something is slow and what would make it fast."""
-    frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
-    level = next((k for k, (frame, _) in frames if not is_library(frame.f_globals.get("__name__"))), 1)
-    warnings.warn(f"running eagerly, which is far slower: {reason}", RuntimeWarning, level)
+    warn_user(f"running eagerly, which is far slower: {reason}", RuntimeWarning)

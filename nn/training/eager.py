@@ -44,8 +44,9 @@ class EagerEngine:
             self.trainee.restore(trained.state)
             chosen = self.data.held_out[start : start + size].tolist()
             batch = EagerBatch(size, trained.state.draws, training=False)
-            sums[0, 2:], _ = self._sums(self.data.validation, chosen, batch, suspects)
-        return trained._replace(sums=sums)
+            sums[0, 2:], bad = self._sums(self.data.validation, chosen, batch, suspects)
+            return Outcome(trained.state, sums, bad)
+        return trained
 
     def _sums(
         self, rows: Examples, chosen: list[int], batch: EagerBatch, suspects: Sequence[int]
@@ -77,7 +78,7 @@ class EagerEngine:
                 weight.grad += 0.0
         reached = [weight for weight in weights if weight.grad is not NO_GRADIENT]
         if most is not None:
-            scale = min(most / (math.sqrt(sum([x.grad * x.grad for x in reached])) + 1e-6), 1.0)
+            scale = min(most / (math.hypot(*[x.grad for x in reached]) + 1e-6), 1.0)
             for weight in reached:
                 weight.grad *= scale
         if reached:

@@ -73,6 +73,7 @@ def fit(
     columns, targets = _columns(model, X), target_order(y, model._targets)
     data = prepare(X, y, validation, sample_weight, dtype, columns, targets, rng)
     batch = data.size if batch_size is None else min(data.size, count("batch_size", batch_size))
+    objective.targets = data.training.y
     trainee = Trainee(objective, optimizer, clip_norm)
     if trainee.held.norms and (data.size - 1) % batch == 0:
         _check_lone_row(objective, data, batch)

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from autograd import Value
 from autograd.arrays.array import value_array
 from autograd.compiler import PAYBACK, Capture, Snapshot, capture, ir
-from autograd.engine.value import Scalar
+from autograd.engine.value import Scalar, tracer
 from autograd.tracing import setting
 from autograd.tracing.keys import plain_numbers
 
@@ -20,6 +22,7 @@ from ..metrics import CORRECTNESS
 from ..module import Module
 from ..prediction import paths_of, traced_or_eager
 from ..rows import as_row
+from .endings import Ending, ending_of, warn_of
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Traced:
 
     captured: Capture
     loss: Loss | None
+    ending: Ending | None
     buffers: list[Value]  # those that a step changes
     draws: bool  # whether it has Dropout masks
     built: list[Any] = field(default_factory=list)  # the machine code made from it, for its maker to reuse
@@ -54,6 +58,8 @@ class Objective:
         self.loss = loss  # None until the first output says which suits it
         self.draws = False  # whether a row has been seen to have Dropout masks
         self.frozen: frozenset[int] = frozenset()  # the ids of the BatchNorms that do not learn
+        self.ending: Ending | None = None  # the last activation, once a row has shown it
+        self.targets: np.ndarray | None = None  # those that `fit` wants it held against, until it has been
         self.look_again()
 
     def look_again(self) -> None:
@@ -64,6 +70,8 @@ class Objective:
         output, target = self.model(x), y[0] if y.shape == (1,) else y
         if self.loss is None:
             self.loss = default_loss(output)
+        if self.targets is not None or tracer.get():
+            self.ending = ending_of(output, self.loss)
         loss, *others = items(self.loss(output, target))
         if others:
             raise ValueError(f"a loss must return one number for a row, got {1 + len(others)}")
@@ -87,6 +95,7 @@ class Objective:
                     error.args = (f"{rows.name} {row}: {error}",)
                 raise
             self.draws |= batch.sites > 0
+            self._check_ending()
             return [x * (1.0 if rows.weights is None else float(rows.weights[row])) for x in results]
 
         batch.frozen = self.frozen
@@ -104,7 +113,14 @@ class Objective:
             path.runs += uses
         traced: Traced = path.code if path else paths_of(self.model).single(self.roots, key, make, uses)
         self.loss, self.draws = traced.loss, self.draws or traced.draws
+        self.ending = traced.ending
+        self._check_ending()
         return traced
+
+    def _check_ending(self) -> None:
+        targets, self.targets = self.targets, None
+        if self.ending and targets is not None:
+            warn_of(self.ending, self.loss, targets)
 
     def _trace(self, rows: Examples, row: int, training: bool, snapshot: Snapshot) -> tuple[Capture, Traced]:
         x_shape, y_shape, batches = rows.X.shape[1:], rows.y.shape[1:], list[modes.Batch]()
@@ -122,4 +138,6 @@ class Objective:
         with traced_or_eager(lambda: self.sample(rows, row, training), snapshot):
             numbers = [*rows.X[row].ravel().tolist(), *rows.y[row].ravel().tolist(), 1.0, 0.0, 1.0, 2.0]
             captured = capture(weighted, numbers, may_branch=False, snapshot=snapshot)
-        return captured, Traced(captured, self.loss, list(batches[-1].kept), batches[-1].sites > 0)
+        return captured, Traced(
+            captured, self.loss, self.ending, list(batches[-1].kept), batches[-1].sites > 0
+        )

@@ -172,6 +172,13 @@ class ProgramWriter:
 
 def _clipped(gradients: list[ir.Instruction], most: float) -> list[ir.Instruction]:
     """The gradients, scaled down together to a norm of at most `most`, as by PyTorch's `clip_grad_norm_`."""
-    norm = ir.mapped(ops.root, ir.total(ir.joined([ir.Product(x, x, x.count) for x in gradients])))
-    scale = ir.mapped(ops.div, ir.Data(most), ir.mapped(ops.add, norm, ir.Literal(1e-6)))
-    return [ir.mapped(ops.mul, x, ir.mapped(ops.minimum, scale, ir.Literal(1))) for x in gradients]
+    count = sum(x.count for x in gradients)
+    shares = [ir.mapped(ops.mul, ir.mapped(ops.absolute, x), ir.Literal(1 / count)) for x in gradients]
+    # In units of the mean size, no square overflows.
+    unit = ir.mapped(ops.maximum, ir.total(ir.joined(list(map(ir.total, shares)))), ir.Literal(1))
+    per_unit = ir.mapped(ops.div, ir.Literal(1), unit)
+    scaled = [ir.mapped(ops.mul, x, per_unit) for x in gradients]
+    norm = ir.mapped(ops.root, ir.total(ir.joined([ir.Product(x, x, x.count) for x in scaled])))
+    padded = ir.mapped(ops.add, norm, ir.mapped(ops.mul, per_unit, ir.Literal(1e-6)))
+    scale = ir.mapped(ops.minimum, ir.mapped(ops.div, ir.Data(most), padded), unit)
+    return [ir.mapped(ops.mul, x, scale) for x in scaled]

@@ -1,5 +1,6 @@
 """One run of `fit`: it advances in stretches of batches, each about a tenth of a second long."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -71,6 +72,13 @@ class TrainingRun:
         means, sums = self._epochs(outcome.sums)
         loss, _, val_loss, _ = means
         stopping = self.stopping.after(loss, val_loss if len(self.data.held_out) else loss)
+        if stopping.patience and val_loss and _is_meaningless(val_loss[-1], stopping):
+            self.state = outcome.state
+            row = f", first for {self.data.validation.name} {outcome.bad[0]}" if outcome.bad else ""
+            raise DivergenceError(
+                f"the validation loss is {val_loss[-1]} in epoch {stopping.epochs}{row}, so patience cannot "
+                "tell which epoch is best. first_non_finite(loss) finds an operation that left its domain"
+            )
         if stopping.best_epoch > self.stopping.best_epoch:
             self.best = self._state_after(stopping.best_epoch, batches, outcome)
         self.state = (
@@ -159,3 +167,8 @@ class TrainingRun:
 
 def _has_trained(outcome: Outcome) -> bool:
     return all_finite(outcome.sums[:, :2]) and outcome.state.is_finite()
+
+
+def _is_meaningless(val_loss: float, stopping: Stopping) -> bool:
+    """NaN is neither better nor worse. Infinity is worse, unless the run would end on nothing else."""
+    return math.isnan(val_loss) or (stopping.stopped and not stopping.best_epoch and math.isinf(val_loss))

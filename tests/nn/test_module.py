@@ -1,15 +1,18 @@
 import copy
 import dataclasses
+import logging
 import math
 import pickle
-from collections import deque
+from collections import UserList, deque
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nn
-from autograd import Value
+from autograd import Value, array, dot, jit
 
 
 def weights(model):
@@ -198,9 +201,34 @@ class Holder:
         self.w, self.me = w, self
 
 
+class Slotted:
+    __slots__ = ("__w", "unset")
+
+    def __init__(self, w):
+        self.__w = w
+
+
+class SlottedModule(nn.Module):
+    __slots__ = ("w",)
+
+    def __init__(self, w):
+        self.w = w
+
+
+class Table(dict):
+    def __init__(self, w):
+        self.w = w
+
+
 @pytest.mark.parametrize(
     "hold",
-    [lambda w: SimpleNamespace(w=w), Record, Holder, lambda w: deque([w]), lambda w: type("K", (), {"w": w})],
+    [
+        lambda w: SimpleNamespace(w=w),
+        lambda w: deque([w]),
+        lambda w: UserList([w]),
+        lambda w: type("K", (), {"w": w}),
+        *(Record, Holder, Slotted, type("Child", (Slotted,), {}), SlottedModule, Table),
+    ],
 )
 def test_a_weight_in_a_namespace_is_trained_and_saved(hold):
     model = nn.Module()
@@ -226,6 +254,10 @@ def test_a_weight_in_a_class_attribute_is_trained_and_saved():
         (lambda: [Value(1) * 0.1, Value(2) * 0.1], r"Module.w.0 is the result of 'mul'.*Value\(0.1 \* w\)"),
         (lambda: np.array([[Value(1), Value(2)]]) / Value(3), "result of 'div'"),
         (lambda: {Value(1)}, "is a set"),
+        (lambda: partial(dot, array([1, 2])), "Module.w is a partial.*in an attribute"),
+        (lambda: [partial(map, nn.Neuron(1))], "Module.w.0 is a partial"),
+        (lambda: iter([Value(1)]), "is a list_iterator"),
+        (lambda: pd.DataFrame({"w": [Value(1)]}), "Module.w.* no name to be trained"),
     ],
 )
 @pytest.mark.parametrize("use", [nn.Module.parameters, nn.Module.state_dict, nn.Sequential, lambda m: m([1])])
@@ -270,3 +302,72 @@ def test_an_item_replaced_by_its_update_is_refused_when_the_weights_are_next_lis
     for each in model, norm:
         with pytest.raises(TypeError, match=r"\.data"):
             use(each)
+
+
+def test_an_array_of_weights_replaced_by_its_update_is_refused_and_keeps_its_leaves():
+    layer = nn.Linear(2, 2)
+    before = list(map(id, layer.parameters()))
+    with pytest.raises(TypeError, match=r"Linear.weight.*\.data"):
+        layer.weight -= 0.1 * layer.weight.grad
+    with pytest.raises(TypeError, match=r"Linear.bias.*\.data"):
+        layer.bias = layer.bias - 0.1 * layer.bias.grad
+    assert list(map(id, layer.parameters())) == before
+
+
+def test_a_result_that_any_part_of_a_constructor_left_is_refused():
+    class Helped(nn.Module):
+        def __init__(self):
+            self.log_s, self.kept = Value(0.0), []
+            self.build()
+
+        def build(self):
+            self.kept.append(self.log_s.exp())
+
+    @dataclasses.dataclass
+    class Declared(nn.Module):
+        log_s: Value
+
+        def __post_init__(self):
+            self.s = self.log_s.exp()
+
+    for make in Helped, lambda: Declared(Value(0.0)):
+        with pytest.raises(TypeError, match=r"result of 'exp'.*in forward"):
+            make()
+
+
+@pytest.mark.parametrize("hide", [lambda w: lambda x: w * x, lambda w: nn.Layer(1, 1, lambda z, w=w: w * z)])
+def test_a_weight_that_a_constructor_left_only_in_a_closure_is_refused(hide):
+    class Hiding(nn.Module):
+        def __init__(self, given=None, keep=False):
+            w = given or Value(2.0)
+            self.f, self.w = hide(w), w if keep else None
+
+    with pytest.raises(TypeError, match="is a function"):
+        Hiding()
+    assert len(Hiding(keep=True).parameters()) == len(Hiding(given=Value(2.0)).parameters()) + 1
+
+
+def test_what_only_points_to_weights_is_neither_searched_nor_refused():
+    other, model = nn.Neuron(1), nn.Module()
+    model.part = nn.Neuron(1)
+    model.part.back, model.again = partial(print, model), partial(dot, model.part.w)
+    model.tools = [
+        jit(other),
+        other.forward,
+        nn.SGD(other.parameters()),
+        logging.getLogger(),
+        np,
+        pd.Series(["a"]),
+    ]
+    model.w = Value(3)
+    assert len(model.parameters()) == 3 and len(model.part.parameters()) == 2
+
+
+def test_printing_a_module_shows_its_parts():
+    model = nn.Module()
+    model.inner, model.grid = nn.Module(), array(np.ones((2, 3)))
+    model.inner.layers, model.inner.owner = [nn.Linear(2, 3)], model
+    assert repr(model).splitlines() == [
+        "Module(", "  inner: Module(", "    layers.0: Linear(2, 3)", "    owner: ...", "  )",
+        "  grid: weights (2, 3)", ")",
+    ]  # fmt: skip

@@ -309,3 +309,18 @@ def test_ctrl_c_at_a_random_line_leaves_a_completed_step(compile, callback):
 def test_a_validation_loss_that_overflows_is_recorded_and_training_goes_on(compile):
     history = nn.fit(nn.MLP(2, [1], seed=0), X, Y, validation=(X * 1e200, Y), epochs=2, compile=compile)
     assert history.val_loss == [np.inf] * 2
+
+
+@pytest.mark.parametrize(("slope", "dtype"), [(1e20, "float32"), (3e38, "float32"), (1e200, "float64")])
+def test_a_gradient_whose_square_overflows_is_clipped_to_the_norm(compile, slope, dtype):
+    model = nn.Linear(2, 1, bias=False, init=0)
+    options = {"optimizer": nn.SGD(model.parameters(), 0.5), "epochs": 1, "clip_norm": 1, "dtype": dtype}
+    nn.fit(model, [[0.6, -0.8]], [0], loss=lambda y, _: slope * y, compile=compile, **options)
+    assert weights(model) == pytest.approx([-0.3, 0.4], rel=1e-6)
+
+
+@pytest.mark.parametrize(("target", "shown"), [(-1, "nan in epoch 1"), (0, "inf in epoch 2")])
+def test_patience_refuses_a_validation_loss_that_ranks_no_epoch(compile, target, shown):
+    options = {"loss": lambda y, t: y * y - t.log(), "validation": (X[:2], [1, target]), "compile": compile}
+    with pytest.raises(nn.DivergenceError, match=f"validation loss is {shown}.*validation row 1.*patience"):
+        nn.fit(network(), X, np.ones(len(X)), patience=2, **options)

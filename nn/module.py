@@ -21,7 +21,7 @@ from autograd.tracing.collector import collector_paused
 from autograd.transforms.structure import as_array
 
 from . import modes
-from .holdings import PLAIN, WeightSearch, Stray, Tensor, attributes_of, fields_of
+from .holdings import PLAIN, Stray, Tensor, WeightSearch, attributes_of, fields_of
 from .prediction import predict
 from .rows import ShapeError, as_row, by_name
 from .strays import check_assignment, check_stray, checked_constructor, held_by

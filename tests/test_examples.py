@@ -100,6 +100,22 @@ def test_the_autoencoder_rebuilds_every_bit(run):
     assert (example.model.predict(example.X).round() == example.X).all()
 
 
+def test_the_variational_autoencoder_gathers_like_digits_without_their_labels(run):
+    example = run("vae", "--epochs=40", pictures=1)
+    assert example.history.val_loss[-1] < example.history.val_loss[0] - 2
+    centres = np.array([example.codes[example.labels == digit].mean(axis=0) for digit in range(10)])
+    nearest = np.linalg.norm(example.codes[:, None] - centres, axis=2).argmin(axis=1)
+    assert np.mean(nearest == example.labels) > 0.5
+
+
+def test_a_faint_change_along_the_gradient_fools_a_network(run):
+    example = run("saliency", "--epochs=3", pictures=1)
+    assert example.accuracy > 0.9 and example.under_attack < 0.4 and len(example.fooled) == 3
+    assert abs(example.attacked - example.X_test).max() < example.LIMIT + 1e-12
+    compiled = example.slopes(example.X_test, example.y_test)[example.k, 0]
+    np.testing.assert_allclose(example.gradient, -compiled, rtol=1e-6, atol=1e-12)
+
+
 def test_a_million_options_have_the_textbook_greeks(run):
     example = run("black_scholes", pictures=1)
     assert example.results["gamma"].shape == (1_000_000,)

@@ -25,7 +25,7 @@ from .hubs import unhub
 from .stale import now_gives
 from .tape import GraphTape
 
-MOST_CHECKED = 10_000  # in a larger graph, only the nodes that use a leaf are computed again
+MOST_CHECKED = 1_000  # in a larger graph, only the nodes that use a leaf are computed again
 
 
 def _calls(

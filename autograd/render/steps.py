@@ -16,7 +16,7 @@ from .view import Summary, View
 from .worked import maximised, rule_of, slope_worked, with_numbers
 
 MOST_VISITS = 3  # to each box of a cycle. With more, the turns in the middle are one step
-MOST_LISTED, MOST_TERMS = 8, 4  # nodes in a step's table, and products for each
+MOST_LISTED, MOST_TERMS = 10, 4  # nodes in a step's table, and products for each
 
 
 @dataclass

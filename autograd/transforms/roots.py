@@ -90,17 +90,13 @@ def _solve(slopes: np.ndarray, misses: np.ndarray) -> Any:
 
 
 class _Search(NamedTuple):
-    """The best point so far, and the step to try from it.
-
-    Each equation is judged beside the size of its own terms, so that its units do not matter.
-    """
+    """The best point so far, and the step to try from it."""
 
     x: Any
     step: Any
-    weights: Any  # of the equations, in the size of a residual
-    miss: Any = math.inf  # that size, at x
-    error: Any = math.inf  # the share of itself by which x would have to change to explain the residual
-    rough_error: Any = math.inf  # likewise of 1 + |x|, since nothing is small beside a root at 0
+    weights: Any  # each equation counts beside the size of its own terms, so that units do not matter
+    error: Any = math.inf  # the weighted residual: the share of itself by which x seems to be off
+    is_newtons: Any = 0.0  # whether the step is, or is only a guess
     damping: Any = 1.0  # the share of the step to take
 
     def trial(self) -> Any:
@@ -108,21 +104,20 @@ class _Search(NamedTuple):
 
 
 def _search_from(x: np.ndarray, misses: np.ndarray, slopes: np.ndarray) -> _Search:
-    def terms(sizes: np.ndarray, otherwise: float) -> Any:
-        sums = (abs(slopes) * sizes).sum(axis=1)
-        return np.where(_is_ordinary(sums), sums, otherwise)
+    def is_ordinary(size: Any) -> Any:
+        return (size > 1e-300) & (size < math.inf)
 
-    def error(sizes: np.ndarray) -> Any:
-        return np.where(misses == 0, 0.0, abs(misses) / terms(sizes, 0.0)).max()
-
-    step = _solve(slopes, misses)
-    step = np.where(_is_ordinary(abs(step).sum()), step, misses)  # where it is level or sheer, try slope 1
-    weights = 1 / terms(abs(x) + abs(step), 1.0)
-    return _Search(x, step, weights, (weights * abs(misses)).sum(), error(abs(x)), error(1 + abs(x)))
-
-
-def _is_ordinary(size: Any) -> Any:
-    return (size > 1e-300) & (size < math.inf)
+    terms = (abs(slopes) * abs(x)).sum(axis=1)
+    sizes = np.where(terms < math.inf, terms, 0.0) + abs(misses)
+    weights, step = 1 / np.where(is_ordinary(sizes), sizes, 1.0), _solve(slopes, misses)
+    is_newtons = is_ordinary(abs(step).sum())  # where the residual is level or sheer, try a slope of 1
+    return _Search(
+        x,
+        np.where(is_newtons, step, misses),
+        weights,
+        (weights * abs(misses)).sum(),
+        np.where(is_newtons, 1.0, 0.0),
+    )
 
 
 def _newton(equations: _Equations, guess: np.ndarray) -> Any:
@@ -130,14 +125,15 @@ def _newton(equations: _Equations, guess: np.ndarray) -> Any:
 
     def is_going(state: tuple[_Search, Any]) -> Any:
         best, trials = state
-        return (best.damping * best.error > PRECISE) & (trials < MOST_TRIALS)
+        moves = np.any(best.damping * abs(best.step) > PRECISE * abs(best.x))
+        return (best.error > PRECISE) & (moves | (trials == 0)) & (trials < MOST_TRIALS)
 
     def attempt(state: tuple[_Search, Any]) -> tuple[_Search, Any]:
         best, trials = _Search(*map(_fixed, state[0])), state[1]
         call = Evaluation(equations, 0, (x := best.trial(),), {})
         misses, slopes = _fixed(call.value()), call.slopes()
         with np.errstate(all="ignore"):
-            is_better = (best.weights * abs(misses)).sum() < best.miss
+            is_better = (best.weights * abs(misses)).sum() < best.error
             # What is not finite would send compiled code back to Python, even on the side not taken.
             misses, slopes = np.where(is_better, misses, 0.0), np.where(is_better, slopes, np.eye(len(x)))
             found, shorter = _search_from(x, misses, slopes), best._replace(damping=best.damping / 2)
@@ -145,14 +141,15 @@ def _newton(equations: _Equations, guess: np.ndarray) -> Any:
 
     start = guess * (1 - 4 * PRECISE)  # on a pole, as of tan, the step is as small as on a root
     best, _ = while_loop(is_going, attempt, (_Search(start, np.zeros(len(start)), np.ones(len(start))), 0.0))
+    best = _Search(*map(_fixed, best))
+    distance = np.where(best.is_newtons, (abs(best.step) / (1 + abs(best.x))).sum(), math.inf)
     require(
-        best.rough_error <= ROUGH,
+        np.minimum(best.error, distance) <= ROUGH,  # no step is small beside a root at 0
         "root did not converge: Newton's method ended where x begins with {:.6g}, which is no root. "
         "Start from a better guess, or give a solver that brackets the root",
         best.x[0],
     )
-    is_near = (abs(best.step) / (1 + abs(best.x))).max() <= NEARBY  # a singular Jacobian can point anywhere
-    return _fixed(np.where(is_near, best.trial(), best.x))
+    return np.where(distance <= NEARBY, best.trial(), best.x)  # a singular Jacobian can point anywhere
 
 
 def _by_solver(solver: Function, equations: _Equations, guess: np.ndarray) -> Any:

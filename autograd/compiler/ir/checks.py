@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
+import numpy as np
+
 from ...engine import ops
 from ...engine.custom import CustomOp
+from .groups import SHORT
 from .instructions import Axes, Call, Instruction, Literal, Map, reach
 from .reverse import summed
-from .views import mapped, total
+from .views import gather, mapped, total
 
 
 def faults(
@@ -27,7 +30,9 @@ def faults(
     found += [mapped(ops.not_equal, x, x) for x in [*own, *(results if doubtful else ())]]
     by_loops: dict[Axes, list[Instruction]] = {}
     for x in found:
-        by_loops.setdefault(x.axes - around, []).append(total(x))
+        # A few are added one by one, so that a turn with a small `solve` can stay in registers.
+        counts = [gather(x, np.array([k])) for k in range(x.count)] if 1 < x.count < SHORT else [total(x)]
+        by_loops.setdefault(x.axes - around, []).extend(counts)
     add = partial(reduce, partial(mapped, ops.add))
     return add([summed(loops, add(counts)) for loops, counts in by_loops.items()]) if found else None
 

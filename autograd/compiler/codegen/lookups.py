@@ -1,9 +1,8 @@
 """Emits the steps that take a tile's rows one at a time: lookups in tables, and calls of Python."""
 
 from ..plan.steps import Callback, Index
-from . import llvm
 from .callbacks import call_on_arrays
-from .llvm import Pointer
+from .llvm import Integer, Pointer, Register
 from .matrices import copy, every, transpose
 from .tile import TileFunction
 
@@ -11,17 +10,18 @@ from .tile import TileFunction
 def index(tile: TileFunction, step: Index) -> None:
     """Copy or add the table's row for each index."""
     code, table, values, rows = tile.code, step.table, step.values, tile.rows
-    width = len(values.at) // len(step.indices.at)
-    length, pitch = len(table.at) // width, table.pitch
+    width, pitch = len(values.at) // len(step.indices.at), table.pitch
+    entries, origin = code.stack("i32", rows), tile.at(table, 0)
+
+    def entry(row: Integer) -> Pointer:
+        return (
+            origin + (entries + row).load().cast("zext", "i64") * (width * pitch) + (row if pitch > 1 else 0)
+        )
+
     for k in code.loop(0, len(step.indices.at)):
-
-        def entry(row: llvm.Integer, k: llvm.Integer = k) -> Pointer:
-            """An index that is out of range gives some entry: a check sends its row to eager code."""
-            index = tile.at(step.indices, k, row).load().cast("fptosi", "i64")
-            index = code.assign("i64", 1, f"freeze {index}")  # NaN and the like give any integer
-            whole = (index + ((index >> 63) * length)).intrinsic("umin", length - 1)
-            return tile.at(table, 0) + whole * (width * pitch) + (row if pitch > 1 else 0)
-
+        for row in code.loop(0, rows, tile.lanes):
+            indices = tile.load(step.indices, tile.at(step.indices, k), row, tile.lanes)
+            (entries + row).store(_in_range(indices, len(table.at) // width))
         if not step.adding and rows == 1:
             copy(entry(0), tile.at(values, k * width), width)
         elif not step.adding and pitch == 1 and width > 1:
@@ -32,6 +32,13 @@ def index(tile: TileFunction, step: Index) -> None:
                 for column in code.loop(0, width):
                     cell, value = start + column * pitch, tile.at(values, k * width + column, row)
                     cell.store(cell.load() + value.load()) if step.adding else value.store(cell.load())
+
+
+def _in_range(indices: Register, length: int) -> Register:
+    """Integers from 0. An index that is out of range gives some entry: a check sends its row to eager code."""
+    whole = indices.cast("fptosi", "i32")
+    whole = whole.code.assign("i32", whole.lanes, f"freeze {whole}")  # NaN and the like give any integer
+    return (whole + (whole >> 31) * length).intrinsic("umin", length - 1)
 
 
 def callback(tile: TileFunction, step: Callback) -> None:

@@ -64,16 +64,18 @@ def _change(u):
     return 0.2 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1])
 
 
-def diffusion(start, goal, xp=np):
+def diffusion(start, goal):
     """How far heat ends from a goal."""
-    if xp is np:
-        u = start.copy()
-        for _ in range(STENCIL_STEPS):
-            u[1:-1, 1:-1] += _change(u)
-    else:
-        from jax.lax import scan
+    u = start.copy()
+    for _ in range(STENCIL_STEPS):
+        u[1:-1, 1:-1] += _change(u)
+    return ((u - goal) ** 2).sum()
 
-        u, _ = scan(lambda u, _: (u.at[1:-1, 1:-1].add(_change(u)), None), start, length=STENCIL_STEPS)
+
+def diffusion_by_scan(start, goal, xp):
+    from jax.lax import scan
+
+    u, _ = scan(lambda u, _: (u.at[1:-1, 1:-1].add(_change(u)), None), start, length=STENCIL_STEPS)
     return ((u - goal) ** 2).sum()
 
 
@@ -112,7 +114,7 @@ def triangle(rng, side=1000):
 def covariance(data):
     """The size of a covariance matrix, made a row and a column at a time."""
     count, width = data.shape
-    centred, found = data - data.mean(axis=0), np.zeros((width, width), dtype=data.dtype)
+    centred, found = data - data.mean(axis=0), np.zeros_like(data, shape=(width, width))
     for i in range(width):
         found[i:, i] = found[i, i:] = centred[:, i] @ centred[:, i:] / (count - 1)
     return (found**2).sum()
@@ -128,6 +130,7 @@ class Job(NamedTuple):
     data: Callable
     aim: float  # our speed over the peer's
     peer: str = "JAX"  # NumPy gives the value alone
+    in_jax: Callable | None = None  # if that needs another program
 
     def call(self, library, captured=False):
         """A function of nothing that gives the value and its gradient."""
@@ -139,7 +142,7 @@ class Job(NamedTuple):
 
             from .problems.with_jax import call
 
-            f = partial(self.program, xp=jax.numpy)
+            f = partial(self.in_jax or self.program, xp=jax.numpy)
             return call(jax.value_and_grad(f), first, *rest)
         from autograd import jit, value_and_grad
 
@@ -155,7 +158,7 @@ JOBS = {
         Job("Monte Carlo by cumsum, 20,000 x 50", asian_option, draws, 1.5),
         Job("logistic regression, 50,000 x 50", logistic, labelled, 1.5),
         Job("pair energies of 1,000 atoms", pair_energy, atoms, 1),
-        Job("a stencil on 100 x 100, 50 steps", diffusion, plates, 1),
+        Job("a stencil on 100 x 100, 50 steps", diffusion, plates, 1, in_jax=diffusion_by_scan),
         Job("products of 1,000 x 1,000 matrices", products, squares, 1),
         Job("a 4,000 x 5,000 matrix by a vector", residual, system, 1),
         Job("a triangular solve by slices, 1,000", substitution, triangle, 1 / 3, "NumPy"),

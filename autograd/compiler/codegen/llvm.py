@@ -336,6 +336,11 @@ class LLVMFunction:
         self.lines += [jump, f"{label}:"]
         self.block = label
 
+    def new_block(self) -> None:
+        """Go on in a new basic block. LLVM's time for one block grows with the square of its calls."""
+        label = self._label()
+        self._enter(label, f"br label %{label}")
+
     @contextmanager
     def when(self, condition: Register, state: list[Register] | None = None) -> Iterator[None]:
         """Run the block only if the condition holds. It may replace registers in `state`."""

@@ -53,6 +53,8 @@ _UNHEARD = 2e8  # multiply-adds between chances to hear Ctrl-C
 _PART_COST = 300_000  # and in the smallest part of a loop that is worth a thread
 _TIGHT_LINES = 1200  # the longest turn that runs in registers alone
 _FEW_PLACES = 12  # a step with more is unlikely to have a twin
+_BLOCK_STEPS = 64
+_PREFETCHED = 4096  # numbers in the largest tile to ask for while working on the one before
 _FIRST_RECORDS = 64  # on a tape
 
 
@@ -81,7 +83,9 @@ class StepWriter:
 
     def write(self, steps: list[Step]) -> None:
         """Emit some steps."""
-        for step in steps:
+        for k, step in enumerate(steps, 1):
+            if k % _BLOCK_STEPS == 0:
+                self.code.new_block()
             if isinstance(step, Transfer):
                 self._transfer(step)
             elif isinstance(step, Fused) and self.registers is not None:
@@ -375,6 +379,9 @@ class StepWriter:
         is_quick = not order and (stride == 1 or gap == 1 or width == rows == 1)
         whole = (self.used == rows) & code.constant(is_quick, "i1")
         with code.when(whole):
+            if not order and stride == width and rows * stride <= _PREFETCHED:
+                for k in code.loop(rows * stride, 2 * rows * stride, 512 // BITS[self.kind]):
+                    (start + first * stride + k).prefetch(step.outward)
             for column, _ in runs(code, range(width), 1 if stride == 1 else length) if is_quick else ():
                 records, cells = start + first * stride + offset(code, across, column), own + column * rows
                 if stride == 1 or rows == 1:

@@ -97,6 +97,14 @@ class _Search:
                 if y not in cuts and y not in taken and (its := cut(y, self.nests[y], length, unit)):
                     cuts[y] = its
                     pending.append(y)
+        # Small work at the end gains nothing in the loop, and could cost it a second pass.
+        for x in sorted(cuts, key=lambda x: -x.serial):
+            if (
+                _work(x) < LARGE
+                and cuts[x].result != WHOLE
+                and not any(y in cuts for y, _ in self.readers[x])
+            ):
+                del cuts[x]
         return Region(length, cuts)
 
     def _neighbours(

@@ -147,7 +147,7 @@ def _is_worth_taping(x: Instruction, each: Pass, is_late: bool) -> bool:
     turns = each.body.turns or math.inf
     if not each.ordered and turns * x.count <= _MOST_TAPED:
         is_narrow = type(x) in (Fold, Product) and any(y.axes and y.count > 2 * x.count for y in x.operands)
-        if is_narrow or (is_late and type(x) in (Map, Fold, Product, Paste, Cumulative)):
+        if is_narrow or type(x) is Paste or (is_late and type(x) in (Map, Fold, Product, Cumulative)):
             return True
     if not each.ordered and turns > _TAPED_ROWS:
         return False

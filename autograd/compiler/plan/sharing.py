@@ -2,12 +2,13 @@
 
 import math
 
-from .layout import run_length
+from .layout import Strided, run_length
 from .products import Way, shares, steps_for
 from .scope import Scope
 from .steps import Fork, Fused, Step, cost
 
 SHARED_COST = 200_000  # multiply-adds that repay handing a step to other threads
+_SLICE_PENALTY = 8
 _CACHED = 2048  # numbers that surely stay in the nearest cache
 _REVERSED = slice(None, None, -1)
 
@@ -27,7 +28,7 @@ def finished(scope: Scope) -> list[Step]:
             pieces = [steps_for(way, frame) for way in shares(_last_first(step), parts, line)]
         elif isinstance(step, Fused) and not step.stores:
             continue
-        elif isinstance(step, Fused) and len(step.elements) > 16 * line and cost([step]) > SHARED_COST:
+        elif isinstance(step, Fused) and _is_worth_sharing(step, line):
             run = run_length(len(step.elements), step.places)
             unit = line if run == len(step.elements) else math.lcm(run, line)
             size = math.ceil(len(step.elements) / (threads * unit)) * unit
@@ -38,6 +39,14 @@ def finished(scope: Scope) -> list[Step]:
             pieces = [[step]]
         found += pieces[0] if len(pieces) == 1 else [Fork(pieces)]
     return found
+
+
+def _is_worth_sharing(step: Fused, line: int) -> bool:
+    """Slices of what one core's cache can hold are likely there, and slow for another core to fetch."""
+    has_slices = any(type(place.at) is Strided for place in step.places)
+    return (
+        cost([step]) > SHARED_COST * (_SLICE_PENALTY if has_slices else 1) and len(step.elements) > 16 * line
+    )
 
 
 def _last_first(way: Way) -> Way:

@@ -103,6 +103,13 @@ def _even_size(length: int, most: int) -> int:
     return -(-length // -(-length // max(1, most)))
 
 
+def _prefetch_next_rows(a: Grid, first: Integer, height: int, k: Integer) -> None:
+    """Over all k, ask for each cache line of the block of rows that follows the one at `first`."""
+    if a.is_far and spacing(a.across) == 1 and (gap := spacing(a.down)):
+        ahead = k * height if gap == len(a.across) else (k & 7) * gap + (k & -8)
+        (a.start + first + height * gap + ahead).prefetch()
+
+
 def broadcast(c: Grid, a: Grid, b: Grid, put: PutVector, lanes: int, lanewise: bool = False) -> None:
     """Hold a block of c in registers; add each number of a, broadcast, times vectors along b's rows.
 
@@ -131,8 +138,7 @@ def broadcast(c: Grid, a: Grid, b: Grid, put: PutVector, lanes: int, lanewise: b
                     a.start + a_row + code.lookup(a.across, k),
                     b.start + b_column + code.lookup(b.down, k),
                 )
-                if a.is_far and spacing(a.across) == 1 and (gap := spacing(a.down)):
-                    (a.start + a_row + height * gap + k * height).prefetch()  # the next block of rows
+                _prefetch_next_rows(a, a_row, height, k)
                 loaded = [
                     (right + column).load(lanes, lanes if b.is_padded else min(lanes, width - start))
                     for column, start in zip(b_columns, starts, strict=True)

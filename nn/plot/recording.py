@@ -21,7 +21,7 @@ from .parts import check_model, layers_of
 _NOTED_BY_FIT = "_threshold", "_columns", "_targets", "_steps_fitted"
 
 
-class _Frame(NamedTuple):
+class _Moment(NamedTuple):
     epoch: int
     numbers: np.ndarray  # the weights, and then the running statistics
     updates: list[float]  # how far each layer moved in an epoch, since the call before this one
@@ -38,7 +38,7 @@ class Recording:
         self.model, self._most = check_model(model), count("frames", frames, least=2)
         self._values = [*model.parameters(), *model.buffers()]
         self.layers = layers_of(model)
-        self._frames = [_Frame(0, np.array(numbers(self._values)), [np.nan] * len(self.layers))]
+        self._frames = [_Moment(0, np.array(numbers(self._values)), [np.nan] * len(self.layers))]
         self._calls, self._stride = 0, 1
         self._run: History | None = None
         self._earlier = 0  # the epochs before that run
@@ -60,7 +60,7 @@ class Recording:
         now = np.array(numbers(self._values))
         with np.errstate(all="ignore"):
             moved = (now - before) / max(1, epoch - latest)
-            self._frames.append(_Frame(epoch, now, [layer.size(moved) for layer in self.layers]))
+            self._frames.append(_Moment(epoch, now, [layer.size(moved) for layer in self.layers]))
         self._calls += 1
 
     def sizes(self) -> tuple[np.ndarray, np.ndarray]:

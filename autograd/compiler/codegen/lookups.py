@@ -35,7 +35,7 @@ def index(tile: TileFunction, step: Index) -> None:
 
 
 def _in_range(indices: Register, length: int) -> Register:
-    """Integers from 0. An index that is out of range gives some entry: a check sends its row to eager code."""
+    """Integers from 0. One out of range gives some entry: a check sends its row to eager code."""
     whole = indices.cast("fptosi", "i32")
     whole = whole.code.assign("i32", whole.lanes, f"freeze {whole}")  # NaN and the like give any integer
     return (whole + (whole >> 31) * length).intrinsic("umin", length - 1)

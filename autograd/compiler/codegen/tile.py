@@ -7,7 +7,7 @@ import numpy as np
 from ..plan.layout import Location, Offsets, Strided
 from .llvm import Integer, LLVMFunction, LLVMModule, Pointer, Register
 
-Run = Callable[[Integer], Pointer]  # the address of each element, counting from some first one
+Addresses = Callable[[Integer], Pointer]  # the address of each element, counting from some first one
 
 
 def offset(code: LLVMFunction, at: Offsets, element: Integer) -> Integer:
@@ -83,7 +83,7 @@ class TileFunction:
         start = self.base(place) + offset(self.code, place.at, element if len(place.at) > 1 else 0)
         return start + row if place.local else start
 
-    def run(self, place: Location, first: Integer) -> Run:
+    def run(self, place: Location, first: Integer) -> Addresses:
         """The elements of a place from one on, as far as the end of its run."""
         if (step := place.step) is None:
             return lambda k: self.at(place, first + k)

@@ -47,11 +47,11 @@ def fused(roots: list[Instruction]) -> list[Instruction]:
     program = reach(roots)
     if not any(x.count >= LARGE and not x.axes for x in program):
         return roots
-    regions = _Search(program, roots).regions()
+    regions = _AxisSearch(program, roots).regions()
     return _Rewriting(regions).of(program, roots) if regions else roots
 
 
-class _Search:
+class _AxisSearch:
     """Tries each long axis of each large instruction, and follows it as far as it goes both ways."""
 
     def __init__(self, program: list[Instruction], roots: list[Instruction]) -> None:

@@ -30,10 +30,10 @@ from .fusion import fused
 from .layout import Location, Strided, separated
 from .memory import Frame, Hardware, Liveness
 from .passes import Pass, schedule
-from .scope import Scope, Use
+from .scope import Read, Scope
 from .sharing import finished
 from .steps import Fused, Repeat, Step, Tiles, Transfer, TurnRecords, TurnTape, Zero
-from .tiling import MOST_PARTS, Tiling, Turns, tiling
+from .tiling import MOST_PARTS, Tiling, Traversal, tiling
 from .totals import Total
 
 MOST_BYTES = 2**31  # for a loop's stored states
@@ -99,13 +99,13 @@ class _Planner:
         if each.ordered or outer.frame.local:
             return self._one_by_one(outer, each)
         rows, parts = self.tilings[body] = self.tilings.get(body) or tiling(each, hardware)
-        turns = self.tilings[body].taking(body.turns)
-        is_one_tile = turns is Turns.ONE_TILE
+        traversal = self.tilings[body].traversal(body.turns)
+        is_one_tile = traversal is Traversal.ONE_TILE
         frame = Frame(hardware, rows, local=True, within=outer.frame if is_one_tile else None)
         scope = Scope(frame, outer.axes | {body}, outer)
         if not is_one_tile:
             self._lay_out_tape(outer, each, rows, -(-(body.turns or 0) // rows) + MOST_PARTS)
-        totals, results = self._turn(scope, each, turns)
+        totals, results = self._turn(scope, each, traversal)
         steps = finished(scope)
         size = frame.size + 4 * hardware.lanes + -frame.size % 32
         start = 0 if is_one_tile else outer.frame.reserve(parts * size)
@@ -126,7 +126,7 @@ class _Planner:
         for state in each.states:
             scope.define(state, outer.copy(state.operands[0]))
         tape = self._lay_out_tape(outer, each, outer.frame.rows, body.turns or 0)
-        totals, results = self._turn(scope, each, Turns.IN_ORDER)
+        totals, results = self._turn(scope, each, Traversal.IN_ORDER)
         _carry(scope, each.states)
         read_last = [
             x
@@ -150,7 +150,7 @@ class _Planner:
             outer.define(x, place)
 
     def _turn(
-        self, scope: Scope, each: Pass, turns: Turns
+        self, scope: Scope, each: Pass, traversal: Traversal
     ) -> tuple[list[Total], dict[Instruction, Location]]:
         """Plan one turn, up to the change of state. Gives its sums, and the places of its stacks."""
 
@@ -169,10 +169,10 @@ class _Planner:
         keep([x for x in each.keeps if x in each.states])  # now, so that they can change in place
         sums, stacks = [x for x in each.exits if type(x) is Sum], [x for x in each.exits if type(x) is Stack]
         short = [x for x in sums if x.count < SHORT and type(x.operands[0]) not in (Product, Put, Sum)]
-        if turns is not Turns.IN_ORDER and len(short) > 1:
+        if traversal is not Traversal.IN_ORDER and len(short) > 1:
             self.bundles[together := Sum(each.body, joined([x.operands[0] for x in short]))] = short
             sums = [*(x for x in sums if x not in short), together]  # adding up lanes is quicker for several
-        totals = [Total(x, scope, turns, self.may_clear, self.outer_totals.get(x)) for x in sums]
+        totals = [Total(x, scope, traversal, self.may_clear, self.outer_totals.get(x)) for x in sums]
         self.outer_totals |= {total.inner: total.place for total in totals if total.inner}
         wanted = [
             *(y for x in each.states for y in _for_next(x)),
@@ -253,7 +253,7 @@ def _carry(scope: Scope, states: list[State]) -> None:
             scope.add(following[x])
     scope.keep_products_in_registers()
     for x, new in following.items():
-        if max(scope.uses[x], default=Use(0)) <= Use(scope.ready[new]):
+        if max(scope.reads[x], default=Read(0)) <= Read(scope.ready[new]):
             scope.store(new, scope.places[x])
         else:
             scope.append(Fused(range(x.count), [scope.place(new)], [(0, scope.places[x])]))

@@ -38,8 +38,8 @@ from .steps import Accumulate, Callback, Fused, Index, Multiply, Operate, Reduce
 LONGEST_BODY = 400  # LLVM's time grows faster than the length of a function
 
 
-class Use(NamedTuple):
-    """A step's reading of a vector. Of two uses, the greater is the later to finish with any one element."""
+class Read(NamedTuple):
+    """A step's reading of a vector. Of two reads, the greater is the later to finish with any one element."""
 
     step: int
     at_large: bool = False  # unless the step reads each element just as it makes its own of that position
@@ -54,7 +54,7 @@ class Scope:
         self.steps: list[Step | Way] = []
         self.places: dict[Instruction, Location] = {}
         self.ready: dict[Instruction, int] = {}  # the step that computes each
-        self.uses: dict[Instruction, set[Use]] = defaultdict(set)
+        self.reads: dict[Instruction, set[Read]] = defaultdict(set)
         self.reading: list[Instruction] = []  # what the next step to be appended uses
         self.last = -1  # the last step to have been appended
         self.buffers = Buffers(frame)
@@ -73,7 +73,7 @@ class Scope:
         """Add some steps, which use all that has been `read` since the last."""
         self.steps += steps
         for x in self.reading:
-            self.note(x, Use(len(self.steps) - 1, at_large=True))
+            self.note(x, Read(len(self.steps) - 1, at_large=True))
         self.reading, self.last = [], len(self.steps) - 1
 
     def define(self, x: Instruction, place: Location) -> None:
@@ -184,11 +184,11 @@ class Scope:
             offsets[positions] = _picked(place, elements)
         return Location(local, offsets)
 
-    def note(self, x: Instruction, use: Use) -> None:
+    def note(self, x: Instruction, read: Read) -> None:
         """Record that a step reads x."""
         for source in x.operands if type(x) is Gather else (x,):
             if source in self.ready:
-                self.uses[source].add(use if source is x else Use(use.step, at_large=True))
+                self.reads[source].add(read if source is x else Read(read.step, at_large=True))
             elif self.outer:
                 self.outer.reading.append(source)
 
@@ -254,7 +254,7 @@ class Scope:
                     body.append(operand.number)
                 else:
                     body.append(self.place(operand))
-                    self.note(operand, Use(index, at_large=operand.count != x.count))
+                    self.note(operand, Read(index, at_large=operand.count != x.count))
         lines[x], self.ready[x] = len(body), index
         body.append(Operate(x.op, x.exact, tuple([lines[operand] for operand in x.operands])))
 
@@ -303,9 +303,9 @@ class Scope:
         taken = set()
         for x, operands in self.postponable.items():
             way = self.steps[self.ready[x]]
-            if len(self.uses[x]) != 1 or x.count == 1 or not isinstance(way, Way):
+            if len(self.reads[x]) != 1 or x.count == 1 or not isinstance(way, Way):
                 continue
-            ((index, at_large),) = self.uses[x]
+            ((index, at_large),) = self.reads[x]
             if at_large or index in taken:
                 continue
             fused = self._fused(index)
@@ -316,7 +316,7 @@ class Scope:
                     product=way.product._replace(then=fused, line=self.lines[index][x])
                 )
                 for operand in operands:
-                    self.note(operand, Use(index, at_large=True))
+                    self.note(operand, Read(index, at_large=True))
 
 
 def _picked(place: Location, elements: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ _THREAD_COST = 300_000  # and this many multiply-adds to repay waiting for the o
 _WHILE_TURNS = 20  # a guess
 
 
-class Turns(Enum):
+class Traversal(Enum):
     """How a pass takes the turns of its loop."""
 
     IN_ORDER = auto()
@@ -34,11 +34,11 @@ class Tiling(NamedTuple):
     rows: int  # in a tile
     parts: int
 
-    def taking(self, turns: int | None) -> Turns:
+    def traversal(self, turns: int | None) -> Traversal:
         """How it takes this many turns."""
         if not turns or turns > self.rows * self.parts:
-            return Turns.MANY_TILES
-        return Turns.ONE_TILE if self.parts == 1 else Turns.A_TILE_A_PART
+            return Traversal.MANY_TILES
+        return Traversal.ONE_TILE if self.parts == 1 else Traversal.A_TILE_A_PART
 
 
 def tiling(first: Pass, hardware: Hardware) -> Tiling:

@@ -12,13 +12,15 @@ from .layout import Location, Matrix, grid
 from .products import cheapest, with_rows
 from .scope import Scope
 from .steps import Clear, Fused, Operate, Step, SumRows, Zero
-from .tiling import Turns
+from .tiling import Traversal
 
 
 class Total:
     """One sum. `scope` is the turn of its loop. With `outer`, it goes straight into a sum further out."""
 
-    def __init__(self, x: Sum, scope: Scope, turns: Turns, may_clear: bool, outer: Location | None) -> None:
+    def __init__(
+        self, x: Sum, scope: Scope, traversal: Traversal, may_clear: bool, outer: Location | None
+    ) -> None:
         self.x, self.scope, (self.term,) = x, scope, x.operands
         innermost = self.term
         while type(innermost) is Sum:
@@ -27,9 +29,9 @@ class Total:
         self.as_made = is_table and not scope.has(self.term) and (scope.frame.local or innermost is self.term)
         product = self.term if self.as_made and type(self.term) is Product else None
         self.waits = product is not None and (
-            turns is Turns.ONE_TILE or (turns is Turns.A_TILE_A_PART and product.depth == 1)
+            traversal is Traversal.ONE_TILE or (traversal is Traversal.A_TILE_A_PART and product.depth == 1)
         )
-        is_tiled = turns is not Turns.IN_ORDER
+        is_tiled = traversal is not Traversal.IN_ORDER
         self.place = outer or scope.frame.place(0 if self.waits else x.count, packed=is_tiled)
         self.across_rows = is_tiled or self.place.pitch < scope.frame.rows
         is_own = not (outer or self.waits)

@@ -1,6 +1,7 @@
 """The operations as functions, which take Values or plain numbers and map over arrays."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,21 +9,42 @@ import numpy as np
 from ..engine import ops
 from ..engine.functions import compute, pick
 from ..engine.graph import as_value
-from ..engine.value import Value, bounds, operand
-from .array import ValueArray
+from ..engine.value import Value, bounds, operand, tracer
+from .array import ValueArray, wrap
 from .boxing import boxed
+from .traced import operations
+from .traced.array import is_large
+
+
+def as_one_node(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    """What a function of scalars gives on some arrays, if they are large and in a trace. Else None."""
+    if not tracer.get():
+        return None
+    work = math.prod(np.broadcast_shapes(*map(shape_of, arguments)))
+    return operations.each(function, arguments) if is_large(work, *arguments) else None
+
+
+def shape_of(x: Any) -> tuple[int, ...]:
+    """`np.shape`, but it leaves a comparison undecided."""
+    return x.shape if hasattr(x, "shape") else boxed(x).shape
+
+
+def each(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A function of scalars on each item of some arrays, which broadcast. With no axes it gives a scalar."""
+    if (whole := as_one_node(function, arguments)) is not None:
+        return whole
+    with np.errstate(all="ignore"):
+        return wrap(np.frompyfunc(function, len(arguments), 1)(*map(boxed, arguments)))
 
 
 def elementwise(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function of scalars, broadcasting it over any arguments that are arrays or sequences."""
     if not any(hasattr(x, "__len__") and not isinstance(x, (str, bytes)) for x in arguments):
         return function(*arguments)
-    with np.errstate(all="ignore"):
-        results = np.frompyfunc(function, len(arguments), 1)(*map(boxed, arguments))
-    if not isinstance(results, np.ndarray):
+    if type(results := each(function, *arguments)) is not ValueArray:
         return results
     if not any(isinstance(x, Value) for x in results.flat):
-        return results.astype(float)
+        return np.asarray(results, float)
     return (
         np.fromiter(map(as_value, results.flat), object, results.size).reshape(results.shape).view(ValueArray)
     )

@@ -9,20 +9,25 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..engine.value import Value
+from ..tracing import Condition
 from .array import wrap
+from .masks import is_boolean
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 RULES: dict[Any, Callable[..., Any]] = {}
+ON_MASKS: set[Any] = set()  # the functions whose rules take masks as NumPy takes bools. Others get real bools
 _PLAIN = np.empty(0)
 _NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default  # NumPy's own code passes it on
 
 
-def implements(*functions: Any) -> Callable[[F], F]:
+def implements(*functions: Any, on_masks: bool = False) -> Callable[[F], F]:
     """Make the decorated function the rule for some of NumPy's."""
 
     def register(rule: F) -> F:
         RULES.update(dict.fromkeys(functions, rule))
+        ON_MASKS.update(functions if on_masks else ())
         return rule
 
     return register
@@ -32,6 +37,9 @@ def dispatch(_: Any, function: Any, types: Any, args: tuple[Any, ...], options: 
     """Run a function that has one of our objects among its arguments."""
     if function not in RULES:
         return by_numpy(function, *args, **options)
+    arrays = [x for x in (*args, *options.values()) if _is_array(x)]
+    if function not in ON_MASKS and arrays and all(map(is_boolean, arrays)):
+        return function(*map(_decided, args), **{name: _decided(x) for name, x in options.items()})
     options = {name: x for name, x in options.items() if x is not _NOT_GIVEN}
     out, rule = options.pop("out", None), RULES[function]
     try:
@@ -43,6 +51,14 @@ def dispatch(_: Any, function: Any, types: Any, args: tuple[Any, ...], options: 
         return result
     out[...] = result
     return out
+
+
+def _is_array(x: Any) -> bool:
+    return isinstance(x, (Value, Condition, list)) or hasattr(x, "__array__")
+
+
+def _decided(x: Any) -> Any:
+    return np.asarray(x) if _is_array(x) else x
 
 
 def _check_arguments(function: Any, rule: Any, args: tuple[Any, ...], options: dict[str, Any]) -> None:

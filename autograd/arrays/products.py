@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..engine.reductions import dot, vector
-from .array import value_array, wrap
+from ..engine.value import tracer
+from .array import numeric, value_array, wrap
 from .array_op import ArrayFunction, spoilt
 from .boxing import boxed
 from .functions import implements
+from .traced import operations
+from .traced.array import is_large
 
 LARGE = 500_000  # multiplications, beyond which a product of two matrices is one operation on arrays
 
@@ -24,9 +27,12 @@ _blas = ArrayFunction(
 
 def matmul(a: Any, b: Any) -> Any:
     """`a @ b`."""
-    a, b = boxed(a), boxed(b)
+    a, b = numeric(a), numeric(b)
     if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError(f"matmul cannot multiply shapes {a.shape} and {b.shape}")
+    if tracer.get() and (whole := _as_one_node(a, b)) is not None:
+        return whole
+    a, b = boxed(a), boxed(b)
     if b.ndim == 1 and a.ndim <= 2:  # the usual cases, without the cost of stacking
         column = vector(b.tolist())
         if a.ndim == 1:
@@ -41,6 +47,24 @@ def matmul(a: Any, b: Any) -> Any:
     items = [dot(row, column) for k in np.ndindex(stack) for row in rows[k] for column in columns[k]]
     shape = stack + a.shape[-2:-1] + (width,) * (b.ndim > 1)
     return value_array(items, shape) if shape else items[0]
+
+
+def _as_one_node(a: Any, b: Any) -> Any:
+    """A product in a trace, if it is large. A stack that only one side has is more rows of that side."""
+    left, right = a[None] if a.ndim == 1 else a, b[None] if b.ndim == 1 else b.mT
+    stack, depth = np.broadcast_shapes(left.shape[:-2], right.shape[:-2]), left.shape[-1]
+    batch, height, width = math.prod(stack), left.shape[-2], right.shape[-2]
+    if not is_large(batch * height * width * depth, a, b):
+        return None
+    if math.prod(right.shape[:-2]) == 1:
+        found = operations.product(left.reshape(1, -1, depth), right.reshape(1, -1, depth))
+    elif math.prod(left.shape[:-2]) == 1:
+        found = operations.product(left.reshape(1, -1, depth), right.reshape(1, -1, depth))
+        found = found.reshape(height, batch, width).transpose(1, 0, 2).copy()
+    else:
+        sides = (np.broadcast_to(x, stack + x.shape[-2:]).reshape(batch, -1, depth) for x in (left, right))
+        found = operations.product(*sides)
+    return found.reshape(stack + a.shape[-2:-1] + (width,) * (b.ndim > 1))[()]
 
 
 def _large(a: np.ndarray, b: np.ndarray) -> Any:
@@ -66,22 +90,22 @@ def _vectors(array: np.ndarray) -> np.ndarray:
 
 
 def _vecdot(a: Any, b: Any, axis: int = -1) -> Any:
-    a, b = (np.moveaxis(boxed(x), axis, -1) for x in (a, b))
+    a, b = (np.moveaxis(numeric(x), axis, -1) for x in (a, b))
     return matmul(a[..., None, :], b[..., None])[..., 0, 0][()]
 
 
 _BY_NAME = {
     "matmul": matmul,
     "vecdot": _vecdot,
-    "matvec": lambda a, b: matmul(a, boxed(b)[..., None])[..., 0],
-    "vecmat": lambda a, b: matmul(boxed(a)[..., None, :], b)[..., 0, :],
+    "matvec": lambda a, b: matmul(a, numeric(b)[..., None])[..., 0],
+    "vecmat": lambda a, b: matmul(numeric(a)[..., None, :], b)[..., 0, :],
 }
 PRODUCTS: dict[Any, Any] = {getattr(np, name): rule for name, rule in _BY_NAME.items() if hasattr(np, name)}
 
 
 @implements(np.tensordot)
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    a, b = boxed(a), boxed(b)
+    a, b = numeric(a), numeric(b)
     of_a, of_b = map(np.atleast_1d, axes) if np.iterable(axes) else (range(-axes, 0), range(axes))
     count = len(of_a)
     a, b = np.moveaxis(a, of_a, range(-count, 0)), np.moveaxis(b, of_b, range(count))
@@ -94,7 +118,7 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 @implements(np.dot)
 def _dot(a: Any, b: Any) -> Any:
-    a, b = wrap(boxed(a)), wrap(boxed(b))
+    a, b = numeric(a), numeric(b)
     return _tensordot(a, b, (-1, -min(b.ndim, 2))) if a.ndim and b.ndim else a * b
 
 
@@ -105,12 +129,12 @@ def _inner(a: Any, b: Any) -> Any:
 
 @implements(np.vdot)
 def _vdot(a: Any, b: Any) -> Any:
-    return matmul(boxed(a).ravel(), boxed(b).ravel())
+    return matmul(numeric(a).ravel(), numeric(b).ravel())
 
 
 @implements(np.cov)
 def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Any:
-    parts = [boxed(x) for x in (m, y) if x is not None]
+    parts = [numeric(x) for x in (m, y) if x is not None]
     rows = wrap(np.vstack([x if rowvar else x.T for x in parts]))
     centred = rows - rows.mean(axis=1, keepdims=True)
     return (centred @ centred.T / (rows.shape[1] - (int(not bias) if ddof is None else ddof))).squeeze()[()]

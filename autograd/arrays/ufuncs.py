@@ -4,29 +4,28 @@ A ufunc's rule for scalars becomes a ufunc of objects, so NumPy still sees to br
 """
 
 import sys
-from functools import cache, partial, reduce
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ..engine.reductions import total
-from ..engine.value import Value, operand
+from ..engine.value import Value, operand, tracer
 from ..tracing import Condition
-from .array import ValueArray, wrap
-from .axes import along, extreme
+from .array import ValueArray, numeric, wrap
+from .axes import Lines, extremes, fold, running
 from .boxing import boxed
-from .masks import Mask, as_mask, is_boolean, is_undecided, truth
+from .elementwise import as_one_node
+from .indexing import has_values, look_up
+from .masks import is_boolean, is_undecided
 from .products import PRODUCTS
 from .scalars import LOGIC, NUMPY, REFUSED, SCIPY, TESTS, Rule
+from .traced import operations
+from .traced.array import TracedArray, as_mask, is_large
 
 _SCALARS = {Value, float, int, bool, *(np.dtype(code).type for code in "?efdg" + np.typecodes["AllInteger"])}
 _USUAL = {ValueArray, np.ndarray, Value, float, int, np.float64}
 _OPERATORS = np.add, np.subtract, np.multiply  # NumPy's loops call Value's own, which is quickest
-_WIDE: dict[Any, Rule] = {
-    np.add: total,
-    np.maximum: partial(extreme, np.maximum),
-    np.minimum: partial(extreme, np.minimum),
-}
 
 
 def dispatch(ours: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
@@ -37,9 +36,12 @@ def dispatch(ours: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -
         if kinds <= _SCALARS:
             result = _rule(ufunc)(*map(operand, inputs))
             return as_mask(result) if ufunc.__name__ in TESTS else result
-        if kinds <= _USUAL and (type(ours) is Value or ours.dtype.hasobject) and (loop := _shortcut(ufunc)):
+        is_usual = kinds <= _USUAL and (type(ours) is Value or ours.dtype.hasobject) and not tracer.get()
+        if is_usual and (loop := _shortcut(ufunc)):
             return wrap(loop(*map(np.asarray, inputs)))
-    if any(hasattr(x, "iloc") for x in inputs) and not any(isinstance(x, (Value, Mask)) for x in inputs):
+    if any(hasattr(x, "iloc") for x in inputs) and not any(
+        isinstance(x, (Value, TracedArray)) for x in inputs
+    ):
         return NotImplemented  # pandas keeps its labels, and calls again with its array
     outs, where = options.pop("out", ()), options.pop("where", True)
     if _is_for_numpy(ufunc, method, inputs, outs, options.get("dtype")):
@@ -86,10 +88,10 @@ def _is_for_numpy(
     """Whether NumPy's own loop should run, on plain arrays and decided masks."""
     if _is_python(ufunc) or (ValueArray in map(type, inputs) and any(hasattr(x, "filled") for x in inputs)):
         return True  # for the second, so that a masked array keeps its gaps
-    if any(np.asarray(x).dtype.hasobject for x in inputs if not is_boolean(x)):
+    if any(_holds_objects(x) for x in (*inputs, *outs) if x is not None and not is_boolean(x)):
         return False
     if not any(map(is_undecided, inputs)) or any(
-        isinstance(out, np.ndarray) and not out.dtype.hasobject for out in outs
+        isinstance(out, np.ndarray) and not (out.dtype.hasobject or is_undecided(out)) for out in outs
     ):
         return True
     if method == "reduce":
@@ -99,8 +101,12 @@ def _is_for_numpy(
     return method != "__call__" or ufunc.__name__ in REFUSED
 
 
+def _holds_objects(x: Any) -> bool:
+    return (x if isinstance(x, np.ndarray) else np.asarray(x)).dtype.hasobject
+
+
 def _plain(x: Any) -> Any:
-    return np.asarray(x) if isinstance(x, (Value, ValueArray, Mask, Condition)) else x
+    return np.asarray(x) if isinstance(x, (Value, ValueArray, TracedArray, Condition)) else x
 
 
 def _check_types(ufunc: Any, outs: tuple[Any, ...], dtype: Any) -> None:
@@ -132,27 +138,75 @@ def _loop(ufunc: Any) -> Any:
 def _run(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if ufunc in PRODUCTS:
         return PRODUCTS[ufunc](*inputs, **options)
-    arguments = [x if k == 1 and method in ("at", "reduceat") else boxed(x) for k, x in enumerate(inputs)]
+    if method == "accumulate":
+        return _accumulate(ufunc, *inputs, **options)
+    if method == "at":
+        return _at(ufunc, *inputs)
+    if method == "outer":
+        first, second = (x if isinstance(x, np.ndarray) else boxed(x) for x in inputs)
+        method, inputs = "__call__", (first[(..., *[None] * second.ndim)], second)
+    if method == "__call__" and (whole := as_one_node(_rule(ufunc), inputs)) is not None:
+        return whole
+    arguments = [x if k == 1 and method == "reduceat" else boxed(x) for k, x in enumerate(inputs)]
     return getattr(_loop(ufunc), method)(*arguments, **options)
+
+
+def _accumulate(ufunc: Any, array: Any, axis: int = 0) -> Any:
+    lines = Lines(array, axis)
+    results = np.empty_like(lines.restored(lines.rows))  # which lies in memory as NumPy's does
+    is_one_node = ufunc is np.add and is_large(lines.rows.size, lines.rows)
+    results[...] = lines.restored(
+        operations.cumulative(lines.rows) if is_one_node else running(_rule(ufunc), lines.rows)
+    )
+    return results
+
+
+def _at(ufunc: Any, array: Any, index: Any, *others: Any) -> None:
+    """Apply a ufunc in place, once for each time that the index names an item."""
+    if ufunc in (np.add, np.subtract) and tracer.get():
+        positions = np.arange(array.size).reshape(array.shape)
+        positions = look_up(positions, index) if has_values(index) else positions[index]
+        amounts = np.broadcast_to(numeric(others[0]), np.shape(positions))
+        if has_values(index) or is_large(amounts.size, array, amounts):
+            sums = operations.put(array.size, positions, amounts) if amounts.size else np.zeros(array.size)
+            array[...] = ufunc(array, sums.reshape(array.shape))
+            return
+    _loop(ufunc).at(np.asarray(array), index, *map(boxed, others))
 
 
 def _reduce(
     ufunc: Any, array: Any, where: Any, axis: Any = 0, keepdims: bool = False, initial: Any = None
 ) -> Any:
-    rule, logical = _rule(ufunc), ufunc.__name__.startswith("logical")
-    first = [] if initial is None else [initial]
-    neutral = first if ufunc.identity is None else [ufunc.identity]
+    neutral = initial if ufunc.identity is None else ufunc.identity
     if where is not True:
-        if not neutral:
+        if neutral is None:
             raise ValueError(f"to reduce by {ufunc.__name__} with where=, give initial= too")
-        array = np.where(where, array, neutral[0])
-
-    def fold(items: list[Any]) -> Any:
-        items = first + items or neutral
-        if not items:
+        array = np.where(where, array, neutral)
+    if ufunc.__name__.startswith("logical"):  # a matter of how many hold
+        lines = Lines(array if is_boolean(array) else np.not_equal(array, 0), axis, keepdims, True)
+    else:
+        lines = Lines(array, axis, keepdims, in_any_order=ufunc is np.add)
+    rows = lines.rows
+    if initial is not None or not rows.shape[1]:
+        if (first := neutral if initial is None else initial) is None:
             raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
-        if ufunc in _WIDE:
-            return _WIDE[ufunc](items)
-        return reduce(rule, map(truth, items) if logical else items)
+        rows = np.concatenate([np.broadcast_to(numeric(first), (len(rows), 1), subok=True), rows], 1)
+    return lines.reduced(_folded(ufunc, rows))
 
-    return along(fold, array, axis, keepdims)
+
+def _folded(ufunc: Any, rows: Any) -> Any:
+    """A ufunc's reduction of each row of a matrix."""
+    if ufunc is np.add:
+        return fold(total, rows)
+    if ufunc in (np.maximum, np.minimum):
+        return extremes(ufunc, rows)
+    if ufunc.__name__.startswith("logical"):
+        count = fold(total, rows)
+        return (
+            count == rows.shape[1]
+            if ufunc is np.logical_and
+            else count > 0
+            if ufunc is np.logical_or
+            else count % 2 == 1
+        )
+    return running(_rule(ufunc), rows)[:, -1].copy()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.traced.nodes import next_pieces
 from ..engine.value import Scalar
 from ..transforms.structure import (
     NUMBER,
@@ -14,6 +15,7 @@ from ..transforms.structure import (
     has_labels,
     named_parts,
     named_shape,
+    pieces,
     scalars,
     size,
     split,
@@ -29,7 +31,9 @@ class Mapped:
             raise ValueError(f"in_axes has {len(axes)} entries, but the call has {len(args)} arguments")
         self.arrays: list[np.ndarray] = []
         self.blocks: list[Any] = []
-        self.mapped: list[bool] = []  # for each scalar of one row's arguments
+        self.mapped: list[
+            tuple[bool, int]
+        ] = []  # for each run of scalars in one row's arguments, and its length
         self._labels: Any = None  # of the rows
         shapes = tuple(map(self._split, args, axes))
         self.shape = Tree(tuple, None, (Tree(tuple, None, shapes), self._split(kwargs, None)))
@@ -37,12 +41,12 @@ class Mapped:
         if len(set(lengths)) != 1:
             raise ValueError(f"vmap needs arrays with one number of rows, got lengths {lengths}")
         self.count = lengths[0]
-        self.shared: list[Any] = scalars(self.blocks)
+        self.shared: list[Any] = pieces(self.blocks)
 
     def _split(self, arg: Any, axis: Any) -> Tree:
         if axis is None:
             shape = split(arg, self.blocks, ints=False)
-            self.mapped += [False] * size(shape)
+            self.mapped.append((False, size(shape)))
             return shape
         if isinstance(axis, (tuple, list)) or named_parts(axis) is not None:
             return self._nested(arg, axis)
@@ -91,7 +95,7 @@ class Mapped:
         shape = array_shape(array.dtype, array.shape[1:])
         if array.ndim == 1:
             shape = Tree(bool) if shape.kind is np.bool_ else NUMBER
-        self.mapped += [True] * size(shape)
+        self.mapped.append((True, size(shape)))
         return shape
 
     def row(self, index: int) -> list[Scalar]:
@@ -101,4 +105,4 @@ class Mapped:
     def merge(self, row: Sequence[Scalar], shared: Sequence[Scalar]) -> list[Scalar]:
         """All the scalars of one row's arguments, in order."""
         sources = iter(shared), iter(row)
-        return [next(sources[mapped]) for mapped in self.mapped]
+        return [x for mapped, count in self.mapped for x in next_pieces(sources[mapped], count)]

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.traced.array import TracedArray
 from ..engine.graph import ageless, as_value, number
 from ..engine.value import Scalar
 from ..tracing import needs_graph, quoted, refusal, setting
@@ -88,7 +89,8 @@ class Compiled:
         """Run f in Python, on Values as a trace does. Give its results, as Values or numbers."""
         wrap, unwrap = (as_value, as_value) if keep_graph else (ageless, number)
         with setting(needs_graph, True), plain_numbers():
-            results, tree = flatten_results(self._call(shape, list(map(wrap, items))), keeps_ints)
+            returned = self._call(shape, list(map(wrap, items)))
+            results, tree = flatten_results(returned, keeps_ints, whole=keep_graph)
         return list(map(unwrap, results)), tree
 
 
@@ -100,6 +102,8 @@ def _contents(arguments: Any) -> list[Any]:
             found += x
         elif (parts := named_parts(x)) is not None:
             found += [*parts, *parts.values()]
+        elif type(x) is TracedArray:
+            found.append(x.storage.has_changed)
         elif isinstance(x, np.ndarray) and x.flags.writeable:
             found += np.asarray(x).ravel().tolist()
     return found

@@ -1,12 +1,11 @@
 """`jit`: a function as machine code, one call at a time."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ..engine.graph import ageless, nodes, number, op_of
-from ..engine.value import Value, tracer
+from ..engine.graph import ageless, number
+from ..engine.value import Value
 from ..tracing import is_library, needs_graph
 from ..tracing.cuts import cut_listener
 from ..tracing.keys import plain_numbers
@@ -16,16 +15,15 @@ from ..transforms.structure import (
     flatten_results,
     holds_values,
     others,
+    pieces,
     rebuild,
     scalars,
     split,
-    with_arrays,
 )
-from .building import Failed, ForCall, large_arrays
+from .building import Failed, ForCall, is_one_piece
 from .compiled import Compiled
 from .paths import Path, Version
 from .trace.capture import Capture, capture
-from .trace.deferred import stand_in
 from .trace.reach import Unwatched
 from .vmap import Vmap
 
@@ -68,7 +66,7 @@ class Jit(Compiled):
         blocks: list[Any] = []
         shape = split((args, kwargs), blocks, ints=False)
         if needs_graph.get() or holds_values(blocks):
-            results, tree = self._eagerly(shape, scalars(blocks), True, _has_ints(shape))
+            results, tree = self._eagerly(shape, pieces(blocks), True, _has_ints(shape))
             return rebuild(tree, iter(results))
         if listen := cut_listener.get():
             listen("jit")
@@ -113,31 +111,17 @@ class Jit(Compiled):
         return answer
 
     def _trace(self, version: Version, shape: Tree, blocks: Any, keeps_ints: bool) -> Capture:
-        """Trace with stand-ins for large arrays if that will do, and else with a Value for each number."""
-
-        def traced(large: dict[int, np.ndarray]) -> Capture:
-            def call(row: list[Value], _: object) -> Any:
-                trace: Any = tracer.get()
-                arrays = {k: trace.stand_in(k, block) for k, block in large.items()}
-                return self._call(with_arrays(shape, arrays) if arrays else shape, row)
-
-            row = scalars([block for k, block in enumerate(blocks) if k not in large])
-            return capture(
-                call,
-                list(map(float, row)),
-                may_branch=True,
-                may_write=True,
-                snapshot=version.snapshot,
-                keeps_ints=keeps_ints,
-            )
-
-        if large := large_arrays(blocks):
-            with suppress(Exception):  # whatever it was, the second trace meets it again if it is real
-                captured = traced(large)
-                ends = [*captured.results, *captured.guards, *captured.trace.checks, *captured.trace.loops]
-                if stand_in not in map(op_of, nodes(ends, captured.trace.start, leaves=False)):
-                    return captured
-        return traced({})
+        row = [
+            x for block in blocks for x in ([block] if is_one_piece(block) else map(float, scalars([block])))
+        ]
+        return capture(
+            lambda inputs, _: self._call(shape, inputs),
+            row,
+            may_branch=True,
+            may_write=True,
+            snapshot=version.snapshot,
+            keeps_ints=keeps_ints,
+        )
 
     def _without_a_path(self, shape: Tree, blocks: Any, keeps_ints: bool, are_floats: bool) -> Any:
         """Answer a call in Python, with plain numbers as machine code would."""

@@ -20,15 +20,13 @@ def take(table: Any, index: Any) -> Any:
     """
     if isinstance(index, np.ndarray) and not index.ndim:
         index = index[()]
+    if (trace := tracer.get()) and (found := trace.take(table, index)) is not None:
+        return found
     if np.iterable(index):
         return _like(table, [take(table, each) for each in index])
     position = operand(index)
-    if isinstance(position, Value) and (trace := tracer.get()):
-        array = (
-            np.asanyarray(table)
-            if isinstance(table, np.ndarray) and table.dtype == object
-            else np.asarray(table)
-        )
+    if isinstance(position, Value) and trace:
+        array = table if isinstance(table, np.ndarray) else np.asarray(table)
         if not len(array):
             raise IndexError("take needs a table with at least one item")
         found = trace.lookup(array.reshape(len(array), -1), position)
@@ -54,8 +52,4 @@ def _like(table: Any, items: list[Any]) -> Any:
     if isinstance(table, (list, tuple)):
         return items
     array = np.array(items)
-    return (
-        array.view(getattr(table, "stands_for", type(table)))
-        if isinstance(table, np.ndarray) and table.dtype == object
-        else array
-    )
+    return array.view(table.__class__) if isinstance(table, np.ndarray) and table.dtype == object else array

@@ -12,16 +12,28 @@ from typing import Any
 import numpy as np
 
 from ..arrays.elementwise import detach
+from ..arrays.traced.nodes import is_whole, items
 from ..engine import ops
 from ..engine.graph import as_value, birth_of, nodes, now, number, op_of
-from ..engine.reductions import dot
 from ..engine.value import Scalar, Value, apply, tracer
 from ..tracing import needs_graph, setting
 from ..tracing.keys import plain_numbers
 from . import sweeps
 from .pullback import derivative_nodes
 from .sparse import Pattern
-from .structure import NUMBER, Tree, assemble, dimensions, flatten, map_nest, pack, rebuild, size, stacked
+from .structure import (
+    NUMBER,
+    Tree,
+    assemble,
+    dimensions,
+    flatten,
+    map_nest,
+    pack,
+    pieces,
+    rebuild,
+    size,
+    stacked,
+)
 from .variables import Argnums, Variables, all_numbers, holds_objects, values_in
 
 Function = Callable[..., Any]
@@ -76,8 +88,8 @@ class Evaluation:
 
     def _take(self, returned: Any, scalar: bool = False) -> list[Value]:
         """Make these the results. Gives their graph, with the older nodes that it uses."""
-        self.results, shape = flatten(returned, bools=True)
-        self.shape, self.extent = stacked(shape), (len(self.results), len(self.variables))
+        self.results, shape = flatten(returned, bools=True, whole=True)
+        self.shape, self.extent = stacked(shape), (size(shape), size(self.wrt))
         if scalar and dimensions(self.shape) != ():
             raise TypeError(
                 f"grad needs a function that returns one number, got {_describe(returned)}. "
@@ -114,7 +126,7 @@ class Evaluation:
 
         def given(x: Any) -> Any:
             if holds_objects(x):
-                return pack(self._given(x.ravel().tolist()), x.shape) if values_in(x) else x
+                return pack(self._given(pieces([x])), x.shape) if values_in(x) else x
             return self._given([x])[0] if isinstance(x, Value) else x
 
         return map_nest(given, self.aux)
@@ -122,10 +134,11 @@ class Evaluation:
     def pulled_back(self, cotangents: list[Scalar]) -> Any:
         """The gradient of the sum of each result times its cotangent."""
         # As variables, the cotangents end the way back, even if they were computed from the results.
-        seeds = Variables((cotangents,), 0, -math.inf)
-        call, weighted = copy.copy(self), as_value(dot(seeds.nodes, self.results))
+        flat = self.extent[:1]
+        seeds, call = Variables((pack(cotangents, flat),), 0, -math.inf), copy.copy(self)
+        weighted = as_value(seeds.arguments[0] @ pack(self.results, flat))
         call.variables, call.wrt = self.variables + seeds.nodes, Tree(tuple, None, (self.wrt, seeds.shape))
-        call.results, call.shape, call.extent = [weighted], NUMBER, (1, len(call.variables))
+        call.results, call.shape, call.extent = [weighted], NUMBER, (1, size(call.wrt))
         call.graph = [*self.graph, *seeds.nodes, weighted]
         if values_in(cotangents):
             call.needs_nodes = call.gives_values = True
@@ -171,14 +184,14 @@ class Evaluation:
         """The derivatives as one sparse matrix, with a row for each result and a column for each variable."""
         if self.trace and all(self.extent):
             places, found = self.trace.sparse_derivatives(self.results, self.variables, self.start)
-            entries = pack(self._given(found), (len(found),))
+            entries = pack(self._given(found), (len(places),))
         else:
             places, entries = self._entries(self._rows(), _snapshot if self.gives_values else number)
         return Pattern.of(self.extent, places).matrix(entries)
 
     def _rows(self) -> Sequence[sweeps.Slopes]:
         if not all(self.extent):
-            return [{} for _ in self.results]
+            return [{} for _ in range(self.extent[0])]
         if self.needs_nodes:
             return derivative_nodes(self.results, self.variables, self.graph, self.start)
         return sweeps.derivatives(self.results, self.variables, self.graph)
@@ -208,12 +221,15 @@ class Evaluation:
         """Scalars as the caller gets them."""
         if self.gives_values:
             return list(map(_snapshot, xs))
-        for x in xs if self.trace else ():
-            if self.trace and isinstance(x, Value):
-                self.trace.settle(x)
-                if math.isnan(number(x)):  # eager code may have a number here
-                    self.trace.check(apply(ops.equal, x, x))
-        return list(map(number, xs))
+        if not self.trace:
+            return list(map(number, xs))
+        found = []
+        for x in xs:
+            found += (numbers := self.trace.numbers(x)).tolist()
+            if isinstance(x, Value) and np.isnan(numbers).any():  # eager code may have a number here
+                (missing,) = items(x, [np.isnan(numbers).argmax()]) if is_whole(x) else [x]
+                self.trace.check(apply(ops.equal, missing, missing))
+        return found
 
 
 def _snapshot(x: Scalar) -> Value:

@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from ..arrays.traced.nodes import is_whole, width
 from ..engine.graph import now
-from ..engine.reductions import total
 from ..engine.value import tracer
 from ..tracing import require
 from .derivatives import Evaluation, Function
-from .structure import flatten, rebuild
+from .structure import flatten, pack, pieces, rebuild, size
 from .turns import conformed
 from .variables import Variables
 
@@ -23,19 +25,26 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
     if not (isinstance(primals, (tuple, list)) and isinstance(tangents, (tuple, list))):
         raise TypeError("jvp takes primals and tangents as tuples, with an item for each of f's arguments")
     since = trace.start if (trace := tracer.get()) else now()
-    shape = flatten(tuple(primals))[1]
+    items, shape = flatten(tuple(primals), whole=True)
     steps = conformed(tuple(tangents), shape, "jvp's tangents must have the shape of its primals")
-    require(total([0.0 * step for step in steps]) < math.inf, "jvp's tangents must be finite")
+    steps = trace.recut(steps, map(width, items)) if trace else steps
+    require(np.all(abs(pack(steps, (size(shape),))) < math.inf), "jvp's tangents must be finite")
     made: list[Variables] = []
 
     def along(t: Any) -> Any:
         made.append(start := Variables(tuple(primals), tuple(range(len(primals))), since))
-        moved = (x - (0.0 - t * step) for x, step in zip(start.nodes, steps, strict=True))  # -0.0 stays
-        return f(*rebuild(shape, moved))
+        return f(*rebuild(shape, (_moved(x, t, step) for x, step in zip(start.nodes, steps, strict=True))))
 
     call = Evaluation(along, 0, (0.0,), {})
     made[0].refuse_if_bypassed(call.results, call.graph, {})
     return call.value(), call.dense()
+
+
+def _moved(x: Any, t: Any, step: Any) -> Any:
+    """A piece that has gone t steps. At t = 0, even -0.0 stays."""
+    if not is_whole(x):
+        return x - (0.0 - t * step)
+    return pieces([pack([x], (width(x),)) - (0.0 - t * pack([step], (width(x),)))])[0]
 
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:

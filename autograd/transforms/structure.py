@@ -2,19 +2,21 @@
 
 import dataclasses
 import enum
-import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
+from itertools import islice
 from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays.array import value_array
-from ..arrays.stand_in import StandIn
+from ..arrays.traced.array import TracedArray
+from ..arrays.traced.nodes import is_short, next_pieces
+from ..arrays.traced.operations import array_of
 from ..engine.floats import REAL_TYPES, unmasked
-from ..engine.value import Scalar, Value, operand
+from ..engine.value import Scalar, Value, operand, tracer
 from ..tracing import Condition
 from .sparse import Pattern, taken_apart
 
@@ -148,8 +150,8 @@ def array_shape(dtype: np.dtype, extent: tuple[int, ...]) -> Tree:
 
 def as_array(x: Any) -> np.ndarray:
     """An array of real numbers, which has dtype object only if it holds a Value."""
-    if isinstance(x, StandIn):
-        return x
+    if type(x) is TracedArray:
+        return x  # type: ignore[return-value]
     array = np.asarray(unmasked(x))
     if array.dtype.kind in "iuO":
         _refuse_rounding(array)
@@ -179,7 +181,7 @@ def _refuse_rounding(array: np.ndarray) -> None:
 def pack(items: list[Any], shape: tuple[int, ...]) -> np.ndarray:
     """An array of floats or, if any item is a Value, of objects."""
     if any(isinstance(x, Value) for x in items):
-        return value_array(items, shape)
+        return array_of(items, shape) if tracer.get() else value_array(items, shape)
     return np.fromiter(items, float, len(items)).reshape(shape)
 
 
@@ -187,21 +189,37 @@ def scalars(blocks: list[Any]) -> list[Scalar]:
     """Every scalar in the blocks, in order."""
     found: list[Scalar] = []
     for block in blocks:
-        if isinstance(block, np.ndarray):
+        if type(block) is TracedArray:
+            found += block.scalars()
+        elif isinstance(block, np.ndarray):
             found += (block if block.dtype == object else block.astype(float)).ravel().tolist()
         else:
             found.append(block)
     return found
 
 
-def flatten(x: Any, bools: bool = False) -> tuple[list[Scalar], Tree]:
-    """The scalars in `x`, and its shape."""
+def pieces(blocks: list[Any]) -> list[Scalar]:
+    """Likewise but, in a trace, a large array that has no Value for each number is one node."""
+    if not (trace := tracer.get()):
+        return scalars(blocks)
+
+    def is_one(x: Any) -> bool:
+        is_lazy = type(x) is TracedArray or (isinstance(x, np.ndarray) and x.dtype != object)
+        return is_lazy and not is_short(x.size)
+
+    return [x for block in blocks for x in ([trace.table(block)] if is_one(block) else scalars([block]))]
+
+
+def flatten(x: Any, bools: bool = False, whole: bool = False) -> tuple[list[Scalar], Tree]:
+    """The scalars in `x` or, if arrays may stay `whole`, its `pieces`; and its shape."""
     blocks: list[Any] = []
     shape = split(x, blocks, bools)
-    return scalars(blocks), shape
+    return (pieces if whole else scalars)(blocks), shape
 
 
-def flatten_results(returned: Any, keeps_ints: bool = False) -> tuple[list[Scalar], Tree]:
+def flatten_results(
+    returned: Any, keeps_ints: bool = False, whole: bool = False
+) -> tuple[list[Scalar], Tree]:
     """The scalars that a function returned, and the shape in which callers get them."""
     blocks: list[Any] = []
     shape = split(returned, blocks, bools=True, ints=not keeps_ints, results=True)
@@ -211,7 +229,7 @@ def flatten_results(returned: Any, keeps_ints: bool = False) -> tuple[list[Scala
                 "the function must return numbers, or arrays, lists, tuples, dicts or dataclasses of them; "
                 f"got {type(thing).__name__}"
             )
-    return scalars(blocks), stacked(shape)
+    return (pieces if whole else scalars)(blocks), stacked(shape)
 
 
 def others(shape: Tree) -> list[Any]:
@@ -273,7 +291,10 @@ def rebuild(shape: Tree, items: Iterator[Any]) -> Any:
 
     def block(part: Tree) -> Any:
         if part.kind in (np.ndarray, np.bool_):
-            array = pack([next(items) for _ in range(size(part))], part.detail)
+            array = pack(
+                next_pieces(items, size(part)) if tracer.get() else list(islice(items, size(part))),
+                part.detail,
+            )
             return array if part.kind is np.ndarray else array != 0
         return next(items) if part.kind is float else next(items) != 0
 
@@ -289,17 +310,6 @@ def leaves(shape: Tree) -> list[Tree]:
 
 def holds_values(blocks: list[Any]) -> bool:
     """Whether any of the blocks that `split` found is or holds a Value."""
-    return any(type(x) is not float and (isinstance(x, Value) or x.dtype == object) for x in blocks)
-
-
-def with_arrays(shape: Tree, arrays: dict[int, np.ndarray]) -> Tree:
-    """The tree in which the numbers and arrays at some positions are these very arrays."""
-    positions = itertools.count()
-
-    def replaced(part: Tree) -> Tree:
-        if dimensions(part) is None:
-            return part._replace(parts=tuple(map(replaced, part.parts)))
-        array = arrays.get(next(positions))
-        return part if array is None else Tree(None, (np.ndarray, array))
-
-    return replaced(shape)
+    return any(
+        type(x) is not float and (isinstance(x, (Value, TracedArray)) or x.dtype == object) for x in blocks
+    )

@@ -64,7 +64,7 @@ def _outline(shape: Tree) -> Any:
 
 def conformed(x: Any, shape: Tree, rule: str) -> list[Scalar]:
     """The scalars in x, in the order of a shape that it must have."""
-    items, own = flatten(_like(x, shape), bools=True)
+    items, own = flatten(_like(x, shape), bools=True, whole=True)
     if own != shape and _outline(own) != _outline(shape):
         raise ValueError(f"{rule}: expected {_describe(shape)}, got {_describe(own)}")
     return items
@@ -74,7 +74,7 @@ class LoopState:
     """What a loop carries from turn to turn."""
 
     def __init__(self, state: Any) -> None:
-        items, self.shape = flatten(state, bools=True)
+        items, self.shape = flatten(state, bools=True, whole=True)
         for thing in others(self.shape):
             if thing is not None:
                 raise TypeError(
@@ -82,11 +82,11 @@ class LoopState:
                     f"got {type(thing).__name__}"
                 )
         self.items: list[Any] = list(map(as_value, items))
-        self.outline = _outline(flatten(_like(state, self.shape), bools=True)[1])
+        self.outline = _outline(flatten(_like(state, self.shape), bools=True, whole=True)[1])
 
     def flatten(self, state: Any) -> list[Any]:
         """The Values in the next state."""
-        items, shape = flatten(_like(state, self.shape), bools=True)
+        items, shape = flatten(_like(state, self.shape), bools=True, whole=True)
         if shape != self.shape and _outline(shape) != self.outline:
             raise ValueError(
                 f"a loop's state must keep its shape: it began as {_describe(self.shape)}, "
@@ -151,7 +151,7 @@ class Outputs:
 
     def flatten(self, output: Any) -> list[Scalar]:
         """The scalars in one turn's output."""
-        items, shape = flatten_results(output)
+        items, shape = flatten_results(output, whole=True)
         if shape != (first := self.shape or shape):
             raise ValueError(
                 f"{self.loop} needs outputs of one shape, got {_describe(first)} and then {_describe(shape)}"
@@ -163,15 +163,14 @@ class Outputs:
         """The sum that holds these scalars or, with a `count`, the stack of that many outputs."""
         if self.shape is None:
             return np.empty(0)
-        table, column = np.fromiter(items, object, len(items)).reshape(count or 1, size(self.shape)), 0
+        if count is None:
+            return rebuild(self.shape, iter(items))
+        table, column = pack(items, (count, size(self.shape))), 0
 
         def block(part: Tree) -> Any:
             nonlocal column
             start, column = column, column + size(part)
-            own, extent = table[:, start:column].ravel().tolist(), dimensions(part) or ()
-            if count is None:
-                return pack(own, extent) if extent else own[0]
-            array = pack(own, (count, *extent))
+            array = table[:, start:column].copy().reshape(count, *(dimensions(part) or ()))
             return array != 0 if part.kind in (bool, np.bool_) else array
 
         return assemble(self.shape, block)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.traced.nodes import Each, is_whole, width
 from ..engine import ops
 from ..engine.graph import is_older, nodes, number, op_of, operands_of, sides_of
-from ..engine.value import Scalar, Value, record
-from .structure import Tree, flatten, map_nest, rebuild, stacked
+from ..engine.value import Scalar, Value, record, tracer
+from .structure import Tree, flatten, map_nest, pieces, rebuild, stacked
 
 Argnums = int | tuple[int, ...]
 
@@ -34,6 +35,12 @@ def _refuse_derived(shape: Tree) -> None:
         _refuse_derived(part)
 
 
+def _variable(x: Scalar) -> Value:
+    if is_whole(x):
+        return tracer.get().hub(Each(op=ops.identity, count=width(x)), [x])  # type: ignore[no-any-return]
+    return record(ops.identity, number(x), x, 1.0)
+
+
 class Variables:
     """A new node for each number at `argnums`, even for a Value, so that its other uses are constants."""
 
@@ -47,13 +54,13 @@ class Variables:
         self.arguments, self.nodes, shapes = list(args), list[Value](), []
         self.originals: dict[Value, Value] = {}  # for a variable, the user's leaf that it stands for
         for position in positions:
-            items, shape = flatten(args[position], bools=True)
+            items, shape = flatten(args[position], bools=True, whole=True)
             if not all_numbers(shape) or shape.kind is bool:
                 raise TypeError(
                     f"argument {position} must hold only numbers to be differentiated, got {args[position]!r}"
                 )
             _refuse_derived(shape)
-            own = [record(ops.identity, x if type(x) is float else number(x), x, 1.0) for x in items]
+            own = list(map(_variable, items))
             for variable, x in zip(own, items, strict=True):
                 if type(x) is not float:
                     self._note(variable, x, since)
@@ -81,7 +88,7 @@ class Variables:
         unused = self.originals.keys() - graph
         ignored = {leaf for x, leaf in self.originals.items() if "_passed_on" not in vars(x)}
         ignored -= {leaf for x, leaf in self.originals.items() if x not in unused and not leaf.place}
-        behind = nodes(results, leaves=False, only=lambda x: op_of(x) not in _STOPS) if ignored else []
+        behind = nodes(results, leaves=False, only=lambda x: _op(x) not in _STOPS) if ignored else []
         bypassed = ignored.intersection([*results, *(x for node in behind for x in operands_of(node))])
         if bypassed and (bypassed := bypassed.difference(values_in([self.arguments, kwargs]))):
             raise ValueError(
@@ -92,10 +99,14 @@ class Variables:
             )
 
 
+def _op(node: Value) -> Any:
+    return op.op if type(op := op_of(node)) is Each else op
+
+
 def values_in(nest: Any) -> list[Value]:
     """The Values in a nest of containers and arrays, in order."""
     found: list[Any] = []
-    map_nest(lambda x: found.extend(x.flat if holds_objects(x) else [x]), nest)
+    map_nest(lambda x: found.extend(pieces([x]) if holds_objects(x) else [x]), nest)
     return [x for x in found if isinstance(x, Value)]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Container, Sequence
 from itertools import accumulate
 from typing import Any
 
+from ...arrays.traced.nodes import is_short, width
 from ...engine import ops
 from ...engine.graph import is_older
 from ..ir.checks import faults, leading
@@ -21,10 +22,13 @@ class BuiltPath:
     def __init__(self, captured: Capture, lowering: Lowering, results: list[list[Any]]) -> None:
         trace, self.shape = captured.trace, captured.shape
         roots = [*captured.guards, *captured.results, *trace.checks, *trace.loops]
+        self.fetched = {Given(width(node)): fetch for node, fetch in trace.fetched}
+        for given, (node, _) in zip(self.fetched, trace.fetched, strict=True):
+            lowering.start_from([node], given)
         lowering.lower(roots, lambda x: is_older(x, trace.start), captured.guards)
         trace.check_size(lowering.size)
         guards = list(map(lowering.single, captured.guards))
-        self.results = [lowering.vector(part) for part in results if part]
+        self.results = [lowering.flat(part) for part in results if part]
         checks = list(map(lowering.single, [*trace.checks, *lowering.checks]))
         wrong = faults(checks, self.results, lowering.doubtful, lowering.around)
         conditions = [*guards, *([mapped(ops.equal, wrong, Literal(0))] if wrong else [])]
@@ -40,20 +44,25 @@ class BuiltPath:
         exact: Container[Instruction],
         arrays: Sequence[Array] = (),
     ) -> None:
-        self.kernel = Kernel(Program([*given, *(x for x, _ in self.captured)], outputs, arrays, exact))
+        self.kernel = Kernel(
+            Program([*given, *self.fetched, *(x for x, _ in self.captured)], outputs, arrays, exact)
+        )
         self.size, self.values = self.kernel.size, [x for _, own in self.captured for x in own]
         self.write_captured = self.kernel.writer([x for x, _ in self.captured])
-        del self.results, self.held, self.deciding, self.captured
+        self.fetches = [
+            (slice(start := self.kernel.starts[x], start + x.count), f) for x, f in self.fetched.items()
+        ]
+        del self.fetched, self.results, self.held, self.deciding, self.captured
 
 
 class OutsideLoops:
-    """The instructions that run once."""
+    """The short instructions that run once, and some others."""
 
     def __init__(self, others: Container[Instruction]) -> None:
         self.others = others
 
     def __contains__(self, x: Any) -> bool:
-        return not x.axes or x in self.others
+        return (not x.axes and is_short(x.count)) or x in self.others
 
 
 def split(items: list[Any], widths: Sequence[int]) -> list[list[Any]]:

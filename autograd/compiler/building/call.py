@@ -1,24 +1,25 @@
 """A path that runs one call at a time, and how arguments and results cross into its memory."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ...arrays.traced.nodes import is_short, is_whole, next_pieces
 from ...engine.graph import numbers
 from ...transforms.sparse import Pattern
-from ...transforms.structure import NUMBER, Tree, dimensions, rebuild, size
-from ..ir.instructions import Array, Given, Instruction, Row, needs, reach
+from ...transforms.structure import NUMBER, Tree, dimensions, leaves, rebuild, size
+from ..ir.instructions import Array, Given
 from ..ir.lowering import Lowering
 from ..trace.capture import Capture
 from ..trace.writes import Writes
-from .base import BuiltPath, OutsideLoops, split
+from .base import BuiltPath, OutsideLoops
 
 Reader = Callable[[np.ndarray], Any]
 
-_LARGE = 4096  # numbers
+_IN_PLACE = 4096  # an argument with fewer numbers is quicker to copy than to point to
 
 
 class Failed(int):
@@ -29,31 +30,27 @@ class ForCall(BuiltPath):
     """A path that runs one call at a time. `run(blocks)` gives the results, or `Failed`."""
 
     def __init__(self, captured: Capture, blocks: list[Any]) -> None:
-        lowering, sizes = Lowering(), [np.size(block) for block in blocks]
-        large = {k: Given(block.size) for k, block in large_arrays(blocks).items()}
-        lowering.arguments.update(large)
-        stood_in = len(captured.inputs) < sum(sizes)
-        parts = split(
-            captured.inputs, [0 if stood_in and k in large else size for k, size in enumerate(sizes)]
+        lowering, arrays = Lowering(), [k for k, block in enumerate(blocks) if is_one_piece(block)]
+        lowering.start_from(
+            scalars := [x for x in captured.inputs if not is_whole(x)], given := Given(len(scalars))
         )
-        small = [x for k, part in enumerate(parts) if k not in large for x in part]
-        lowering.start_from(small, given := Given(len(small)))
-        for k, x in large.items():
-            lowering.start_from(parts[k], x)
-        super().__init__(captured, lowering, [captured.results])
+        whole = {k: Given(n := blocks[k].size, Array(1) if n >= _IN_PLACE else None) for k in arrays}
+        for x, node in zip(whole.values(), filter(is_whole, captured.inputs), strict=True):
+            lowering.start_from([node], x)
+        parts, places = _outputs(captured.results, captured.shape)
+        super().__init__(captured, lowering, parts)
         outputs = [self.held, *self.results]
-        in_place = _read_in_place(large, outputs)
-        copied = {k: x for k, x in large.items() if k not in in_place}
-        self._compile(
-            [given, *copied.values()], outputs, OutsideLoops(self.deciding), list(in_place.values())
-        )
+        in_place = {k: x.array for k, x in whole.items() if x.array}
+        copied = {k: x for k, x in whole.items() if not x.array}
+        self._compile([given, *whole.values()], outputs, OutsideLoops(self.deciding), list(in_place.values()))
 
         kernel, guards, values, write_captured = self.kernel, self.guards, self.values, self.write_captured
-        spare, plain, read = kernel.spare, kernel.plain, _reader(self.shape, kernel.outputs[-1])
+        spare, plain, fetches, results = kernel.spare, kernel.plain, self.fetches, kernel.outputs[1:]
+        read = _reader(self.shape, (results[k] + offset if k < len(results) else 0 for k, offset in places))
         starts, start = {k: kernel.starts[x] for k, x in copied.items()}, kernel.starts[given]
-        for k, count in enumerate(sizes):
-            if k not in large:
-                starts[k], start = start, start + count
+        for k, block in enumerate(blocks):
+            if k not in whole:
+                starts[k], start = start, start + np.size(block)
         write, offset = _writer(blocks, starts), 8 * kernel.starts[given]
 
         def run(blocks: Any) -> Any:
@@ -65,6 +62,8 @@ class ForCall(BuiltPath):
             write(array, offset, *blocks)
             if values:
                 write_captured(array, numbers(values))
+            for where, fetch in fetches:
+                array[where] = np.ravel(fetch())
             if plain and not in_place:
                 held = plain(memory[2])
             else:
@@ -86,24 +85,22 @@ def _run_and_write(run: Callable[[Any], Any], writes: Writes, blocks: Any) -> An
     return result[0]
 
 
-def large_arrays(blocks: Sequence[Any]) -> dict[int, np.ndarray]:
-    """The arrays of numbers among a call's arguments that are worth not copying, by position."""
-    return {k: x for k, x in enumerate(blocks) if np.size(x) >= _LARGE and x.dtype != bool}
+def is_one_piece(block: Any) -> bool:
+    """Whether an argument is traced as one node, rather than as a Value for each number."""
+    return not is_short(np.size(block))
 
 
-def _read_in_place(large: dict[int, Given], outputs: list[Instruction]) -> dict[int, Array]:
-    """Have loops read the caller's own array, for each argument that nothing else reads."""
-    users: dict[Instruction, list[Any]] = {x: [] for x in large.values()}
-    for x in reach(outputs) if large else ():
-        for operand in users.keys() & needs(x):
-            users[operand].append(x)
-    found = {}
-    for k, given in large.items():
-        if given not in outputs and all(type(x) is Row for x in users[given]):
-            found[k] = Array(1)
-            for row in users[given]:
-                row.array, row.operands = found[k], ()
-    return found
+def _outputs(results: list[Any], shape: Tree) -> tuple[list[list[Any]], list[tuple[int, int]]]:
+    """The results in parts, of which each array is one. And for each leaf, its part and its offset."""
+    pieces, parts, places, offset = iter(results), [list[Any]()], list[tuple[int, int]](), 0
+    for leaf in leaves(shape):
+        own = next_pieces(pieces, size(leaf))
+        if parts[-1] and own and (is_whole(own[0]) or is_whole(parts[-1][0])):
+            parts, offset = [*parts, []], 0
+        places.append((len(parts) - 1, offset))
+        parts[-1] += own
+        offset += size(leaf)
+    return parts, places
 
 
 def _writer(arguments: list[Any], starts: dict[int, int]) -> Callable[..., None]:
@@ -126,9 +123,11 @@ def _writer(arguments: list[Any], starts: dict[int, int]) -> Callable[..., None]
     return write
 
 
-def _reader(shape: Tree, start: int) -> Reader:
+def _reader(shape: Tree, starts: Iterator[int]) -> Reader:
     """A function that takes results of a shape out of memory. It does as little as can be on each call."""
-    stop, extent = start + size(shape), dimensions(shape)
+    extent = dimensions(shape)
+    start = next(starts) if extent is not None or shape.kind is Pattern else 0
+    stop = start + size(shape)
     if shape.kind is float:
         return lambda memory: memory.item(start)
     if shape.kind is bool:
@@ -142,10 +141,7 @@ def _reader(shape: Tree, start: int) -> Reader:
     if shape.kind is Pattern:
         make = shape.detail.maker()
         return lambda memory: make(memory[start:stop].copy())
-    readers = []
-    for part in shape.parts:
-        readers.append(_reader(part, start))
-        start += size(part)
+    readers = [_reader(part, starts) for part in shape.parts]
     if shape.kind is tuple and len(readers) == 2:  # a value and its gradient
         first, second = readers
         return lambda memory: (first(memory), second(memory))

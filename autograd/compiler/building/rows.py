@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...arrays.traced.nodes import next_pieces
 from ...engine import ops
 from ...engine.graph import numbers
 from ...transforms.structure import leaves, size
@@ -31,7 +32,8 @@ class ForRows(BuiltPath):
         sources = [Array(width) for width in widths if width]
         for array, nodes in zip(sources, filter(None, split(captured.inputs, widths)), strict=True):
             lowering.start_from(nodes, Row(body, array))
-        super().__init__(captured, lowering, split(captured.results, self.result_widths))
+        pieces = iter(captured.results)
+        super().__init__(captured, lowering, [next_pieces(pieces, n) for n in self.result_widths])
         rows = [mapped(ops.sub, Literal(self.guards), self.held)] * bool(self.guards) + self.results
         targets = [Array(x.count, rare=k < bool(self.guards)) for k, x in enumerate(rows)]
         stacks = [Stack(body, x, array) for x, array in zip(rows, targets, strict=True)]
@@ -47,6 +49,8 @@ class ForRows(BuiltPath):
         memory = kernel.memory()
         memory.numbers[kernel.starts[self.given] : kernel.starts[self.given] + len(shared)] = shared
         self.write_captured(memory.numbers, numbers(self.values))
+        for where, fetch in self.fetches:
+            memory.numbers[where] = np.ravel(fetch())
         results = [_empty(count, width) for width in self.result_widths]
         unmet = np.zeros(count if self.guards else 0)  # for each row, the guards from the first that failed
         outputs, memory.header[Word.WRITTEN] = [unmet, *results], 0

@@ -8,13 +8,15 @@ from collections.abc import Callable, Hashable
 from itertools import repeat
 from typing import Any
 
+from ...arrays.traced.nodes import Contraction, Each, Join, Lookups, Reduction, Whole, item
 from ...engine import ops
 from ...engine.graph import op_of, operands_of, sides_of
 from ...engine.value import Value
-from ..trace.deferred import Enter, Leave, Lookup, RowOf, item
+from ..trace.deferred import Enter, Leave, Lookup, RowOf
 
 SHORT = 8  # fewer like operations than this are written out, rather than looped over
 _FEW_PRODUCTS = 24
+_MOST_WIDTH = 128  # of the arrays in a group, for each of them
 
 
 class Group:
@@ -30,6 +32,12 @@ class Group:
     def is_wide(self, summed_over_rows: bool) -> bool:
         """Whether a loop over the members is better than code for each."""
         members = self.members
+        if isinstance(self.op, Whole):  # few and long ones are better apart, where they keep their strides
+            is_alike = (
+                type(self.op) in (Each, Reduction, Contraction, Lookups)
+                and getattr(self.op, "op", None) is not ops.identity
+            )
+            return is_alike and len(members) >= SHORT and self.op.count <= _MOST_WIDTH * len(members)
         if self.op is ops.dot:
             return sum(len(sides_of(node)[0]) for node in members) >= (
                 4 if summed_over_rows else _FEW_PRODUCTS
@@ -70,7 +78,7 @@ def grouped(
         if op is item:
             known[id(node)] = known[id(a)]
             continue
-        if op is ops.dot or op is ops.total or op is ops.argmax:
+        if op is ops.dot or op is ops.total or op is ops.argmax or type(op) is Join:
             sources = (among(a) | among(b)) - {captured}
         elif type(a) is list:
             sources = tuple([constant if type(x) is float else known.get(id(x), captured) for x in a])
@@ -81,6 +89,11 @@ def grouped(
             )
         in_the_code = type(b) is float and (op is ops.power or (op is ops.mod and b == 1))
         key: Hashable = op, sources, b if in_the_code else op is ops.identity and tag(node)
+        if type(op) is Lookup:
+            key = op, sources, id(a[0])
+        elif isinstance(op, Whole):
+            in_the_code = type(op) is Each and op.op in (ops.power, ops.mod) and type(a[1]) is float
+            key = op.kind(), sources, a[1] if in_the_code else None
         if (group := groups.get(key)) is None:
             depth = max([source.depth for source in sources], default=0) + (op is ops.dot)
             loops = frozenset().union(*[source.loops for source in sources])

@@ -105,7 +105,7 @@ class Data(Instruction):
     __slots__ = ("numbers",)
 
     def __init__(self, numbers: Any) -> None:
-        self.numbers = np.array(numbers, float).ravel()
+        self.numbers = np.asarray(numbers, float).ravel()
         super().__init__(len(self.numbers))
 
 

@@ -2,42 +2,29 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
-from itertools import chain
+from itertools import chain, groupby, islice
 from typing import Any
 
 import numpy as np
 
+from ...arrays.traced.nodes import Each, Hub, Selection, Whole, is_whole, item
 from ...engine import ops
 from ...engine.custom import CustomOp
 from ...engine.graph import birth_of, constant, is_older, nodes, op_of, operands_of, sides_of, walk
 from ...engine.value import Scalar, Value, operand
 from ...tracing import TraceError
 from ...transforms.derivatives import grad
-from ..trace.deferred import (
-    Across,
-    Derivative,
-    Enter,
-    Hub,
-    Lapses,
-    Leave,
-    Lookup,
-    Loop,
-    Opaque,
-    RowOf,
-    Table,
-    item,
-)
+from ..trace.deferred import Across, Derivative, Enter, Lapses, Leave, Lookup, Loop, Opaque, RowOf
 from ..trace.recorder import Recorder
+from .arrays import ArrayLowering
 from .groups import SHORT, Group, grouped
 from .instructions import (
     NOWHERE,
     Axes,
     Body,
     Call,
-    Data,
     Fold,
     Gather,
-    Given,
     Instruction,
     Literal,
     Map,
@@ -50,16 +37,14 @@ from .instructions import (
     Take,
 )
 from .jacobian import entries, pattern
-from .members import Members
 from .products import Block, blocks
 from .reached import reached_by
+from .reverse import Gradient, Sweep
 from .sums import regrouped
 from .views import gather, joined, mapped, scattered, spread, total
 
-_BUILT_IN_POWERS = (-3, -2, -1, 0, 0.5, 1, 2, 3, 4, 5, 6)  # exponents that have code of their own
 
-
-class Lowering(Members):
+class Lowering(ArrayLowering):
     """The instructions for the nodes of a trace. With `rows`, its inputs are a row of that loop."""
 
     def __init__(self, rows: Body | None = None) -> None:
@@ -67,9 +52,7 @@ class Lowering(Members):
         self.rows = rows
         self.around: Axes = rows.around | {rows} if rows else NOWHERE
         self.doubtful, self.size = False, 0  # in nodes
-        self.in_tables = False
         self.checks: list[Scalar] = []  # conditions that derivatives require
-        self.arguments: dict[int, Instruction] = {}  # the large ones of a call, by position
         self.groups: dict[int, Group] = {}
         self.bodies: dict[Loop, Body] = {}
         self.states: dict[Loop, list[State]] = {}
@@ -79,9 +62,12 @@ class Lowering(Members):
         self.kept: list[Any] = []  # nodes are known by id, so they must live
 
     def start_from(self, nodes: Sequence[Value], x: Instruction) -> None:
-        """Say that some nodes, such as the inputs, are the members of x."""
+        """Say that some nodes, such as the inputs, are the members of x. An array's node comes alone."""
         self.kept.append(nodes)
-        self.bind(nodes, x)
+        if nodes and is_whole(nodes[0]):
+            self.define(nodes[0], [x])
+        else:
+            self.bind(nodes, x)
         self.groups.update(dict.fromkeys(map(id, nodes), Group(loops=frozenset(x.axes))))
 
     def lower(
@@ -99,12 +85,19 @@ class Lowering(Members):
         self.size += len(graph)
         hubs = [node for node in graph if type(op_of(node)) is Derivative]
         self.derivatives += hubs
-        self.in_tables |= any(op_of(node).results > 1 for node in hubs)  # type: ignore[union-attr]
-        self.last = next((node for node in reversed(graph) if op_of(node) is not item), None)
+        self.in_tables |= any(op_of(x).results > 1 or is_whole(sides_of(x)[0][0]) for x in hubs)  # type: ignore[union-attr]
+        self.last = next(
+            (
+                node
+                for node in reversed(graph)
+                if op_of(node) is not item and type(op_of(node)) is not Selection
+            ),
+            None,
+        )
         variables = {id(x): id(node) for node in hubs for x in sides_of(node)[0][op_of(node).results :]}  # type: ignore[union-attr]
         groups = grouped(summed, self.groups, replaced, lambda node: variables.get(id(node)))
         wide = {group for group in groups if group.is_wide(bool(self.rows and self.rows.batches))}
-        if all(isinstance(group.op, Hub) or group.op is ops.identity for group in wide):
+        if all(type(group.op) is Lookup or group.op is ops.identity for group in wide):
             # With nothing to loop over, keep eager's order, and so the very bits of its gradients.
             for node in graph:
                 if (
@@ -122,6 +115,8 @@ class Lowering(Members):
         for node in graph:
             if op_of(node) is item:
                 items.setdefault(id(sides_of(node)[0]), []).append(node)
+        for node in [x for hub, own in items.items() if hub in self.numbers for x in own]:
+            self._one(node)
         for group in groups:
             if group in wide:
                 self._wide(group.op, group.members)
@@ -143,8 +138,7 @@ class Lowering(Members):
         elif type(op) is Lookup:
             self._wide(op, [node])
         elif isinstance(op, Hub):
-            self.singles[id(node)] = whole = self._hub(op, node)
-            self.numbers[id(node)] = self.add(whole)
+            self.define(node, [self.array(node)] if isinstance(op, Whole) else self._hub(op, node))
         else:
             self.singles[id(node)] = self._scalar(op, operands_of(node))
 
@@ -156,17 +150,12 @@ class Lowering(Members):
             xs = list(map(partial(mapped, ops.mul), xs[: len(xs) // 2], xs[len(xs) // 2 :]))
         if op is ops.dot or op is ops.total:
             return reduce(partial(mapped, ops.add), xs)
-        return mapped(op, *self._folded(op, operands, xs))
-
-    def _folded(self, op: ops.Op, operands: list[Scalar], xs: list[Instruction]) -> list[Instruction]:
-        if op is ops.mod and type(operands[1]) is float and operands[1] == 1:
-            return [xs[0], Literal(1)]
-        if op is ops.power and type(exponent := operands[1]) is float and exponent in _BUILT_IN_POWERS:
-            return [xs[0], Literal(exponent)]
-        return xs
+        return mapped(op, *self.folded(op, operands, xs))
 
     def _wide(self, op: Any, nodes: list[Value]) -> None:
-        if op is ops.dot:
+        if isinstance(op, Whole):
+            self.together(nodes)
+        elif op is ops.dot:
             products, loose = blocks(nodes)
             for block in products:
                 self._product(block)
@@ -176,9 +165,10 @@ class Lowering(Members):
         elif op is ops.total or op is ops.argmax:
             self._fold(op, nodes, self.vector([x for node in nodes for x in sides_of(node)[0]]))
         elif type(op) is Lookup:
-            table = self.single(sides_of(nodes[0])[0][0])
+            table = self.whole(sides_of(nodes[0])[0][0])
             indices = self.vector([sides_of(node)[0][1] for node in nodes])
             self.bind(nodes, Take(table, indices, op.width), np.arange(len(nodes)) * op.width)
+            self.counts.update(dict.fromkeys(map(id, nodes), op.width))
         else:
             operands = list(map(operands_of, nodes))
             # In the order of an operand that has its place already, so that addresses advance evenly.
@@ -187,7 +177,7 @@ class Lowering(Members):
             keys.sort(key=lambda key: len(np.unique(key)) if len(placed) > 1 else 0)
             order = np.lexsort(keys).tolist() if keys else range(len(nodes))
             columns = [self.vector(column) for column in zip(*[operands[k] for k in order], strict=True)]
-            result = mapped(op, *self._folded(op, operands[0], columns))
+            result = mapped(op, *self.folded(op, operands[0], columns))
             if result.count < len(nodes):  # each node needs a member of its own, for its own gradient
                 result = Map(op, len(nodes), *result.operands)
             self.bind([nodes[k] for k in order], result)
@@ -211,52 +201,61 @@ class Lowering(Members):
 
     # Hubs
 
-    def whole(self, hub: Value) -> Instruction:
-        """All the numbers that a hub stands for."""
-        op = op_of(hub)
-        return self.at(self.number(hub) + np.arange(op.width)) if type(op) is Lookup else self.single(hub)
-
-    def _hub(self, op: Hub, node: Value) -> Instruction:
+    def _hub(self, op: Hub, node: Value) -> list[Instruction]:
         operands = sides_of(node)[0]
-        if type(op) is Table and op.argument and op.argument[0] in self.arguments:
-            return gather(self.arguments[op.argument[0]], op.argument[1])
-        if type(op) is Table and op.argument and self.pending is not None:  # a pattern must hold for any call
-            return Given(op.argument[1].size)
-        if type(op) is Table:
-            return Data(op.data) if op.data is not None else self.vector(operands)
         if type(op) is Opaque:
-            return Call(op.op, op.count, self.vector(operands))
+            return [Call(op.op, op.count, self.flat(operands))]
         if type(op) is Derivative:
-            return self._derivative(op, node)
+            is_gradient = op.results == 1 and not is_whole(operands[0]) and op.places is None
+            is_plain = is_gradient and not op.only_reach and node is not self.pending
+            return (
+                self._gradient(node)
+                if is_plain and any(map(is_whole, operands))
+                else [self._derivative(op, node)]
+            )
         if type(op) is Across:
             if not self.rows:
                 raise TraceError("a mean over the batch cannot be compiled here")
-            return Sum(self.rows, self.vector(operands))
+            return [Sum(self.rows, self.flat(operands))]
         assert isinstance(op, (Enter, RowOf, Leave, Lapses))
         body = self._body(op.loop)
         if type(op) is Lapses:
-            return Sum(body, mapped(ops.equal, self.vector(operands[1:]), Literal(0)))
+            return [Sum(body, mapped(ops.equal, self.vector(operands[1:]), Literal(0)))]
         around = frozenset(map(self._body, op.loop.around))
         if type(op) is RowOf:  # only a batch's rows are ever summed over
             batch = self.around if self.rows and self.rows.batches else NOWHERE
-            return Row(body, self.single(operands[0]), around | batch)
-        parts = _parts(op.loop)
+            return [Row(body, self.whole(operands[0]), around | batch)]
         if type(op) is Enter:
             around, run = self.around | around, Run(body)
-            self.states[op.loop] = states = [
-                State(run, self.vector(operands[part]), around) for part in parts
-            ]
+            self.states[op.loop] = states = [State(run, x, around) for x in self._carried(op.loop, operands)]
             body.going = states[-1] if op.loop.turns is None else None
-            return joined(states)
-        following, outputs = operands[1 : op.loop.states + 1], operands[op.loop.states + bool(parts) :]
-        vectors = [self.vector(following[part]) for part in parts]
+            return list(states)
+        carried = op.loop.states
+        following, outputs = operands[1 : carried + 1], operands[carried + bool(carried) :]
+        vectors = self._carried(op.loop, following)
         results: list[Instruction] = list(map(State.close, self.states.get(op.loop, []), vectors))
-        if outputs and op.loop.summed:
-            sums = [outputs] if len(outputs) >= SHORT else [[x] for x in outputs]
-            results += [Sum(body, self.vector(terms)) for terms in sums]
+        if op.loop.summed:
+            results += [Sum(body, terms) for terms in self._apart(outputs)]
         elif outputs:
-            results.append(Stack(body, self.vector(outputs)))
-        return joined(results or [Literal(0)])
+            results.append(Stack(body, self.flat(outputs)))
+        return results or [Literal(0)]
+
+    def _carried(self, loop: Loop, pieces: list[Scalar]) -> list[Instruction]:
+        """A loop's state as vectors. The condition of a while loop is one of its own."""
+        return (
+            self._apart(pieces)
+            if loop.turns is not None
+            else [*self._apart(pieces[:-1]), self.single(pieces[-1])]
+        )
+
+    def _apart(self, pieces: list[Scalar]) -> list[Instruction]:
+        """Many scalars are one vector, and few are apart so that they can stay in registers."""
+        runs = [(wholes, list(run)) for wholes, run in groupby(pieces, is_whole)]
+        return [
+            x
+            for wholes, run in runs
+            for x in (map(self.piece, run) if wholes or len(run) < SHORT else [self.vector(run)])
+        ]
 
     def _body(self, loop: Loop) -> Body:
         for each in (*loop.around, loop):  # a body must be younger than those around it
@@ -266,7 +265,7 @@ class Lowering(Members):
 
     def pattern(self, hub: Value, is_given: Callable[[Value], bool]) -> np.ndarray:
         """The sorted places of the numbers of a `Derivative` hub that may not be 0."""
-        self.pending = hub
+        self.pending, self.for_any_call = hub, True
         self.lower([hub], is_given)
         result, variables, position = self._sides(hub)
         rows, columns = pattern(result, variables, self)
@@ -280,13 +279,38 @@ class Lowering(Members):
         """
         op: Any = op_of(hub)
         operands = sides_of(hub)[0]
-        result, wrt = self.vector(operands[: op.results]), self.vector(operands[op.results :])
+        return self.flat(operands[: op.results]), *self._holders(operands[op.results :])
+
+    def _holders(self, variables: list[Value]) -> tuple[list[Instruction], np.ndarray]:
+        wrt = joined(self.parts(variables))
         if type(wrt) is not Gather:
-            return result, [wrt], np.arange(wrt.count)
+            return [wrt], np.arange(wrt.count)
         starts = np.cumsum([0] + [x.count for x in wrt.operands])
         position = np.full(starts[-1], -1)
         position[starts[wrt.which] + wrt.member] = np.arange(wrt.count)
-        return result, list(wrt.operands), position
+        return list(wrt.operands), position
+
+    def _gradient(self, node: Value) -> list[Instruction]:
+        """The derivatives of one result by variables among which are arrays, with no table of positions."""
+        result, *variables = sides_of(node)[0]
+        arrays, scalars = (
+            [self.whole(x) for x in variables if is_whole(x)],
+            [x for x in variables if not is_whole(x)],
+        )
+        holders, position = self._holders(scalars) if scalars else ([], np.arange(0))
+        found = Sweep(self.single(result), [*arrays, *holders], self)(Gradient(Literal(1)))
+        for x in found if self.doubtful and node is not self.last else ():
+            self.require(mapped(ops.equal, whole := total(x), whole))
+        members, parts = np.argsort(position)[len(position) - len(scalars) :], list[Instruction]()
+        of_arrays, of_scalars = iter(found), found[len(arrays) :]
+        for wholes, run in groupby(variables, is_whole):
+            count = len(list(run))
+            if wholes:
+                parts += islice(of_arrays, count)
+            else:
+                parts.append(gather(joined(of_scalars), members[:count]))
+                members = members[count:]
+        return parts
 
     def _derivative(self, op: Derivative, node: Value) -> Instruction:
         if node is self.pending:
@@ -302,8 +326,8 @@ class Lowering(Members):
         )
         if values and self.doubtful and not is_last:  # a comparison could keep a false NaN from the results
             self.require(mapped(ops.equal, whole := total(values), whole))
-        width, kept = int(position.max()) + 1, position[columns] >= 0
-        places, count = rows * width + position[columns], op.results * width
+        length, kept = int(position.max()) + 1, position[columns] >= 0
+        places, count = rows * length + position[columns], result.count * length
         if op.places is not None:  # both patterns hold all that is not 0, though each may hold more
             kept &= np.isin(places, op.places)
             places, count = np.searchsorted(op.places, places), len(op.places)
@@ -359,7 +383,7 @@ class Lowering(Members):
             found = list(map(operand, x.op.pull_back(*sides)))
         self.checks += trace.checks
         self.lower([*found, *trace.checks], lambda x: is_older(x, trace.start))
-        return self.vector(found)
+        return self.flat(found)
 
 
 def reached(result: Scalar, since: float) -> set[int]:
@@ -367,6 +391,7 @@ def reached(result: Scalar, since: float) -> set[int]:
 
     def passes(x: Value) -> bool:
         op: Any = op_of(x)
+        op = op.op if type(op) is Each else op
         return not is_older(x, since) and bool(
             op.partials or isinstance(op, (Hub, CustomOp)) or op in (ops.dot, ops.total, ops.select, item)
         )
@@ -375,10 +400,3 @@ def reached(result: Scalar, since: float) -> set[int]:
     for side in {id(side): side for node in walk([result], passes) for side in sides_of(node)}.values():
         found.update(map(id, side if type(side) is list else [side]))
     return found
-
-
-def _parts(loop: Loop) -> list[slice]:
-    """A large state is one vector, and a small one is apart so that it can stay in registers."""
-    numbers = loop.states - (loop.turns is None)
-    parts = [slice(0, numbers)] if numbers >= SHORT else [slice(k, k + 1) for k in range(numbers)]
-    return parts + [slice(numbers, numbers + 1)] * (loop.turns is None)

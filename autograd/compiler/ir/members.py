@@ -1,6 +1,7 @@
 """Keeps track of which member of which instruction each node of a graph has become."""
 
 from array import array
+from bisect import bisect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import compress, repeat
 from typing import Any
@@ -45,10 +46,14 @@ class Members:
                 found = Data(x)
             else:
                 number = self.number(x)
-                owner = int(np.searchsorted(np.frombuffer(self.starts, np.int64), number, "right")) - 1
+                owner = self.owner(number)
                 found = pick(self.owners[owner], number - self.starts[owner])
             self.singles[key] = found
         return found
+
+    def owner(self, number: int) -> int:
+        """Which of the `owners` has the member of a number."""
+        return bisect(self.starts, number) - 1
 
     def number(self, x: Value) -> int:
         """The number of a node's member, or of a hub's first."""

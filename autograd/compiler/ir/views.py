@@ -72,7 +72,8 @@ def strided(x: Instruction, strides: Strides) -> Instruction:
     if strides == Strides.run(x.count):
         return x
     if type(x) is Gather and x.count == 1:
-        x, strides = x.operands[0], strides.shifted(x.position(0))
+        strides = strides.shifted(x.position(0))
+        x = x.operands[0]
     elif type(x) is Gather and x.strides and (behind := strides.within(x.strides)):
         return strided(x.operands[0], behind)
     if max(strides.count, x.count) < STRIDED or strides.count == 1 or type(x) is Gather:

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays.traced.nodes import Whole
 from ...engine.graph import birth_of, constant, is_older, nodes, now, number, op_of, operands_of
 from ...engine.value import Scalar, Value
 from ...tracing import Trace, TraceError, needs_graph, quoted, refusal, setting
 from ...tracing.keys import plain_numbers
-from ...transforms.structure import Tree, flatten_results
-from .deferred import Leave, Table
+from ...transforms.structure import Tree, flatten_results, scalars
+from .deferred import Leave
 from .instruments import DRAWS, refusing_entropy
 from .libraries import generator_watches
 from .snapshot import Snapshot, alike
@@ -49,7 +50,7 @@ class Capture:
 
 def capture(
     function: Callable[[list[Value], list[Value]], Any],
-    row: Sequence[float],
+    row: Sequence[Any],
     shared: Sequence[float] = (),
     *,
     may_branch: bool,
@@ -57,7 +58,7 @@ def capture(
     keeps_ints: bool = False,
     may_write: bool = False,
 ) -> Capture:
-    """Trace `function(row, shared)`, which gets the numbers as lists of Values.
+    """Trace `function(row, shared)`, which gets the numbers as lists of pieces: an array is one.
 
     The snapshot must hold, and holds again afterwards. If the run cannot stand for every later one, its
     changes are undone and it is refused.
@@ -81,7 +82,9 @@ def capture(
         _refuse_leftovers(captured, [], snapshot)
         if snapshot.reach.asks_for_floats:
             _refuse_telling_floats(
-                functools.partial(function, *map(list[Any], (row, shared))), captured, snapshot
+                functools.partial(function, list[Any](scalars(list(row))), list[Any](shared)),
+                captured,
+                snapshot,
             )
         if unseen := [f for f in captured.trace.folded if id(f) not in snapshot.reach.seen]:
             snapshot.roots = [*snapshot.roots, *unseen]
@@ -116,12 +119,15 @@ def _run(
     trace.loop = _with_unchanging_body(trace, snapshot)  # type: ignore[method-assign]
     trace.comparisons = [] if snapshot.reach.identity else None
     with plain_numbers():
-        inputs, leaves = list(map(constant, row)), list(map(Value, shared))
+        inputs = [trace.input(x) if isinstance(x, np.ndarray) else constant(x) for x in row]
+        leaves = list(map(Value, shared))
         try:
             with refusing_entropy, trace.watching():
                 returned = function(list(inputs), list(leaves))
                 writes, written = trace.outputs()
-                results, shape = flatten_results((returned, written) if writes else returned, keeps_ints)
+                results, shape = flatten_results(
+                    (returned, written) if writes else returned, keeps_ints, whole=True
+                )
         except KeyError as error:
             raise trace.error or error from None
         finally:
@@ -217,10 +223,7 @@ def _refuse_telling_floats(on_floats: Callable[[], Any], captured: Capture, snap
         return
     finally:
         undo()
-    for result in captured.results:
-        if isinstance(result, Value):
-            captured.trace.settle(result)
-    got = list(map(number, captured.results))
+    got = [x for result in captured.results for x in captured.trace.numbers(result)]
     if len(got) == len(want) and not np.allclose(got, want, rtol=1e-6, atol=1e-12, equal_nan=True):
         raise refusal(
             quoted(snapshot.reach.asks_for_floats),
@@ -231,8 +234,8 @@ def _refuse_telling_floats(on_floats: Callable[[], Any], captured: Capture, snap
 
 def _operation(node: Value) -> Any:
     op = op_of(node)
-    if isinstance(op, Table) and op.data is not None:
-        return op.data.tobytes()
+    if isinstance(op, Whole):
+        return [x.tobytes() if isinstance(x, np.ndarray) else x for x in op.details()]
     return op.loop.turns if isinstance(op, Leave) else (type(op), node.op)
 
 

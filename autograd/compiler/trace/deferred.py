@@ -4,17 +4,12 @@ Each is a *hub*, a node that stands for several numbers, and an `item` node for 
 Until the program runs, their numbers are placeholders.
 """
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...arrays.traced.nodes import Hub
 from ...engine.ops import Op
-from ...engine.value import Scalar, Value, record
-
-item = Op("item")  # its operands are a hub and a position
-stand_in = Op("stand-in")  # any number of a large argument
 
 
 @dataclass(eq=False)
@@ -23,23 +18,8 @@ class Loop:
 
     turns: int | None  # None if the last state is the condition for going on
     around: tuple["Loop", ...]
-    states: int
+    states: int  # how many pieces it carries
     summed: bool
-
-
-@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
-class Hub(Op):
-    """An operation with several results."""
-
-    name: str = "hub"
-
-
-@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
-class Table(Hub):
-    """Its operands, or some plain numbers, as one vector."""
-
-    data: np.ndarray | None = None
-    argument: tuple[int, np.ndarray] | None = None  # if the numbers are these members of one of a call's
 
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
@@ -81,7 +61,7 @@ class Lookup(Hub):
 class Derivative(Hub):
     """The derivative of each result with respect to each variable. The operands are those, in that order."""
 
-    results: int
+    results: int  # how many of the operands, which are pieces
     start: float  # when the function was called
     places: np.ndarray | None = None  # if it gives only some: result * variables + variable, sorted
     only_reach: bool = False  # if it gives 1 for each variable that the gradient reaches, and else 0
@@ -98,13 +78,3 @@ class Opaque(Hub):
 
     op: Op
     count: int
-
-
-def hub(op: Op, operands: Sequence[Scalar]) -> Value:
-    """A node whose number is yet to be computed."""
-    return record(op, math.nan, list(operands), [], [], [])
-
-
-def items(node: Value, count: int) -> list[Value]:
-    """A node for each of a hub's numbers."""
-    return [record(item, math.nan, node, 0.0, float(k), 0.0) for k in range(count)]

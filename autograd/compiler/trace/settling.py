@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ...arrays.traced.nodes import Hub, Whole, cut, hub, is_whole, item
 from ...engine import ops
 from ...engine.custom import CustomOp
 from ...engine.floats import real, value_of
 from ...engine.graph import birth_of, is_older, number, op_of, operands_of, set_numbers, sides_of, walk
 from ...engine.value import Scalar, Value
 from ...tracing import unwatched
-from .deferred import Derivative, Enter, Hub, Leave, RowOf, hub, item, items, stand_in
+from .deferred import Derivative, Enter, Leave, RowOf
 from .recorder import Recorder
 
 # Computes some hubs, given which nodes have their true numbers. One that varies by turn gives None.
@@ -35,43 +36,61 @@ class Settling(Recorder):
         operands = [*results, *variables]
         whole = hub(Derivative(results=len(results), start=start), operands)
         places = Settling.pattern(whole, lambda x: is_older(x, start) and not isinstance(op_of(x), Hub))
-        self.spend(len(places))
         op = Derivative(results=len(results), start=start, places=places)
-        return places, items(self._hub(op, operands), len(places))
+        return places, cut(self.hub(op, operands), [len(places)])
 
     def _pending(self, node: Value) -> list[Value]:
         return walk([node], lambda x: not is_older(x, self.placeholders_since) and id(x) not in self.settled)
 
+    def can_branch_on(self, piece: Scalar) -> bool:
+        """Whether Python may look at a piece's numbers."""
+        return not isinstance(piece, Value) or (self.may_branch and not _varies_by_turn(self._pending(piece)))
+
+    def numbers(self, piece: Scalar) -> np.ndarray:
+        """The true numbers of a piece, as a flat array."""
+        if isinstance(piece, Value):
+            self.settle(piece)
+        return self._numbers(piece)
+
+    def _numbers(self, x: Scalar) -> np.ndarray:
+        is_hub = isinstance(x, Value) and isinstance(op_of(x), Hub)
+        return self.settled[id(x)][1] if is_hub else np.array([number(x)])
+
     def settle(self, node: Value) -> None:
         graph = self._pending(node)
-        if stand_in in map(op_of, graph):
-            self.refuse("uses a number of a large argument", "")
-        if hubs := [x for x in graph if isinstance(op_of(x), Hub)]:
-            kinds: list[Any] = list(map(op_of, hubs))
-            ended = {op.loop for op in kinds if type(op) is Leave}
-            if any(type(op) in (Enter, RowOf) and {op.loop, *op.loop.around} - ended for op in kinds):
-                self.refuse(
-                    "branches or indexes on a Value that changes from turn to turn of a loop",
-                    "Use where(condition, a, b), maximum, minimum or take",
-                )
-            # A derivative needs the whole graph of its function, even what has been settled.
-            since = min([op.start for op in kinds if type(op) is Derivative], default=np.inf)
-
-            def is_true(x: Value) -> bool:
-                exact = id(x) in self.settled or birth_of(x) < self.placeholders_since
-                return is_older(x, self.start) or (
-                    exact and birth_of(x) < since and not isinstance(op_of(x), Hub)
-                )
-
-            with unwatched():  # machine code may call the user's own operations
-                computed = Settling.evaluate(hubs, is_true)
-            for each, found in zip(hubs, computed, strict=True):
-                if found is not None:
-                    self.settled[id(each)] = each, found
+        if _varies_by_turn(graph):
+            self.refuse(
+                "branches or indexes on a Value that changes from turn to turn of a loop",
+                "Use where(condition, a, b), maximum, minimum or take",
+            )
+        if hubs := [x for x in graph if isinstance(op_of(x), Hub) and not is_whole(x)]:
+            self._compute(hubs)
             graph = self._pending(node)
         for x in graph:
-            set_numbers([x], [self._replayed(x)])
-            self.settled[id(x)] = x, None
+            if isinstance(op := op_of(x), Whole):  # NumPy is quicker than a build
+                with unwatched(), np.errstate(all="ignore"):
+                    found = op.compute(*map(self._numbers, operands_of(x)))
+                self.settled[id(x)] = x, np.broadcast_to(np.asarray(found, float), op.count)
+            else:
+                set_numbers([x], [self._replayed(x)])
+                self.settled[id(x)] = x, None
+
+    def _compute(self, hubs: list[Value]) -> None:
+        """Find the numbers of loops, lookups and derivatives, by machine code."""
+        # A derivative needs the whole graph of its function, even what has been settled.
+        since = min([op.start for op in map(op_of, hubs) if type(op) is Derivative], default=np.inf)
+
+        def is_true(x: Value) -> bool:
+            exact = id(x) in self.settled or birth_of(x) < self.placeholders_since
+            return not isinstance(op_of(x), Hub) and (
+                is_older(x, self.start) or (exact and birth_of(x) < since)
+            )
+
+        with unwatched():  # machine code may call the user's own operations
+            computed = Settling.evaluate(hubs, is_true)
+        for each, found in zip(hubs, computed, strict=True):
+            if found is not None:
+                self.settled[id(each)] = each, found
 
     def _replayed(self, node: Value) -> float:
         op: Any = op_of(node)
@@ -87,3 +106,10 @@ class Settling(Recorder):
         if op is ops.dot or op is ops.total:
             return sum(map(mul, xs[: len(xs) // 2], xs[len(xs) // 2 :]) if op is ops.dot else xs, 0.0)
         return value_of(op, xs)
+
+
+def _varies_by_turn(graph: list[Value]) -> bool:
+    """Whether a graph starts inside a loop that it does not leave."""
+    kinds: list[Any] = list(map(op_of, graph))
+    ended = {op.loop for op in kinds if type(op) is Leave}
+    return any(type(op) in (Enter, RowOf) and {op.loop, *op.loop.around} - ended for op in kinds)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...arrays.traced.nodes import Hub, item, items
 from ...engine import ops
 from ...engine.custom import CustomOp
 from ...engine.functions import compute
@@ -33,7 +34,7 @@ from ...engine.value import NO_GRADIENT, Scalar, Value, apply, operand
 from ...tracing import RETURN_IT, line_of, refusal, users_line
 from ...tracing.tracked import Tracked
 from ...transforms.structure import pack
-from .deferred import Derivative, Hub, item, items
+from .deferred import Derivative
 from .settling import Settling
 from .versions import Versions
 from .writes import Writes
@@ -201,20 +202,15 @@ class Stateful(Settling):
         return {key: x for key, x in (found | {id(root): root}).items() if type(x) is not float}
 
     def _derivatives(self, root: Value, variables: list[Value], only_reach: bool = False) -> list[Any]:
-        whole = self._hub(Derivative(results=1, start=self.start, only_reach=only_reach), [root, *variables])
+        whole = self.hub(Derivative(results=1, start=self.start, only_reach=only_reach), [root, *variables])
         self.versions.exempt(whole)  # each of a leaf's versions has a share of its gradient
-        return items(whole, len(variables))
+        return items(whole, range(len(variables)))
 
     # Attributes, such as an optimiser's count of steps
 
     def live(self, fetch: Callable[[], float]) -> Value:
         """A number that compiled code asks for at the start of each call."""
         return self._detached(Live(fetch, self.start - 0.5))
-
-    def given(self, fetch: Callable[[], np.ndarray]) -> Any:
-        """Likewise an array."""
-        count = len(fetch())
-        return pack([self.live(lambda k=k: fetch()[k]) for k in range(count)], (count,))  # type: ignore[misc]
 
     def assume(self, fetch: Callable[[], Any]) -> Any:
         """What `fetch` gives now. A call on which it gives something else takes another path."""

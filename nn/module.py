@@ -16,7 +16,7 @@ from autograd.arrays.array import ValueArray
 from autograd.compiler import BOOKKEEPING
 from autograd.engine.value import NO_GRADIENT
 from autograd.tags import Place, tag
-from autograd.tracing import LIBRARIES, is_library, setting
+from autograd.tracing import is_library, setting
 from autograd.tracing.collector import collector_paused
 from autograd.transforms.structure import as_array
 
@@ -25,8 +25,6 @@ from .holdings import PLAIN, Stray, Tensor, WeightSearch, attributes_of, fields_
 from .prediction import predict
 from .rows import ShapeError, as_row, by_name
 from .strays import check_assignment, check_stray, checked_constructor, held_by
-
-LIBRARIES.add(__package__)  # an error in a trace names the user's line, not one of ours
 
 
 class Module:

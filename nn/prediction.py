@@ -127,7 +127,7 @@ def _compiled(model: Module, X: np.ndarray, snapshot: Snapshot) -> tuple[Capture
     with traced_or_eager(lambda: _eagerly(model, X, [0], _next_call(model)), snapshot):
         row = X[0].astype(float).ravel().tolist()
         captured = capture(forward, [*row, 0.0, 0.0], may_branch=False, snapshot=snapshot)
-        shape, draws = seen[-1]
+        shape, draws = seen[0]
         return captured, _Predictor(ForRows(captured, [len(row), 2] if draws else [len(row)]), shape, draws)
 
 

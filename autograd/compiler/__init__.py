@@ -11,7 +11,7 @@ from .jit import jit
 from .paths import Paths
 from .runtime.kernel import Kernel
 from .trace.capture import Capture, capture
-from .trace.reach import BOOKKEEPING
+from .trace.search import BOOKKEEPING
 from .trace.snapshot import Snapshot
 from .vmap import vmap
 

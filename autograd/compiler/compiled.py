@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays.traced.array import TracedArray
 from ..engine.graph import ageless, as_value, number
 from ..engine.value import Scalar
-from ..tracing import needs_graph, quoted, refusal, setting
+from ..tracing import needs_graph, quoted, refusal, rehearsal, setting
 from ..tracing.keys import plain_numbers
 from ..transforms.derivatives import Function
 from ..transforms.structure import Tree, flatten_results, named_parts, others, own_classes, rebuild
@@ -69,6 +69,9 @@ class Compiled:
 
     def _call(self, shape: Tree, items: Sequence[Scalar]) -> Any:
         """Call f with the items as its arguments, which `shape` splits into (args, kwargs)."""
+        if run := rehearsal.get():
+            args, kwargs = run.arguments(shape, iter(items))
+            return self._f(*args, **kwargs)
         args, kwargs = rebuild(shape, iter(items))
         before = _contents((args, kwargs))
         returned = self._f(*args, **kwargs)
@@ -88,6 +91,8 @@ class Compiled:
     ) -> tuple[list[Scalar], Tree]:
         """Run f in Python, on Values as a trace does. Give its results, as Values or numbers."""
         wrap, unwrap = (as_value, as_value) if keep_graph else (ageless, number)
+        if run := rehearsal.get():
+            wrap = unwrap = run.given
         with setting(needs_graph, True), plain_numbers():
             returned = self._call(shape, list(map(wrap, items)))
             results, tree = flatten_results(returned, keeps_ints, whole=keep_graph)

@@ -24,7 +24,7 @@ from .building import Failed, ForCall, is_one_piece
 from .compiled import Compiled
 from .paths import Path, Version
 from .trace.capture import Capture, capture
-from .trace.reach import Unwatched
+from .trace.search import Unwatched
 from .vmap import Vmap
 
 _FLOATS = frozenset((float, np.float64))

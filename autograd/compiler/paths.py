@@ -15,7 +15,7 @@ from ..tracing.collector import collector_paused
 from ..transforms.structure import identity
 from .budget import FEW_BRANCHES, PAYBACK, Budget, NotBuilt, warn_eager
 from .trace.capture import Capture
-from .trace.reach import Unwatched
+from .trace.search import Unwatched
 from .trace.snapshot import Snapshot
 
 MAX_PATHS = 32  # for one function, over all shapes of arguments
@@ -126,7 +126,7 @@ class Paths(Unwatched):
             if is_full or (
                 version.asked[parent, key] < PAYBACK and (patient or self._waits(version, parent))
             ):
-                for_good = is_full or bool(version.snapshot.reach.blind)
+                for_good = is_full or bool(version.snapshot.found.unseen)
                 if not patient and self._budget.is_time_to_warn(waiting, for_good):
                     warn_eager(_reason(version, parent))
                 return None
@@ -150,14 +150,14 @@ class Paths(Unwatched):
         """Whether a path is unlikely to be used again."""
         if parent:
             return parent.branch_lines.total() > FEW_BRANCHES
-        is_fleeting = self._budget.is_spent or bool(version.snapshot.reach.blind)
+        is_fleeting = self._budget.is_spent or bool(version.snapshot.found.unseen)
         return is_fleeting and bool(version.change) and not version.paths
 
     def note_failed_checks(self, version: Version, runs: int) -> None:
         """Count calls or rows that failed a check, and that eager code then answered."""
         if self._budget.is_time_to_warn(runs):
             warn_eager(
-                f"{quoted(version.snapshot.reach.start.line)} meets NaN or infinity in a derivative or a "
+                f"{quoted(version.snapshot.found.start.line)} meets NaN or infinity in a derivative or a "
                 "custom_op. Keep those out, even of numbers that are not used"
             )
 
@@ -170,6 +170,6 @@ def _reason(version: Version, parent: Path | None) -> str:
     if version.change and not version.paths:
         return version.change
     return (
-        f"{quoted(version.snapshot.reach.start.line)} has been traced for too many different shapes, "
+        f"{quoted(version.snapshot.found.start.line)} has been traced for too many different shapes, "
         "integers, strings or functions. Pass a number that varies as a float, and keep shapes fixed"
     )

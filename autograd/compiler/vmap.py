@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.value import tracer
-from ..tracing import Trace, TraceError, needs_graph, quoted
+from ..tracing import Trace, TraceError, needs_graph, quoted, rehearsal
 from ..tracing.cuts import cut_listener
 from ..transforms.derivatives import Function
 from ..transforms.structure import NUMBER, Tree, assemble, dimensions, holds_values, leaves, pack, size
@@ -17,7 +17,7 @@ from .building import ForRows
 from .compiled import Compiled
 from .paths import Path, Version
 from .trace.capture import Capture, capture
-from .trace.reach import Unwatched
+from .trace.search import Unwatched
 
 _UNEVEN = "vmap needs results of one shape and kind, but they differ from row to row"
 
@@ -74,10 +74,11 @@ class Vmap(Compiled):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         given = Mapped(args, kwargs, self._in_axes)
         if needs_graph.get() or holds_values(given.arrays + given.blocks):
-            results, trace = _Results(given.count), tracer.get()
+            given.count = min(given.count, 1) if rehearsal.get() else given.count
+            results, trace = _Results(given.count), None if rehearsal.get() else tracer.get()
             if not (trace and given.count and self._as_a_loop(trace, given, results)):
                 self._in_python(given, results, None, keep_graph=True)
-            return results.assembled()
+            return run.note(results.assembled()) if (run := rehearsal.get()) else results.assembled()
         if listen := cut_listener.get():
             listen("vmap")
         return self._run(given, self._version(given.shape)).assembled()
@@ -101,7 +102,7 @@ class Vmap(Compiled):
                     self._in_python(given, results, rows)
                     if parent and key >= parent.code.branches:
                         self._paths.note_failed_checks(version, len(rows))
-                if undo and (snapshot.moves != moves or not snapshot.is_settled()):
+                if undo and (snapshot.moves != moves or not snapshot.is_as_it_was()):
                     undo()
                     return self._in_order(given, version)
             if not path:
@@ -140,7 +141,7 @@ class Vmap(Compiled):
     def _in_order(self, given: Mapped, version: Version) -> _Results:
         """Run every row in Python, since some change what others read."""
         warn_eager(
-            f"{quoted(version.snapshot.reach.start.line)} changes, on some rows, something that it reads. "
+            f"{quoted(version.snapshot.found.start.line)} changes, on some rows, something that it reads. "
             "Make that change before the call"
         )
         results = _Results(given.count)

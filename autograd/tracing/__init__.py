@@ -2,11 +2,11 @@
 
 from ..engine.functions import NO_INVERSE
 from .condition import Condition, require
-from .lines import LIBRARIES, TraceError, is_library, line_of, quoted, refusal, users_line
-from .trace import LOOP_ADVICE, MAX_OPERATIONS, RETURN_IT, Trace, needs_graph, setting, unwatched
+from .lines import TraceError, line_of, quoted, refusal, users_line
+from .origins import is_library
+from .trace import LOOP_ADVICE, MAX_OPERATIONS, RETURN_IT, Trace, needs_graph, rehearsal, setting, unwatched
 
 __all__ = [
-    "LIBRARIES",
     "LOOP_ADVICE",
     "MAX_OPERATIONS",
     "NO_INVERSE",
@@ -19,6 +19,7 @@ __all__ = [
     "needs_graph",
     "quoted",
     "refusal",
+    "rehearsal",
     "require",
     "setting",
     "unwatched",

@@ -8,7 +8,8 @@ from types import FrameType
 import numpy as np
 
 from ..engine.value import Value
-from .lines import TraceError, is_library, line_of
+from .lines import TraceError, line_of
+from .origins import is_library
 
 _ADVICE = {
     "numpy": "Make arrays of Values with autograd.array, on which NumPy's functions keep the graph, or give "

@@ -8,7 +8,8 @@ import sys
 from ..engine.graph import is_older, now, op_of
 from ..engine.value import Value, key_check, tracer
 from .failures import explanation
-from .lines import OURS, TraceError, users_line
+from .lines import TraceError, users_line
+from .origins import OURS
 
 
 class plain_numbers:

@@ -1,23 +1,15 @@
 """Errors that name the line which the user wrote."""
 
 import linecache
-import sys
 import traceback
 from collections.abc import Iterable
 from types import FrameType
 
-# Packages whose lines mean nothing to a user.
-OURS = ("autograd.", "nn.")
-LIBRARIES = {"autograd", "numpy", "scipy", *sys.stdlib_module_names}
+from .origins import library_of
 
 
 class TraceError(RuntimeError):
     """The function does something that compiled code could not repeat."""
-
-
-def is_library(module: object) -> bool:
-    """Whether a module's name is that of a library, rather than of the user's code."""
-    return str(module).partition(".")[0] in LIBRARIES
 
 
 def users_line(frame: FrameType) -> str:
@@ -32,7 +24,7 @@ def line_of(error: BaseException) -> str:
 
 def first_of_users(frames: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | None:
     for frame, line in frames:
-        if not is_library(frame.f_globals.get("__name__")):
+        if not library_of(frame.f_globals):
             return frame.f_code.co_filename, line
     return None
 

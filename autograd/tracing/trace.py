@@ -22,12 +22,16 @@ from ..engine.graph import now, number
 from ..engine.ops import Op
 from ..engine.value import Scalar, Value, apply, tracer
 from .condition import Condition
-from .lines import TraceError, first_of_users, is_library, refusal, users_line
+from .lines import TraceError, first_of_users, refusal, users_line
+from .origins import library_of
 
 T = TypeVar("T")
 
 # True while someone needs the graph of whatever runs, so compiled functions must run as Python.
 needs_graph: ContextVar[bool] = ContextVar("needs_graph", default=False)
+
+# Set while a trace is checked against a plain run. Loops and derivatives then leave their work to it.
+rehearsal: ContextVar[Any] = ContextVar("rehearsal", default=None)
 
 MAX_OPERATIONS = 4_000_000  # those of derivatives count too, and two operands of a wide node count as one
 
@@ -48,7 +52,7 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
 @contextmanager
 def unwatched() -> Iterator[None]:
     """For a user's function of floats. It runs again on every call, so nothing in it gets frozen."""
-    with setting(tracer, None), setting(needs_graph, False):
+    with setting(tracer, None), setting(needs_graph, False), setting(rehearsal, None):
         yield
 
 
@@ -63,7 +67,8 @@ class Trace:
         self.folded: list[Callable[..., Any]] = []  # custom operations whose results became constants
         self.size = 0.0  # in operations, so far
         self.branch_lines: Counter[tuple[str, int] | None] = Counter()
-        self.comparisons: list[tuple[Condition, str]] | None = None  # a list, if those of users are wanted
+        self.comparisons: list[tuple[Any, tuple[str, int]]] = []  # those in the user's code, with their lines
+        self.answers: dict[int, bool] = {}  # by position among those, the ones to answer with a plain bool
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -163,13 +168,14 @@ class Trace:
         """A number as a float, or a condition as the node that holds its 1 or 0."""
         return x.node if isinstance(x, Condition) else real(x)
 
-    def compare(self, op: Op, a: Scalar, b: Scalar) -> Condition:
+    def compare(self, op: Op, a: Scalar, b: Scalar) -> Any:
         """Record a comparison."""
-        condition = Condition(apply(op, a, b))
-        if self.comparisons is not None:
-            frame = sys._getframe(3)  # whoever used the operator
-            if not is_library(frame.f_globals.get("__name__")):
-                self.comparisons.append((condition, users_line(frame)))
+        condition: Any = Condition(apply(op, a, b))
+        frame = sys._getframe(3)  # whoever used the operator
+        if not library_of(frame.f_globals):
+            if len(self.comparisons) in self.answers:
+                condition = self.answers[len(self.comparisons)]
+            self.comparisons.append((condition, (frame.f_code.co_filename, frame.f_lineno)))
         return condition
 
     def branch(self, condition: Value) -> None:

@@ -16,7 +16,7 @@ from ..arrays.traced.nodes import is_whole, items
 from ..engine import ops
 from ..engine.graph import as_value, birth_of, nodes, now, number, op_of
 from ..engine.value import Scalar, Value, apply, tracer
-from ..tracing import needs_graph, setting
+from ..tracing import needs_graph, rehearsal, setting
 from ..tracing.keys import plain_numbers
 from . import sweeps
 from .pullback import derivative_nodes
@@ -72,6 +72,8 @@ class Evaluation:
         scalar: bool = False,
         has_aux: bool = False,
     ) -> None:
+        if run := rehearsal.get():
+            run.note(f(*args, **kwargs), is_last=True)
         self.start, self.trace = now(), tracer.get()
         variables = Variables(args, argnums, self.trace.start if self.trace else self.start)
         with differentiating(1), setting(needs_graph, True), plain_numbers():
@@ -263,6 +265,9 @@ class _Transformed:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         scalar = self.transform in ("grad", "value_and_grad")
+        if scalar and (run := rehearsal.get()) and not self.has_aux and type(self.argnums) is int:
+            value, like = run.note(self.f(*args, **kwargs)), args[self.argnums]  # it has the gradient's shape
+            return like if self.transform == "grad" else (value, like)
         if self.transform == "hessian":
             with differentiating(1):
                 return Evaluation(self.f, self.argnums, args, kwargs).second(self.sparse)

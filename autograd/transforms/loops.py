@@ -8,6 +8,7 @@ from typing import Any
 
 from ..engine.reductions import total
 from ..engine.value import tracer
+from ..tracing import rehearsal
 from ..tracing.keys import plain_numbers
 from .turns import LoopState, Outputs, Rows, Turns, truth
 
@@ -30,7 +31,7 @@ def scan(step: Callable[[Any, Any], Any], state: Any, rows: Any = None, length: 
         return state.flatten(pair[0]), outputs.flatten(pair[1])
 
     carried, stacked = state.items, list[Any]()
-    if (trace := tracer.get()) and rows.count:
+    if (trace := rehearsal.get() or tracer.get()) and rows.count:
         carried, stacked = trace.loop(turn, carried, rows.arrays, rows.count)
     else:
         with plain_numbers():
@@ -56,7 +57,7 @@ def while_loop(condition: Callable[[Any], Any], step: Callable[[Any], Any], stat
         return state.flatten(step(state.rebuild(before))), []
 
     carried = state.items
-    if trace := tracer.get():
+    if trace := rehearsal.get() or tracer.get():
         carried, _ = trace.loop(turn, carried, condition=holds)
     else:
         with plain_numbers():
@@ -81,7 +82,7 @@ def sum_over(f: Callable[..., Any], *arrays: Any) -> Any:
 
     if not rows.count:
         return 0.0
-    if trace := tracer.get():
+    if trace := rehearsal.get() or tracer.get():
         _, sums = trace.loop(turn, [], rows.arrays, rows.count, summed=True)
     else:
         with plain_numbers():

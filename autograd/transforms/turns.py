@@ -9,7 +9,7 @@ import numpy as np
 from ..engine.graph import as_value, is_older, nodes, now, number
 from ..engine.value import Scalar, Value, tracer
 from ..tags import tag
-from ..tracing import Condition
+from ..tracing import Condition, rehearsal
 from .structure import (
     NUMBER,
     Tree,
@@ -112,7 +112,7 @@ class Rows:
             raise TypeError("scan needs rows, or a length")
         if len(set(lengths)) > 1 or lengths[0] < 0:
             raise ValueError(f"a loop needs one number of rows, from 0 up; got lengths {lengths}")
-        self.count = lengths[0]
+        self.count = min(lengths[0], 1) if rehearsal.get() else lengths[0]
 
     def _split(self, rows: Any) -> Tree:
         if rows is None:

@@ -138,6 +138,4 @@ class Objective:
         with traced_or_eager(lambda: self.sample(rows, row, training), snapshot):
             numbers = [*rows.X[row].ravel().tolist(), *rows.y[row].ravel().tolist(), 1.0, 0.0, 1.0, 2.0]
             captured = capture(weighted, numbers, may_branch=False, snapshot=snapshot)
-        return captured, Traced(
-            captured, self.loss, self.ending, list(batches[-1].kept), batches[-1].sites > 0
-        )
+        return captured, Traced(captured, self.loss, self.ending, list(batches[0].kept), batches[0].sites > 0)

@@ -13,7 +13,7 @@ from autograd.transforms.structure import flatten, pack
 
 from ..optimizers import Optimizer
 
-BOOKKEEPING[Optimizer] = {"state", "steps", "_paths", "_lr"}
+BOOKKEEPING[Optimizer] = {"_paths"}
 
 _SAMPLE = [1.0, 0.125, 0.5, -0.75]  # a step, a rate, a weight and a gradient
 
@@ -57,7 +57,7 @@ def _trace(optimizer: Optimizer, snapshot: Snapshot) -> tuple[Capture, TracedRul
             pair = capture(side_by_side, doubled, may_branch=False, snapshot=snapshot)
             if not (_agree(first, captured) and _agree(first, pair, 2) and _are_apart(pair)):
                 raise refusal(
-                    quoted(snapshot.reach.start.line),
+                    quoted(snapshot.found.start.line),
                     "is a rule that uses more than one weight's own numbers",
                     "Keep its memory in `state`, where each entry starts at 0, and count with `step`",
                 )

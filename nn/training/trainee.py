@@ -58,14 +58,14 @@ class Trainee:
         self._freeze()
 
     def _find(self) -> None:
-        model, reach = self.objective.model, self.objective.version.snapshot.reach
-        if (held := _held.get(reach)) is None:
+        model, found = self.objective.model, self.objective.version.snapshot.found
+        if (held := _held.get(found)) is None:
             modules = [root for root in self.objective.roots if isinstance(root, Module)]
             buffers = [x for root in modules for x in root.buffers()]
             parts = [part for root in modules if buffers for _, part in root._modules("", set())]
             norms = [part for part in parts if isinstance(part, BatchNorm)]
-            held = _held[reach] = _Held(model.parameters(), buffers, norms, [], b"")
-        self.held, self.buffers, self._reach = held, held.buffers, reach
+            held = _held[found] = _Held(model.parameters(), buffers, norms, [], b"")
+        self.held, self.buffers, self._found = held, held.buffers, found
 
     def _freeze(self) -> None:
         """A BatchNorm with no weight in the optimiser is frozen."""
@@ -96,7 +96,7 @@ class Trainee:
                 raise ValueError(
                     "the optimiser holds weights that are not this model's: build it from model.parameters()"
                 )
-        self.held = _held[self._reach] = self.held._replace(checked=self.weights, addresses=self._addresses)
+        self.held = _held[self._found] = self.held._replace(checked=self.weights, addresses=self._addresses)
 
     def _used(self, data: Dataset) -> list[Value]:
         undo = self.objective.version.snapshot.undo()  # this run of the model is not one of training's

@@ -41,6 +41,7 @@ class ArrayTrace(Trace):
     def __init__(self, may_branch: bool) -> None:
         super().__init__(may_branch)
         self.placeholders_since = math.inf
+        self.array_work = 0  # the numbers that operations on whole arrays make
         self.tables: dict[Hashable, tuple[Value, Any]] = {}  # a node, and what its key must keep alive
         self.fetched: list[tuple[Value, Callable[[], np.ndarray]]] = []  # inputs that are no arguments
 
@@ -48,6 +49,7 @@ class ArrayTrace(Trace):
         """A node whose numbers are yet to be computed."""
         self.placeholders_since = min(self.placeholders_since, now())
         self.grow(len(operands) / 2 + _ARRAY_COST * (isinstance(op, Whole) and type(op) is not Selection))
+        self.array_work += op.count if isinstance(op, Whole) and operands else 0
         return hub(op, operands)
 
     def input(self, numbers: np.ndarray) -> Value:

@@ -1,9 +1,8 @@
 """Stage 1: run a function once on Values, and keep its graph and what that run relied on."""
 
 import functools
-import random
-import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,19 +11,19 @@ import numpy as np
 from ...arrays.traced.nodes import Whole
 from ...engine.graph import birth_of, constant, is_older, nodes, now, number, op_of, operands_of
 from ...engine.value import Scalar, Value
-from ...tracing import Trace, TraceError, needs_graph, quoted, refusal, setting
+from ...tracing import RETURN_IT, Trace, TraceError, quoted, refusal
 from ...tracing.keys import plain_numbers
-from ...transforms.structure import Tree, flatten_results, scalars
+from ...transforms.structure import Tree, flatten_results
+from ...transforms.variables import values_in
 from .deferred import Leave
-from .instruments import DRAWS, refusing_entropy
-from .libraries import generator_watches
+from .listener import DRAWS, listening
+from .plain import refuse_another_answer
 from .snapshot import Snapshot, alike
 from .state import Stateful
 from .watches import Draws, Route, Watch
 from .writes import Writes
 
 _AS_DATA = "Pass whatever changes from call to call in as data"
-_SAMPLERS = {"sample", "resample", "shuffle", "rvs"}  # what libraries call the functions that draw
 _OBSTACLES = {
     "iterator": ("draws on an iterator", "Take its items outside, and pass them in as data"),
     "thread": ("hands work to another thread or process", "Do the work in this one: vmap uses several cores"),
@@ -66,44 +65,24 @@ def capture(
     snapshot = snapshot or Snapshot([function])
     run = functools.partial(_run, function, row, shared, may_branch, may_write, keeps_ints, snapshot)
     _refuse_obstacles(snapshot)
-    # A library may draw from these without the function naming them. But so may another thread.
-    common = [x for source in (random.random, np.random.random) for x in _watches_on(source)]
     undo = snapshot.undo()
-    is_alone = sum(thread.name != "gradlet" for thread in threading.enumerate()) == 1  # kernels draw nothing
     try:
         captured = run()
-        drew = not all(watch.holds() for watch in common)
-        states = [watch.look() for watch in common] if drew else []
-        if drew or snapshot.reach.blind or snapshot.reach.doubtful or snapshot.changed():
-            captured = _repeated(captured, run, snapshot, drew)
-        is_suspect = is_alone or not _SAMPLERS.isdisjoint(snapshot.reach.read_by_user)
-        if drew and is_suspect and states != [watch.look() for watch in common]:
-            raise refusal(quoted(snapshot.reach.start.line), *DRAWS)
+        _refuse_keeping_numbers(captured, snapshot)
+        if snapshot.found.unseen or snapshot.changed():
+            captured = _repeated(captured, run, snapshot)
         _refuse_leftovers(captured, [], snapshot)
-        if snapshot.reach.asks_for_floats:
-            _refuse_telling_floats(
-                functools.partial(function, list[Any](scalars(list(row))), list[Any](shared)),
-                captured,
-                snapshot,
-            )
-        if unseen := [f for f in captured.trace.folded if id(f) not in snapshot.reach.seen]:
-            snapshot.roots = [*snapshot.roots, *unseen]
+        _refuse_testing_comparisons(captured, run, snapshot)
+        refuse_another_answer(function, (row, shared), keeps_ints, snapshot, captured.trace, captured.results)
+        if folded := [f for f in captured.trace.folded if id(f) not in snapshot.found.seen]:
+            snapshot.roots = [*snapshot.roots, *folded]
             snapshot.take()
     except BaseException:
         undo()
-        for watch in common if is_alone else ():
-            watch.put(watch.seen)
         if snapshot.changed():  # it was taken again on the way
             snapshot.take()
         raise
     return captured
-
-
-def _watches_on(method: Any) -> list[Watch]:
-    watches = generator_watches(method.__self__, Route())
-    for watch in watches:
-        watch.remember()
-    return watches
 
 
 def _run(
@@ -114,15 +93,16 @@ def _run(
     may_write: bool,
     keeps_ints: bool,
     snapshot: Snapshot,
+    answers: dict[int, bool] | None = None,
 ) -> Capture:
     trace = Stateful(may_branch, may_write)
+    trace.answers = answers or {}
     trace.loop = _with_unchanging_body(trace, snapshot)  # type: ignore[method-assign]
-    trace.comparisons = [] if snapshot.reach.identity else None
     with plain_numbers():
         inputs = [trace.input(x) if isinstance(x, np.ndarray) else constant(x) for x in row]
         leaves = list(map(Value, shared))
         try:
-            with refusing_entropy, trace.watching():
+            with listening(trace, snapshot.found.needs_listener), trace.watching():
                 returned = function(list(inputs), list(leaves))
                 writes, written = trace.outputs()
                 results, shape = flatten_results(
@@ -132,28 +112,21 @@ def _run(
             raise trace.error or error from None
         finally:
             del trace.loop
-    for condition, line in trace.comparisons or ():
-        if not condition.was_used:
-            raise refusal(
-                line,
-                "makes a comparison that no `if` or `where` uses, in code that tests by `is` or by type",
-                "While tracing, a comparison only stands in for a bool: write bool(a < b)",
-            )
     captured = Capture(trace, inputs, leaves, list(trace.guards), results, shape, writes)
     captured.results = list(map(trace.versions.latest, results))
     trace.versions.redirect(captured.ends())
     return captured
 
 
-def _repeated(first: Capture, run: Callable[[], Capture], snapshot: Snapshot, drew: bool) -> Capture:
+def _repeated(first: Capture, run: Callable[[], Capture], snapshot: Snapshot) -> Capture:
     """Run again a function that changed something, or that calls what cannot be seen into.
 
     Filling a cache or keeping a result is harmless: the next run computes the same, and leaves the same.
     """
     changes = snapshot.changed()
-    route = _culprit(changes[0], snapshot) if changes else snapshot.reach.blind or snapshot.reach.start
+    route = _culprit(changes[0], snapshot) if changes else snapshot.found.unseen or snapshot.found.start
     if changes:
-        snapshot.moves += not snapshot.is_settled()
+        snapshot.moves += not snapshot.is_as_it_was()
         snapshot.traces.append((first.trace.start, now()))
         snapshot.take()
     second, kept = run(), list[Value]()
@@ -162,8 +135,6 @@ def _repeated(first: Capture, run: Callable[[], Capture], snapshot: Snapshot, dr
             raise _changing(watch, snapshot, "call")
     _refuse_leftovers(second, kept, snapshot, route)
     if _outline(first) != _outline(second):
-        if drew and not changes:
-            raise refusal(quoted(route.line), *DRAWS)
         raise refusal(
             quoted(route.line), "makes two calls on the same row compute different things", _AS_DATA
         )
@@ -175,8 +146,8 @@ def _repeated(first: Capture, run: Callable[[], Capture], snapshot: Snapshot, dr
 
 def _culprit(watch: Watch, snapshot: Snapshot) -> Route:
     name = watch.culprit()
-    stored = None if type(watch) is Draws else snapshot.reach.stores.get(name)
-    return Route(name, stored or watch.route.line or snapshot.reach.start.line)
+    stored = None if type(watch) is Draws else snapshot.found.stores.get(name)
+    return Route(name, stored or watch.route.line or snapshot.found.start.line)
 
 
 def _changing(watch: Watch, snapshot: Snapshot, unit: str) -> TraceError:
@@ -192,8 +163,8 @@ def _changing(watch: Watch, snapshot: Snapshot, unit: str) -> TraceError:
 
 def _refuse_obstacles(snapshot: Snapshot) -> None:
     """Refuse before running what could not be undone or seen."""
-    if snapshot.reach.obstacle:
-        route, kind = snapshot.reach.obstacle
+    if snapshot.found.obstacle:
+        route, kind = snapshot.found.obstacle
         raise refusal(quoted(route.line), *_OBSTACLES[kind])
 
 
@@ -207,29 +178,35 @@ def _refuse_leftovers(
     for node in nodes([*captured.ends(), *kept], since=start, leaves=False):
         if is_older(node, start) and any(began < birth_of(node) < ended for began, ended in snapshot.traces):
             raise refusal(
-                quoted((route or snapshot.reach.start).line),
+                quoted((route or snapshot.found.start).line),
                 "keeps a result for the next call, so two calls on the same row compute different things",
                 _AS_DATA,
             )
 
 
-def _refuse_telling_floats(on_floats: Callable[[], Any], captured: Capture, snapshot: Snapshot) -> None:
-    """Refuse a function that asks whether a number is a float, if that changes its answer."""
-    undo = snapshot.undo()
-    try:
-        with setting(needs_graph, True), np.errstate(all="ignore"):
-            want = list(map(number, flatten_results(on_floats())[0]))
-    except Exception:  # it is written for Values alone
-        return
-    finally:
-        undo()
-    got = [x for result in captured.results for x in captured.trace.numbers(result)]
-    if len(got) == len(want) and not np.allclose(got, want, rtol=1e-6, atol=1e-12, equal_nan=True):
-        raise refusal(
-            quoted(snapshot.reach.asks_for_floats),
-            "tests a number's type, and gives another answer for the Value that stands for a float",
-            "Test with np.isscalar or np.ndim",
-        )
+def _refuse_keeping_numbers(captured: Capture, snapshot: Snapshot) -> None:
+    """Refuse a run that kept what it read from `data` or `grad`: eager code would keep one on every call."""
+    for watch in snapshot.found.watches + snapshot.found.outputs if captured.trace.reads else ():
+        if not watch.holds() and captured.trace.holds_a_read(values_in(list(watch.look()))):
+            raise refusal(quoted(_culprit(watch, snapshot).line), "keeps a number", RETURN_IT)
+
+
+def _refuse_testing_comparisons(captured: Capture, run: Callable[..., Capture], snapshot: Snapshot) -> None:
+    """Refuse a run in which a comparison that nothing used would, as a plain bool, have made a difference."""
+    unused = {
+        k: line for k, (condition, line) in enumerate(captured.trace.comparisons) if not condition.was_used
+    }
+    for answer in (True, False) if unused else ():
+        with snapshot.restored():
+            is_same = False
+            with suppress(Exception):
+                is_same = _outline(run(dict.fromkeys(unused, answer))) == _outline(captured)
+        if not is_same:
+            raise refusal(
+                quoted(unused[min(unused)]),
+                "tests a comparison by `is` or by its type",
+                "While tracing, a comparison only stands in for a bool: write bool(a < b)",
+            )
 
 
 def _operation(node: Value) -> Any:

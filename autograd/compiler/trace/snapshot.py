@@ -1,29 +1,33 @@
-"""`Snapshot`: all that a function could reach when it was traced, and a quick test that none has changed."""
+"""`Snapshot`: all that a function depended on when it was traced, and a quick test that none has changed."""
 
-import ctypes
 import gc
-from collections.abc import Callable, Sequence, Sized
-from types import CellType, FunctionType
+import operator
+from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import contextmanager
+from contextvars import Context
+from types import CellType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ...engine.graph import number, op_of
-from ...engine.value import Value
+from ...engine.value import Value, tracer
 from ...tracing import Condition, quoted
-from .reach import Reach, Unwatched, reach_from
+from .search import Dependencies, Unwatched, search
 from .watches import MISSING, Attributes, Draws, Entries, Field, Items, Variable, Watch, same
 
 _FEW = 24  # up to this many fields are quicker to test one by one than in bulk
 _DEEPEST = 20
-_POINTER = ctypes.sizeof(ctypes.c_void_p)
-_LIST_ITEMS = list.__basicsize__ - 2 * _POINTER  # a CPython list ends with its items' address and a size
+
+# A context in which no Value equals another.
+_BY_IDENTITY = Context()
+_BY_IDENTITY.run(tracer.set, SimpleNamespace(compare=lambda *_: False, operand=float))
 
 
 class Snapshot(Unwatched):
-    """What is within reach of some roots. For the body of a loop, `around` is the whole function's."""
+    """What some roots depend on. For the body of a loop, `around` is the whole function's."""
 
-    reach: Reach
+    found: Dependencies
 
     def __init__(self, roots: Sequence[Any], around: "Snapshot | None" = None) -> None:
         self.roots, self.around = roots, around
@@ -33,17 +37,17 @@ class Snapshot(Unwatched):
 
     def take(self) -> None:
         """Start again from how things are now."""
-        reach = reach_from(self.roots, self.around.reach if self.around else None)
-        for watch in reach.watches + reach.outputs:
+        found = search(self.roots, self.around.found if self.around else None)
+        for watch in found.watches + found.outputs:
             watch.remember()
-        self.reach, self._restless = reach, set[int]()
+        self.found, self._restless = found, set[int]()
         self.looks_same: Callable[[], bool] = lambda: False  # quick, but may say no for no good reason
 
     def changed(self) -> list[Watch]:
         """The watches that no longer hold."""
-        return [watch for watch in self.reach.watches if not watch.holds()]
+        return [watch for watch in self.found.watches if not watch.holds()]
 
-    def is_settled(self) -> bool:
+    def is_as_it_was(self) -> bool:
         """Whether things are as they were, but for newer results in the places of older ones."""
         return all(alike(watch.seen, watch.look()) for watch in self.changed())
 
@@ -52,20 +56,20 @@ class Snapshot(Unwatched):
         if self.looks_same():
             return True
         watches = self._between_calls()
-        if self.reach.blind or not all(watch.holds() for watch in watches):
+        if self.found.unseen or not all(watch.holds() for watch in watches):
             return False
         self._prepare(watches)
         return True
 
     def culprit(self) -> str:
         """Why it no longer holds."""
-        if self.reach.blind:
-            name, line, _ = self.reach.blind
-            place = quoted(line or self.reach.start.line)
-            return f"{place} uses `{name}`, which may change unseen. Compute it outside"
+        if self.found.unseen:
+            name, line, _ = self.found.unseen
+            place = quoted(line or self.found.start.line)
+            return f"{place} uses `{name}`, which may change unseen. Compute it outside, and pass it in"
         watch = next((x for x in self._between_calls() if not x.holds()), None)
         name, line = (watch.culprit(), watch.route.line) if watch else ("", None)
-        line = self.reach.named.get(name) or line or self.reach.start.line
+        line = self.found.named.get(name) or line or self.found.start.line
         return (
             f"{quoted(line)} reads {f'`{name}`' if name else 'something'}, which changes from call to call. "
             "Pass it in as an argument, or hold it in a Value"
@@ -73,13 +77,13 @@ class Snapshot(Unwatched):
 
     def _between_calls(self) -> list[Watch]:
         """A generator that no trace drew from does not matter, whoever else draws from it."""
-        return [x for x in self.reach.watches if type(x) is not Draws or self.reach.peeks]
+        return [x for x in self.found.watches if type(x) is not Draws or self.found.peeks]
 
     def undo(self) -> Callable[[], None]:
         """A function that puts everything back as the snapshot has it now."""
-        for watch in self.reach.outputs + [x for x in self.reach.watches if type(x) is Draws]:
+        for watch in self.found.outputs + [x for x in self.found.watches if type(x) is Draws]:
             watch.remember()  # others may have changed these since, without making a trace stale
-        watches = self.reach.watches + self.reach.outputs
+        watches = self.found.watches + self.found.outputs
 
         def undo() -> None:
             for watch in watches:
@@ -88,15 +92,26 @@ class Snapshot(Unwatched):
 
         return undo
 
+    @contextmanager
+    def restored(self) -> Iterator[None]:
+        """A block whose changes are undone."""
+        undo = self.undo()
+        try:
+            yield
+        finally:
+            undo()
+            if self.changed():  # a cache, say, which cannot be put back
+                self.take()
+
     def _prepare(self, watches: list[Watch]) -> None:
         """Write `looks_same` as one expression, since a loop over the watches would cost more than a call."""
         fields = sum(type(watch.holder) in (CellType, FunctionType) for watch in watches)
-        terms, bulk, keyed = ["True"], dict[int, Any](), []
+        terms, bulk, keyed, weights = ["True"], dict[int, Any](), [], []
         space = {"__name__": __name__, "MISSING": MISSING}
         for k, watch in enumerate(watches):
             holder = space[f"holder{k}"] = watch.holder
             if type(watch) is Variable:
-                space[f"name{k}"], (space[f"seen{k}"],) = watch.route.name, watch.look()
+                space[f"name{k}"], (space[f"seen{k}"],) = watch.name, watch.look()
                 terms.append(f"holder{k}.get(name{k}, MISSING) is seen{k}")
             elif type(watch) is Field and type(holder) in (CellType, FunctionType) and fields <= _FEW:
                 (space[f"seen{k}"],) = watch.look()
@@ -105,6 +120,8 @@ class Snapshot(Unwatched):
                 # A class's `vars` is a proxy for a dict. An object's may be replaced, as may its class.
                 parts = gc.get_referents(vars(holder)) if isinstance(holder, type) else [vars(holder), holder]
                 bulk |= {id(part): part for part in parts}
+            elif type(watch) is Items and type(holder) is list and set(map(type, holder)) == {Value}:
+                weights.append(holder)
             elif type(watch) in (Field, Items):
                 bulk[id(holder)] = holder
             elif type(watch) is Entries and watch.kind is dict:
@@ -115,6 +132,9 @@ class Snapshot(Unwatched):
         if bulk or keyed:
             space["bulk"] = _same_referents(list(bulk.values()), keyed)
             terms.append("bulk()")
+        if weights:
+            space["weights"] = _same_values(weights)
+            terms.append("weights()")
         # Reading a cell that has been emptied raises ValueError.
         exec(f"def test():\n try: return {' and '.join(terms)}\n except ValueError: return False", space)
         self.looks_same = space.pop("test")  # type: ignore[assignment]
@@ -128,10 +148,7 @@ class Snapshot(Unwatched):
 
 
 def _same_referents(holders: list[Any], dicts: list[Any]) -> Callable[[], bool]:
-    """A test that each holder still points to the very same objects, at a few nanoseconds for each.
-
-    The collector lists what they point to, and the addresses are compared as one string of bytes.
-    """
+    """A test that each holder still points to the very same objects, which the collector lists."""
     divider = (MISSING,)  # so that an item cannot slip from the end of one list to the start of the next
     divided = tuple(x for each in holders for x in ((each, divider) if isinstance(each, Sized) else (each,)))
 
@@ -143,15 +160,14 @@ def _same_referents(holders: list[Any], dicts: list[Any]) -> Callable[[], bool]:
             found += divider
         return found
 
-    seen = referents()  # held, so that no address is used again
-    items = ctypes.POINTER(ctypes.c_char * (len(seen) * _POINTER)).from_address
-    expected = bytes(items(id(seen) + _LIST_ITEMS).contents)
+    seen = referents()
+    return lambda: len(now := referents()) == len(seen) and all(map(operator.is_, now, seen))
 
-    def test() -> bool:
-        now = referents()
-        return len(now) == len(seen) and expected.startswith(items(id(now) + _LIST_ITEMS).contents)
 
-    return test
+def _same_values(lists: list[list[Value]]) -> Callable[[], bool]:
+    """Likewise for lists of weights. A list's `==` passes over identical items 30 times as fast."""
+    seen = [list(each) for each in lists]
+    return lambda: _BY_IDENTITY.copy().run(operator.eq, seen, lists)
 
 
 def alike(old: Any, new: Any, results: list[Value] | None = None, depth: int = 0) -> bool:

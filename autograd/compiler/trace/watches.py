@@ -1,15 +1,17 @@
 """A watch remembers what one changeable thing held, says whether that has changed, and can put it back."""
 
 import contextlib
+import functools
 import itertools
 import pickle
+import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...tracing.bytecode import Line
+Line = tuple[str, int]  # a file, and a number
 
 MISSING = object()  # what an unset variable or attribute holds
 
@@ -61,24 +63,24 @@ class Watch:
 
 
 class Variable(Watch):
-    """A global, under its route's name."""
-
-    def look(self) -> Sequence[Any]:
-        return [self.holder.get(self.route.name, MISSING)]
-
-    def put(self, contents: Sequence[Any]) -> None:
-        if contents[0] is MISSING:
-            self.holder.pop(self.route.name, None)
-        else:
-            self.holder[self.route.name] = contents[0]
-
-
-class Field(Watch):
-    """Something that an object keeps outside its `__dict__`: a slot, a cell's contents, a function's code."""
+    """One entry of a namespace, such as a global."""
 
     def __init__(self, holder: Any, route: Route, name: str) -> None:
         super().__init__(holder, route)
         self.name = name
+
+    def look(self) -> Sequence[Any]:
+        return [self.holder.get(self.name, MISSING)]
+
+    def put(self, contents: Sequence[Any]) -> None:
+        if contents[0] is MISSING:
+            self.holder.pop(self.name, None)
+        else:
+            self.holder[self.name] = contents[0]
+
+
+class Field(Variable):
+    """Something that an object keeps outside its `__dict__`: a slot, a cell's contents, a function's code."""
 
     def look(self) -> Sequence[Any]:
         try:
@@ -140,7 +142,7 @@ class Attributes(Watch):
     def put(self, contents: Sequence[Any]) -> None:
         for name, old in self._differences(contents).items():
             if not isinstance(self.holder, type):
-                Variable(vars(self.holder), Route(name)).put([old])
+                Variable(vars(self.holder), self.route, name).put([old])
             elif old is MISSING:
                 delattr(self.holder, name)
             else:
@@ -199,3 +201,19 @@ class Draws(Watch):
 
     def put(self, contents: Sequence[Any]) -> None:
         self.holder[1](pickle.loads(contents[0]))
+
+
+def generator_watches(thing: Any, route: Route) -> list[Watch]:
+    """Watches on a random generator's state. None if it is no generator."""
+    if isinstance(thing, random.Random) and not isinstance(thing, random.SystemRandom):
+        return [Draws((thing.getstate, thing.setstate), route)]
+    if isinstance(thing, np.random.RandomState):
+        return [Draws((functools.partial(thing.get_state, legacy=False), thing.set_state), route)]
+    if isinstance(thing, np.random.Generator):
+        return generator_watches(thing.bit_generator, route)
+    if isinstance(thing, np.random.BitGenerator):
+        own = Draws((lambda: thing.state, functools.partial(setattr, thing, "state")), route)
+        return [own, *generator_watches(thing.seed_seq, route)]
+    if isinstance(thing, np.random.SeedSequence):  # it counts the generators that it has spawned
+        return [Draws((lambda: thing.state, lambda state: type(thing).__init__(thing, **state)), route)]
+    return []

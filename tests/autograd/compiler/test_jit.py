@@ -319,6 +319,7 @@ def test_code_is_freed_with_its_function(monkeypatch):
 
 def test_a_conversion_that_failed_is_checked_again():
     def tried(convert, x):
+        x = x.detach()  # a float would be no index at all
         try:
             return convert(x)
         except (OverflowError, TypeError, ValueError) as error:
@@ -440,7 +441,7 @@ def test_a_number_is_a_scalar_and_a_flag_may_be_tested_by_identity():
 
 def test_asking_for_a_float_is_refused_only_if_it_changes_the_answer():
     assert jit(lambda x: math.exp(x) if isinstance(x, float) else x.exp())(1.0) == math.e
-    with pytest.raises(TraceError, match=r"isinstance.*np.isscalar"):
+    with pytest.raises(TraceError, match=r"isinstance.*plain numbers.*np.isscalar"):
         jit(lambda x: 2 * x if isinstance(x, float) else x)(1.5)
 
 

@@ -12,7 +12,7 @@ from ..engine.functions import compute
 from ..engine.graph import constant, nodes, now, operands_of
 from ..engine.value import Value, operand, tracer
 from ..tracing import require
-from .array import value_array
+from .array import numeric, value_array
 from .elementwise import elementwise
 from .functions import by_numpy, implements
 from .linalg.matrices import as_array
@@ -76,10 +76,8 @@ def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
         raise ValueError(f"bincount takes vectors of one length, got shapes {bins.shape} and {amounts.shape}")
     require(np.all((bins >= 0) & (bins == np.trunc(bins))), "bincount takes whole numbers from 0 up")
     length = int(np.maximum(bins.max(initial=-1) + 1, minlength))
-    if tracer.get() and bins.dtype == object:
-        return np.where(bins[:, None] == np.arange(length), amounts[:, None], 0.0).sum(axis=0)
-    totals = value_array([constant(0.0)] * length, (length,))
-    np.add.at(totals, bins.astype(int), amounts)
+    totals = np.zeros(length, like=numeric(amounts))
+    np.add.at(totals, bins if tracer.get() and bins.dtype == object else bins.astype(int), amounts)
     return totals
 
 
@@ -93,7 +91,7 @@ def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> A
     if len(funclist) != len(conditions):
         raise ValueError(f"piecewise takes a function for each condition, or one more; got {len(funclist)}")
     flat = x.ravel()
-    found: Any = value_array([constant(0.0)] * x.size, flat.shape)
+    found = np.zeros(x.size, like=numeric(x))
     for condition, piece in zip(conditions, funclist, strict=True):
         chosen, function = np.ravel(condition) != 0, partial(_piece, piece, args, kw)
         if tracer.get() and _acts_on_each(function):

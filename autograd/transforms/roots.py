@@ -20,7 +20,7 @@ from ..engine.value import tracer
 from ..tracing import TraceError, require
 from .derivatives import Evaluation, Function, highest_order
 from .loops import while_loop
-from .structure import as_array, flatten, pack
+from .structure import as_array, flatten, pack, size
 
 MOST_UNKNOWNS = 2000  # the Jacobian is dense
 MOST_TRIALS = 200
@@ -68,10 +68,11 @@ class _Equations:
         return x.reshape(self.shape) if self.shape else x.item()
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        misses = flatten(self.residual(self.shaped(pack(list(map(as_value, x.tolist())), x.shape))))[0]
-        if len(misses) != x.size:
+        given = x.copy() if x.dtype == object else pack(list(map(as_value, x.tolist())), x.shape)
+        misses, shape = flatten(self.residual(self.shaped(given)), whole=True)
+        if size(shape) != x.size:
             raise ValueError(
-                f"root's residual must return a number for each of the {x.size} unknowns, got {len(misses)}"
+                f"root's residual must return a number for each of the {x.size} unknowns, got {size(shape)}"
             )
         return pack(misses, x.shape)
 
@@ -104,8 +105,8 @@ class _Search(NamedTuple):
 
 
 def _search_from(x: np.ndarray, misses: np.ndarray, slopes: np.ndarray) -> _Search:
-    def is_ordinary(size: Any) -> Any:
-        return (size > 1e-300) & (size < math.inf)
+    def is_ordinary(amount: Any) -> Any:
+        return (amount > 1e-300) & (amount < math.inf)
 
     terms = (abs(slopes) * abs(x)).sum(axis=1)
     sizes = np.where(terms < math.inf, terms, 0.0) + abs(misses)

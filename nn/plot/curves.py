@@ -73,7 +73,7 @@ def _curves(run: Any, metric: str) -> tuple[list[float], list[float]]:
 
 
 def _figure(item: Any) -> float:
-    number = item.item() if getattr(item, "size", None) == 1 else item  # as in a column
+    number = item.item() if isinstance(item, np.ndarray) and item.size == 1 else item  # as in a column
     if isinstance(number, Value):
         return number.data
     if not hasattr(number, "__float__") or np.iterable(number):

@@ -1,6 +1,5 @@
 """Finds a model's hidden layers, and computes them for many rows."""
 
-import math
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
@@ -8,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import Value
-from autograd.engine.graph import birth_of, nodes, now, sides_of
+from autograd.engine.graph import birth_of, nodes, now, number, sides_of
 from autograd.engine.ops import probability
 from autograd.tracing import setting
 
 from .. import modes
+from ..data import table
 from ..layers.activations import ACTIVATIONS
 from ..layers.dense import Layer
 from ..module import Module
@@ -33,15 +33,18 @@ def stages_of(model: Module, X: Any) -> list[Stage]:
     probe = _StagesAsOutputs(model)
     if hasattr(X, "__len__") and not len(X):
         raise ValueError("X has no rows")
-    table, stages = probe.predict(X), []
-    while table.shape[1]:
-        head = 1 + int(table[0, 0])
-        shape = table[0, 1:head].astype(int)
-        if (table[:, :head] != table[0, :head]).any():
-            raise ValueError("the model's layers differ in shape from one row of X to another")
-        stages.append(table[:, head : head + math.prod(shape)].reshape(len(table), *shape))
-        table = table[:, head + math.prod(shape) :]
-    return [Stage(*title, numbers) for title, numbers in zip(probe.titles(stages[0][0]), stages, strict=True)]
+    rows = table("X", X, columns=model._columns)
+    first, calls = probe.eagerly(rows[0])
+    ends = np.cumsum([stage.size for stage in first])
+    numbers = probe.predict(rows)
+    if numbers.shape[1] != ends[-1]:  # in a trace, a large matrix product does not show what it reads
+        numbers = np.array([list(map(number, _joined(probe.eagerly(row)[0]))) for row in rows])
+    parts = zip(_titles(first, calls), np.split(numbers, ends[:-1], axis=1), first, strict=True)
+    return [Stage(*title, part.reshape(len(rows), *stage.shape)) for title, part, stage in parts]
+
+
+def _joined(stages: list[np.ndarray]) -> list[Any]:
+    return [x for stage in stages for x in stage.flat]
 
 
 class _Use(NamedTuple):
@@ -55,7 +58,7 @@ class _Use(NamedTuple):
 
 
 class _StagesAsOutputs(Module):
-    """A model that outputs each stage, after its `ndim` and shape, so that `predict` can compute them."""
+    """A model that outputs each stage, so that `predict` can compute them."""
 
     _named = True  # the model keeps its own name in pictures of graphs
 
@@ -69,17 +72,12 @@ class _StagesAsOutputs(Module):
         self._weights = frozenset(map(id, model.parameters()))
 
     def forward(self, x: Any) -> list[Any]:
-        stages, _ = self._run(x)
-        return [number for stage in stages for number in (stage.ndim, *stage.shape, *stage.flat)]
+        return _joined(self._run(x)[0])
 
-    def titles(self, row: np.ndarray) -> list[tuple[str, str]]:
-        """Each stage's name and activation, from the graph of one row."""
+    def eagerly(self, row: np.ndarray) -> tuple[list[np.ndarray], list[_Use]]:
+        """One row's stages with their graph, and the calls that made them."""
         with setting(modes.current, modes.Batch(0, training=False)):
-            (_, *hidden, output), calls = self._run(as_row(row))
-        calls.pop()  # the model's own
-        *found, (last, activation) = (_origin(stage, calls) for stage in (*hidden, output))
-        named = [(name or f"hidden {k}", own) for k, (name, own) in enumerate(found, 1)]
-        return [("input", ""), *named, (f"output: {last}" if last else "output", activation)]
+            return self._run(as_row(row))
 
     def _run(self, x: Any) -> tuple[list[np.ndarray], list[_Use]]:
         calls: list[_Use] = []
@@ -141,6 +139,13 @@ def _hidden(first: np.ndarray, readings: list[_Use]) -> Iterator[np.ndarray]:
             stage = new[0] if len(new) == 1 else np.stack(new)
             shown.update(map(id, stage.flat))
             yield stage
+
+
+def _titles(stages: list[np.ndarray], calls: list[_Use]) -> list[tuple[str, str]]:
+    """Each stage's name and activation. The last call is the model's own, which names nothing."""
+    *found, (last, activation) = (_origin(stage, calls[:-1]) for stage in stages[1:])
+    named = [(name or f"hidden {k}", own) for k, (name, own) in enumerate(found, 1)]
+    return [("input", ""), *named, (f"output: {last}" if last else "output", activation)]
 
 
 def _origin(stage: np.ndarray, calls: list[_Use]) -> tuple[str, str]:

@@ -207,6 +207,7 @@ def test_the_same_holds_in_webkit(tmp_path):
         try:
             environment = os.environ | {"DISPLAY": f":{screen.stdout.readline().strip()}"}
             service = webdriver.WebKitGTKService(shutil.which("WebKitWebDriver"), env=environment)
+            service.send_remote_shutdown_command = lambda: None  # WebKit has none, and Selenium leaks the 404
             with webdriver.WebKitGTK(service=service) as webkit:
                 webkit.set_window_size(1280, 720)
                 webkit.get(draw(xor_loss(4), fold="rows").save(tmp_path / "graph.html").as_uri())

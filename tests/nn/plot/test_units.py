@@ -4,7 +4,7 @@ import pytest
 from plotted import RIGHT, Custom, Line, X, cells, linear
 
 import nn
-from autograd import Value, dot, draw
+from autograd import Value, array, dot, draw
 from nn import plot
 
 
@@ -88,6 +88,21 @@ def test_a_layer_or_a_dot_at_many_positions_reads_one_stage():
     assert first.reshape(-1, 2) == pytest.approx(model.first.predict(X.reshape(-1, 1)))
     assert second.reshape(-1, 2) == pytest.approx(model.second.predict(first.reshape(-1, 2)))
     assert "forward" not in vars(model.first)
+
+
+@pytest.mark.parametrize("width", [3, 70])
+def test_what_a_matrix_of_bare_weights_reads_is_a_stage(width):
+    W, V = np.random.default_rng(0).normal(size=(2, width, width))
+
+    class Bare(nn.Module):
+        def __init__(self):
+            self.W, self.V = array(W), array(V[:2])
+
+        def forward(self, x):
+            return self.V @ np.tanh(self.W @ x)
+
+    _, hidden, output = map(cells, plot.activations(Bare(), rows := W[:3]))
+    assert hidden == pytest.approx(np.tanh(rows @ W.T)) and output == pytest.approx(hidden @ V[:2].T)
 
 
 def test_histograms_share_a_range_and_count_zeros_and_dead_units():

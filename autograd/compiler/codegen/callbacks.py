@@ -84,15 +84,20 @@ def _listen() -> Iterator[int]:
 
 
 @functools.cache
-def _listener() -> tuple[Any, int]:
+def _listener(depth: int) -> tuple[Any, Any, int]:
     next(signals := _listen())
     callback = ctypes.CFUNCTYPE(ctypes.c_int64)(signals.__next__)
-    return callback, ctypes.cast(callback, ctypes.c_void_p).value or 0
+    return signals, callback, ctypes.cast(callback, ctypes.c_void_p).value or 0
 
 
 def listener() -> int:
     """The address of a function that says whether to stop, or 0 in a thread that gets no signals."""
-    return _listener()[1] if threading.current_thread() is threading.main_thread() else 0
+    if threading.current_thread() is not threading.main_thread():
+        return 0
+    depth = 0
+    while _listener(depth)[0].gi_running:  # we are in a signal's handler, which runs inside that one
+        depth += 1
+    return _listener(depth)[2]
 
 
 def raise_if_interrupted() -> None:

@@ -2,12 +2,27 @@
 
 import ctypes
 import functools
+import os
 import sys
+import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ...tracing import TraceError
 from ..codegen.llvm import LLVMModule, Target
+
+# A fork waits until no thread is inside LLVM, whose locks would stay shut for ever in the child.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+@contextmanager
+def _in_llvm() -> Iterator[None]:
+    with _lock:
+        yield
 
 
 @functools.cache
@@ -27,6 +42,7 @@ def _llvm() -> Any:
 
 
 @functools.cache
+@_in_llvm()
 def host() -> Target:
     """The processor that we are running on."""
     llvm = _llvm()
@@ -44,6 +60,7 @@ def _target_machine(target: Target, optimised: bool = False) -> Any:
     )
 
 
+@_in_llvm()
 def generate(assembly: str, target: Target, optimised: bool) -> bytes:
     """An object file."""
     llvm = _llvm()
@@ -79,6 +96,7 @@ def _use_pythons_library(module: LLVMModule) -> None:
 class Machine:
     """A module loaded for running. Its code is freed with this object."""
 
+    @_in_llvm()
     def __init__(self, module: LLVMModule) -> None:
         self.callbacks = list(module.callbacks.values())
         llvm = _llvm()
@@ -89,8 +107,9 @@ class Machine:
             engine.add_object_file(llvm.ObjectFileRef.from_data(compiled))
         engine.finalize_object()
         self._engine = engine
-        weakref.finalize(self, engine.close).atexit = False  # a daemon thread may still be running it
+        weakref.finalize(self, _in_llvm()(engine.close)).atexit = False  # a daemon thread may be running it
 
+    @_in_llvm()
     def address(self, name: str) -> int:
         """Where a function's code is."""
         return int(self._engine.get_function_address(name))

@@ -6,7 +6,7 @@ import inspect
 import operator
 import sys
 from collections.abc import Sequence
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -41,20 +41,36 @@ class Compiled:
     def __repr__(self) -> str:
         return f"{type(self).__name__.lower()}({self._f!r})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Pickle finds a function by its name. Under a decorator that name is ours, so lead on from it.
-        inner, path = self._f, "._f"
-        while not isinstance(inner, FunctionType) and hasattr(inner, "__wrapped__"):
-            inner, path = inner.__wrapped__, f"{path}.__wrapped__"
-        if isinstance(inner, FunctionType):
-            named: Any = sys.modules.get(inner.__module__)
-            for name in inner.__qualname__.split("."):
-                named = getattr(named, name, None)
-            if named is not inner and inspect.unwrap(named, stop=lambda x: x is self) is self:
-                while named is not self:
-                    named, path = named.__wrapped__, f".__wrapped__{path}"
-                inner.__qualname__ += path
-        return vars(self)
+    def __getstate__(self) -> Any:
+        return self._state_by_name or self._state()
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state() if callable(state) else state)
+
+    def _state(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_state_by_name"}
+
+    @functools.cached_property
+    def _state_by_name(self) -> Function | None:
+        """As a decorator we have taken f's name, by which pickle would find it. So it finds this instead.
+
+        It is a function that gives the state. cloudpickle, where it would send f whole, sends this whole.
+        """
+        module, path = getattr(self, "__module__", ""), getattr(self, "__qualname__", "")
+        named: Any = sys.modules.get(module)
+        for name in path.split("."):
+            named = getattr(named, name, None)
+        while named is not self and hasattr(named, "__wrapped__"):
+            named, path = named.__wrapped__, f"{path}.__wrapped__"
+        if named is not self:
+            return None
+        state: dict[str, Any] = self._state()
+
+        def give() -> dict[str, Any]:
+            return state
+
+        give.__module__, give.__qualname__ = module, f"{path}._state_by_name"
+        return give
 
     def _version(self, shape: Tree) -> Version:
         """The paths for arguments like these, which hold no Value."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from autograd import TraceError, Value
 from autograd.compiler import BOOKKEEPING, Capture, Paths, Snapshot, capture
-from autograd.engine.graph import is_older, nodes, number, op_of, operands_of
+from autograd.engine.graph import nodes, number
 from autograd.tracing import is_library, line_of, quoted, refusal
 from autograd.transforms.structure import flatten, pack
 
@@ -63,21 +63,7 @@ def _trace(optimizer: Optimizer, snapshot: Snapshot) -> tuple[Capture, TracedRul
                 )
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise TraceError(f"{line_of(error)} fails when traced: {error}") from error
-    return captured, TracedRule(captured, names, [*names, *_formula(captured)])
-
-
-def _formula(captured: Capture) -> list[Any]:
-    places, start = {id(x): k for k, x in enumerate(captured.inputs)}, captured.trace.start
-
-    def name(x: Any) -> Any:
-        return places.get(id(x), ("captured", id(x))) if isinstance(x, Value) else repr(x)
-
-    lines = []
-    for node in nodes(captured.results, since=start, leaves=False):
-        if id(node) not in places and not is_older(node, start):
-            lines.append([id(op_of(node)), *map(name, operands_of(node))])
-            places[id(node)] = len(places)
-    return [*lines, list(map(name, captured.results))]
+    return captured, TracedRule(captured, names, [*names, *captured.outline(by_identity=True)])
 
 
 def _agree(one: Capture, other: Capture, copies: int = 1) -> bool:

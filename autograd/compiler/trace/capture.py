@@ -46,6 +46,27 @@ class Capture:
         """All that the compiled program will compute."""
         return [*self.results, *self.guards, *self.trace.checks, *self.trace.loops]
 
+    def outline(self, by_identity: bool = False) -> list[Any]:
+        """The graph as plain data, which is equal for two runs that computed the same.
+
+        A run may make its own leaves and operations, so those count `by_identity` only if asked.
+        """
+        ends, start = self.ends(), self.trace.start
+        places = {id(node): place for place, node in enumerate([*self.inputs, *self.shared])}
+        lines: list[Any] = [self.shape]
+
+        def name(x: Scalar) -> Any:
+            is_itself = isinstance(x, Value) and (by_identity or op_of(x))
+            return places.get(id(x), ("older", id(x)) if is_itself else repr(number(x)))
+
+        for node in nodes(ends, since=start, leaves=False):
+            if id(node) not in places and not is_older(node, start):
+                lines.append(
+                    (id(op_of(node)) if by_identity else _operation(node), *map(name, operands_of(node)))
+                )
+                places[id(node)] = len(places)
+        return [*lines, list(map(name, ends))]
+
 
 def capture(
     function: Callable[[list[Value], list[Value]], Any],
@@ -134,7 +155,7 @@ def _repeated(first: Capture, run: Callable[[], Capture], snapshot: Snapshot) ->
         if not alike(watch.seen, watch.look(), kept):
             raise _changing(watch, snapshot, "call")
     _refuse_leftovers(second, kept, snapshot, route)
-    if _outline(first) != _outline(second):
+    if first.outline() != second.outline():
         raise refusal(
             quoted(route.line), "makes two calls on the same row compute different things", _AS_DATA
         )
@@ -200,7 +221,7 @@ def _refuse_testing_comparisons(captured: Capture, run: Callable[..., Capture], 
         with snapshot.restored():
             is_same = False
             with suppress(Exception):
-                is_same = _outline(run(dict.fromkeys(unused, answer))) == _outline(captured)
+                is_same = run(dict.fromkeys(unused, answer)).outline() == captured.outline()
         if not is_same:
             raise refusal(
                 quoted(unused[min(unused)]),
@@ -214,25 +235,6 @@ def _operation(node: Value) -> Any:
     if isinstance(op, Whole):
         return [x.tobytes() if isinstance(x, np.ndarray) else x for x in op.details()]
     return op.loop.turns if isinstance(op, Leave) else (type(op), node.op)
-
-
-def _outline(captured: Capture) -> list[Any]:
-    """A capture as plain data, which is equal for two runs that computed the same."""
-    ends, start = captured.ends(), captured.trace.start
-    given = [*captured.inputs, *captured.shared]
-    places: dict[Any, int] = {node: place for place, node in enumerate(given)}
-    outline: list[Any] = [captured.shape]
-
-    def name(x: Scalar) -> Any:
-        if isinstance(x, Value) and op_of(x) and x not in places:
-            return id(x)  # older than the run
-        return places[x] if x in places else repr(number(x))
-
-    for node in nodes(ends, since=start, leaves=False):
-        if node not in places and not is_older(node, start):
-            outline.append((_operation(node), *map(name, operands_of(node))))
-            places[node] = len(places)
-    return [*outline, list(map(name, ends))]
 
 
 def _with_unchanging_body(trace: Trace, around: Snapshot) -> Callable[..., Any]:

@@ -1,6 +1,7 @@
 """Finds the true number of a node that has a placeholder behind it, for when Python must look at it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from operator import mul
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ from ...engine.floats import real, value_of
 from ...engine.graph import birth_of, is_older, number, op_of, operands_of, set_numbers, sides_of, walk
 from ...engine.value import Scalar, Value
 from ...tracing import unwatched
-from .deferred import Derivative, Enter, Leave, RowOf
+from .deferred import Derivative, Enter, Leave, Lookup, Opaque, RowOf
 from .recorder import Recorder
 
 # Computes some hubs, given which nodes have their true numbers. One that varies by turn gives None.
@@ -63,7 +64,7 @@ class Settling(Recorder):
                 "branches or indexes on a Value that changes from turn to turn of a loop",
                 "Use where(condition, a, b), maximum, minimum or take",
             )
-        if hubs := [x for x in graph if isinstance(op_of(x), Hub) and not is_whole(x)]:
+        if hubs := [x for x in graph if isinstance(op_of(x), Hub) and not _is_quick(x)]:
             self._compute(hubs)
             graph = self._pending(node)
         for x in graph:
@@ -71,12 +72,14 @@ class Settling(Recorder):
                 with unwatched(), np.errstate(all="ignore"):
                     found = op.compute(*map(self._numbers, operands_of(x)))
                 self.settled[id(x)] = x, np.broadcast_to(np.asarray(found, float), op.count)
+            elif isinstance(op, Lookup | Opaque):
+                self.settled[id(x)] = x, _outcome(op, list(map(self._numbers, operands_of(x))))
             else:
                 set_numbers([x], [self._replayed(x)])
                 self.settled[id(x)] = x, None
 
     def _compute(self, hubs: list[Value]) -> None:
-        """Find the numbers of loops, lookups and derivatives, by machine code."""
+        """Find the numbers of loops and derivatives, by machine code."""
         # A derivative needs the whole graph of its function, even what has been settled.
         since = min([op.start for op in map(op_of, hubs) if type(op) is Derivative], default=np.inf)
 
@@ -106,6 +109,22 @@ class Settling(Recorder):
         if op is ops.dot or op is ops.total:
             return sum(map(mul, xs[: len(xs) // 2], xs[len(xs) // 2 :]) if op is ops.dot else xs, 0.0)
         return value_of(op, xs)
+
+
+def _is_quick(hub: Value) -> bool:
+    """Whether NumPy can compute a hub, with no build."""
+    return is_whole(hub) or isinstance(op_of(hub), Lookup | Opaque)
+
+
+def _outcome(op: Any, operands: list[np.ndarray]) -> np.ndarray:
+    """The numbers of a lookup or a call on arrays. An error gives NaN, which fails its check."""
+    found = np.full(op.width if type(op) is Lookup else op.count, np.nan)
+    with suppress(Exception), unwatched(), np.errstate(all="ignore"):
+        if type(op) is Lookup:
+            found[:] = operands[0].reshape(-1, op.width)[int(operands[1][0])]
+        else:
+            found[:] = op.op.evaluate(np.concatenate(operands))
+    return found
 
 
 def _varies_by_turn(graph: list[Value]) -> bool:

@@ -6,6 +6,7 @@ import importlib
 import math
 import pickle
 import random
+import sys
 import threading
 import types
 import weakref
@@ -528,7 +529,17 @@ def test_a_compiled_function_is_copied_and_pickled_without_its_code(duplicate):
         size = len(pickle.dumps(f))
         assert f(x) == duplicate(f)(x) == want
         assert len(pickle.dumps(f)) == size
-    assert duplicate(decorated).__name__ == "decorated"
+    assert duplicate(decorated).__name__ == decorated.__wrapped__.__qualname__ == "decorated"
+
+
+def test_cloudpickle_sends_a_scripts_decorated_function_whole(monkeypatch):
+    cloudpickle, script = pytest.importorskip("cloudpickle"), types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    script.jit = jit
+    exec("@jit\ndef power(x, n): return x * power(x, n - 1) if n else 1.0", vars(script))
+    sent = cloudpickle.dumps(script.power)
+    del script.power
+    assert pickle.loads(sent)(2.0, 3) == 8
 
 
 def test_cloudpickle_takes_a_closure():

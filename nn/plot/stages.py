@@ -34,11 +34,12 @@ def stages_of(model: Module, X: Any) -> list[Stage]:
     if hasattr(X, "__len__") and not len(X):
         raise ValueError("X has no rows")
     rows = table("X", X, columns=model._columns)
-    first, calls = probe.eagerly(rows[0])
+    first, calls, has_products = probe.eagerly(rows[0])
     ends = np.cumsum([stage.size for stage in first])
-    numbers = probe.predict(rows)
-    if numbers.shape[1] != ends[-1]:  # in a trace, a large matrix product does not show what it reads
+    if has_products:  # a trace takes `W @ x` whole, and does not show what it reads
         numbers = np.array([list(map(number, _joined(probe.eagerly(row)[0]))) for row in rows])
+    else:
+        numbers = probe.predict(rows)
     parts = zip(_titles(first, calls), np.split(numbers, ends[:-1], axis=1), first, strict=True)
     return [Stage(*title, part.reshape(len(rows), *stage.shape)) for title, part, stage in parts]
 
@@ -72,22 +73,24 @@ class _StagesAsOutputs(Module):
         self._weights = frozenset(map(id, model.parameters()))
 
     def forward(self, x: Any) -> list[Any]:
-        return _joined(self._run(x)[0])
+        first, calls, output = self._run(x)
+        return _joined([first, *_hidden(first, calls), output])
 
-    def eagerly(self, row: np.ndarray) -> tuple[list[np.ndarray], list[_Use]]:
-        """One row's stages with their graph, and the calls that made them."""
+    def eagerly(self, row: np.ndarray) -> tuple[list[np.ndarray], list[_Use], bool]:
+        """One row's stages, the calls that made them, and whether some are read only by a bare product."""
         with setting(modes.current, modes.Batch(0, training=False)):
-            return self._run(as_row(row))
+            first, calls, output = self._run(as_row(row))
+        hidden = list(_hidden(first, [*calls, *self._products(output, calls)]))
+        has_products = [*map(id, _joined(hidden))] != [*map(id, _joined([*_hidden(first, calls)]))]
+        return [first, *hidden, output], calls, has_products
 
-    def _run(self, x: Any) -> tuple[list[np.ndarray], list[_Use]]:
+    def _run(self, x: Any) -> tuple[np.ndarray, list[_Use], np.ndarray]:
         calls: list[_Use] = []
         with ExitStack() as stack:
             for module, has_weights in self._watched:
                 stack.enter_context(_watching(module, has_weights, calls))
             output = np.atleast_1d(array_of("activations", self.model(x)))
-        first = array_of("activations", x)
-        readings = sorted([*calls, *self._products(output, calls)], key=lambda reading: reading.start)
-        return [first, *_hidden(first, readings), output], calls
+        return array_of("activations", x), calls, output
 
     def _products(self, output: np.ndarray, calls: list[_Use]) -> Iterator[_Use]:
         """The vectors that the user's own code multiplies by weights with `dot`."""
@@ -128,7 +131,7 @@ def _watching(module: Module, has_weights: bool, calls: list[_Use]) -> Iterator[
 def _hidden(first: np.ndarray, readings: list[_Use]) -> Iterator[np.ndarray]:
     """What each reader was given, unless it is already shown. Its calls at many positions make one stage."""
     by_reader: dict[Hashable, list[np.ndarray]] = {}
-    for reading in readings:
+    for reading in sorted(readings, key=lambda reading: reading.start):
         by_reader.setdefault((reading.reader, reading.given.shape), []).append(reading.given)
     shown = set(map(id, first.flat))
     for arrays in by_reader.values():

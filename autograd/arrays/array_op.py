@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,12 @@ from ..engine.custom import needs_values
 from ..engine.graph import number
 from ..engine.ops import Op
 from ..engine.value import Scalar, Value, operand, record, tracer
-from ..tracing import unwatched
-from .array import ValueArray
+from ..tracing import Condition, unwatched
+from .array import numeric
 from .boxing import boxed
+from .traced.array import TracedArray
+from .traced.nodes import is_short, next_pieces
+from .traced.operations import array_of, pieces_of
 
 Extent = tuple[int, ...]
 
@@ -45,29 +48,32 @@ class ArrayFunction:
         if all(type(x) is np.ndarray and x.dtype == float for x in arguments):
             with unwatched():  # as in a vjp during `backward`
                 return self.forward(*[x.copy() for x in arguments])
-        arrays = list(map(boxed, arguments))
-        shapes, operands = tuple(a.shape for a in arrays), _flat(arrays)
-        recorded, trace = any(type(x) is not float for x in operands), tracer.get()
-        if trace and recorded and self.shape:
-            op = self._bound(shapes, self.shape(*shapes))
-            return op.packed(trace.several(op, operands, op.count))
-        for x in operands if trace else ():  # only a call can tell the shapes, and it needs true numbers
-            if trace and isinstance(x, Value):
-                trace.settle(x)
+        arrays = list(map(_as_given, arguments))
+        shapes, trace = tuple(a.shape for a in arrays), tracer.get()
+        recorded = any(map(holds_values, arrays))
+        operands = [x for array in arrays for x in (pieces if recorded else _scalars)(array)]
+        if trace and recorded:
+            op = (
+                self._bound(shapes, self.shape(*shapes))
+                if self.shape
+                else self._tried(trace, operands, shapes)
+            )
+            return op.packed(_arrays(trace.several(op, operands, op.count), op.result_shapes))
         numbers = np.array([x if type(x) is float else number(x) for x in operands])
+        op, results = self._run(numbers, shapes)
+        if recorded:
+            results = (_record_apart if op.matrices > 1 else _record)(op, operands, numbers, results)
+        return op.packed(_arrays(results, op.result_shapes))
+
+    def _tried(self, trace: Any, operands: list[Scalar], shapes: tuple[Extent, ...]) -> ArrayOp:
+        """Only a call can tell the shapes of the results, and it needs true numbers."""
+        return self._run(np.concatenate(list(map(trace.numbers, operands))), shapes)[0]
+
+    def _run(self, numbers: np.ndarray, shapes: tuple[Extent, ...]) -> tuple[ArrayOp, Any]:
         with unwatched():
             returned = self.forward(*_arrays(numbers.copy(), shapes))
-        op = self._bound(
-            shapes, list(map(np.shape, returned)) if isinstance(returned, tuple) else np.shape(returned)
-        )
-        results = op.flattened(returned)
-        if not recorded:
-            return op.packed(results)
-        if op.matrices > 1 and not trace:
-            return op.packed(_record_apart(op, operands, numbers, results))
-        return op.packed(
-            trace.several(op, operands, op.count) if trace else _record(op, operands, numbers, results)
-        )
+        extents = list(map(np.shape, returned)) if isinstance(returned, tuple) else np.shape(returned)
+        return (op := self._bound(shapes, extents)), op.flattened(returned)
 
     def _bound(self, shapes: tuple[Extent, ...], returned: Extent | list[Extent]) -> ArrayOp:
         several = isinstance(returned, list)
@@ -88,11 +94,6 @@ class ArrayOp(Op):
     def count(self) -> int:
         """How many numbers the results hold."""
         return sum(map(math.prod, self.result_shapes))
-
-    @property
-    def width(self) -> int:
-        """How many the operands hold."""
-        return sum(map(math.prod, self.shapes))
 
     @property
     def matrices(self) -> int:
@@ -117,19 +118,19 @@ class ArrayOp(Op):
         """The numbers of the results, from those of the operands."""
         return self.flattened(self.function.forward(*_arrays(numbers.copy(), self.shapes)))
 
-    def evaluate_rows(self, rows: np.ndarray, results: np.ndarray) -> None:
-        """Fill in a row of results for each row of operands, with NaN wherever the function raises."""
-        if self.function.stacks and len(rows) > 1:
+    def evaluate_rows(self, tables: list[np.ndarray], results: np.ndarray) -> None:
+        """Fill in a row of results for each row of the arguments, with NaN where the function raises."""
+        stacks = [
+            x.astype(float, "C").reshape(len(x), *shape) for x, shape in zip(tables, self.shapes, strict=True)
+        ]
+        if self.function.stacks and len(results) > 1:
             with suppress(Exception):
-                spans = zip(_spans(self.shapes), self.shapes, strict=True)
-                returned = self.function.forward(
-                    *[rows[:, a:b].astype(float, "C").reshape(-1, *shape) for (a, b), shape in spans]
-                )
-                np.concatenate([x.reshape(len(rows), -1) for x in self._parts(returned)], 1, results)
+                parts = self._parts(self.function.forward(*stacks))
+                np.concatenate([x.reshape(len(results), -1) for x in parts], 1, results)
                 return
-        for row, own in zip(rows, results, strict=True):
+        for own, *arguments in zip(results, *stacks, strict=True):
             try:
-                self.flattened(self.function.forward(*_arrays(row.astype(float), self.shapes)), own)
+                self.flattened(self.function.forward(*[x if x.ndim else float(x) for x in arguments]), own)
             except Exception:
                 own[:] = math.nan
 
@@ -145,20 +146,30 @@ class ArrayOp(Op):
             raise TypeError(f"{self.name} must return real numbers. Pass in every Value that it uses")
         return np.concatenate([x.ravel() for x in parts], out=np.empty(self.count) if out is None else out)
 
-    def packed(self, results: Any) -> Any:
-        """Flat results, in the form in which the function returns them."""
-        arrays = _arrays(results, self.result_shapes)
-        return tuple(arrays) if self.several else arrays[0]
+    def packed(self, results: Sequence[Any]) -> Any:
+        """An array for each result, in the form in which the function returns them."""
+        return tuple(results) if self.several else results[0]
 
     def pull_back(
         self, operands: Sequence[Scalar], results: Sequence[Scalar], cotangents: Sequence[Scalar]
     ) -> list[Scalar]:
         """The gradient of each operand, given that of each result, as more graph."""
-        wanted = [any(type(x) is not float for x in operands[a:b]) for a, b in _spans(self.shapes)]
-        if not any(wanted):  # plain numbers, whose caller must want them all
-            wanted = [True] * len(wanted)
+        found = self.pull_back_arrays(self.unflattened(operands, results, cotangents), self.wanted(operands))
+        return [x for array in found for x in _scalars(array)]
+
+    def wanted(self, operands: Sequence[Scalar]) -> list[bool]:
+        """For each argument, whether it holds a Value."""
+        return [any(type(x) is not float for x in operands[a:b]) for a, b in _spans(self.shapes)]
+
+    def unflattened(self, operands: Any, results: Any, cotangents: Any) -> list[Any]:
+        """An array for each argument, each result and each result's gradient, from flat numbers or pieces."""
+        shapes = self.shapes, self.result_shapes, self.result_shapes
+        return list(chain(*map(_arrays, (operands, results, cotangents), shapes)))
+
+    def pull_back_arrays(self, arrays: list[Any], wanted: list[bool]) -> Sequence[Any]:
+        """`gradients` on arrays of Values."""
         try:
-            return _flat(self.gradients(operands, results, cotangents, wanted))
+            return self.gradients(arrays, wanted)
         except np.linalg.LinAlgError:
             raise
         except Exception:  # it takes only floats, as SciPy does: still good for a first derivative
@@ -167,19 +178,17 @@ class ArrayOp(Op):
             if trace := tracer.get():
                 trace.error = None
         on_floats = ArrayFunction(
-            f"{self.name}'",
-            lambda xs, ys, gs: tuple(self.gradients(xs, ys, gs, wanted)),
-            None,
-            lambda *_: list(self.shapes),
+            f"{self.name}'", lambda *xs: tuple(self.gradients(xs, wanted)), None, lambda *_: list(self.shapes)
         )
-        return _flat(on_floats(operands, results, cotangents))
+        return list(map(_as_given, on_floats(*arrays)))
 
-    def gradients(self, operands: Any, results: Any, cotangents: Any, wanted: list[bool]) -> list[np.ndarray]:
-        """The vector-Jacobian product, an array for each argument. It is 0 for those not wanted."""
+    def gradients(self, arrays: Sequence[Any], wanted: list[bool]) -> list[Any]:
+        """The vector-Jacobian product at some `unflattened` arrays. It is 0 for the arguments not wanted."""
         if self.function.vjp is None:
             raise needs_values(self.name.rstrip("'"))
+        first, second = len(self.shapes), len(self.shapes) + len(self.result_shapes)
         found = self.function.vjp(
-            self.packed(cotangents), self.packed(results), *_arrays(operands, self.shapes)
+            self.packed(arrays[second:]), self.packed(arrays[first:second]), *arrays[:first]
         )
         if not isinstance(found, tuple) and not (isinstance(found, list) and len(self.shapes) > 1):
             found = [found]
@@ -190,7 +199,7 @@ class ArrayOp(Op):
         gradients = []
         for gradient, shape, is_wanted in zip(found, self.shapes, wanted, strict=True):
             gradient = (gradient() if callable(gradient) else gradient) if is_wanted else None
-            gradients.append(np.zeros(shape) if gradient is None else np.asarray(gradient))
+            gradients.append(np.zeros(shape) if gradient is None else _as_given(gradient))
             if gradients[-1].shape != shape:
                 raise ValueError(
                     f"the vjp of {self.name} must return shape {shape}, got {gradients[-1].shape}"
@@ -206,7 +215,7 @@ def spoilt(matrices: Any, axis: int) -> np.ndarray:
     """
     if tracer.get():
         return np.zeros(matrices.shape[axis], bool)
-    numbers = list(map(number, _flat([matrices]))) if matrices.dtype == object else matrices
+    numbers = list(map(number, _scalars(matrices))) if matrices.dtype == object else matrices
     finite = np.isfinite(numbers).reshape(matrices.shape)
     return np.logical_not(np.moveaxis(finite, axis, 0).all(axis=tuple(range(1, finite.ndim))))
 
@@ -215,21 +224,43 @@ def _spans(shapes: Sequence[Extent]) -> Iterator[tuple[int, int]]:
     return pairwise(accumulate(map(math.prod, shapes), initial=0))
 
 
-def _flat(arrays: Sequence[Any]) -> list[Scalar]:
-    items = [x for array in arrays for x in np.asarray(array).ravel().tolist()]
-    return [x if type(x) is Value or type(x) is float else operand(x) for x in items]
+def _as_given(x: Any) -> Any:
+    """An array that keeps its numbers plain if they are."""
+    return x if type(x) is np.ndarray else numeric(x)
+
+
+def holds_values(array: Any) -> bool:
+    """Whether an array holds a Value, or a comparison that is still open."""
+    if type(array) is TracedArray:
+        return True
+    return bool(array.dtype == object) and any(isinstance(x, (Value, Condition)) for x in array.flat)
+
+
+def pieces(array: Any) -> list[Scalar]:
+    """An array's scalars or, for a large one in a trace, one node for them all."""
+    trace = tracer.get()
+    is_foreign = type(array) is TracedArray and array.storage.trace is not trace
+    return pieces_of(array) if trace and not is_short(array.size) and not is_foreign else _scalars(array)
+
+
+def _scalars(array: Any) -> list[Scalar]:
+    return [x if type(x) is Value or type(x) is float else operand(x) for x in boxed(array).ravel().tolist()]
 
 
 def _arrays(flat: Any, shapes: Sequence[Extent]) -> list[Any]:
-    """Scalars cut into arrays: of floats where they can be. One with no axes is a bare scalar."""
-    arrays = []
-    for (start, stop), shape in zip(_spans(shapes), shapes, strict=True):
-        part = flat[start:stop]
-        if not isinstance(part, np.ndarray):
-            plain = all(type(x) is float for x in part)
-            part = np.array(part) if plain else np.fromiter(part, object, len(part)).view(ValueArray)
-        arrays.append(part.reshape(shape) if shape else part.item())
-    return arrays
+    """Numbers or pieces cut into arrays: of floats where they can be. One with no axes is a bare scalar."""
+    if isinstance(flat, np.ndarray):
+        parts = [flat[start:stop] for start, stop in _spans(shapes)]
+    elif tracer.get():
+        rest = iter(flat)
+        parts = [_of_pieces(next_pieces(rest, math.prod(shape))) for shape in shapes]
+    else:
+        parts = [_of_pieces(flat[start:stop]) for start, stop in _spans(shapes)]
+    return [part.reshape(shape) if shape else part.item() for part, shape in zip(parts, shapes, strict=True)]
+
+
+def _of_pieces(own: list[Scalar]) -> Any:
+    return np.array(own) if all(type(x) is float for x in own) else array_of(own, [-1])
 
 
 # `backward` multiplies a node's gradient by a slope, and adds the product to an operand's gradient. So the
@@ -306,16 +337,14 @@ class _Cotangents(float):
         call, cotangents = self.call, np.zeros(self.call.op.count)
         cotangents[list(self.found)] = list(self.found.values())
         with unwatched(), np.errstate(all="ignore"):
-            found = call.op.gradients(
-                call.numbers.copy(), call.result_numbers.copy(), cotangents, call.wanted
-            )
-        return np.concatenate([x.ravel() for x in found], dtype=float).tolist()  # type: ignore[no-any-return]
+            arrays = call.op.unflattened(call.numbers.copy(), call.result_numbers.copy(), cotangents)
+            found = call.op.gradients(arrays, call.wanted)
+        return np.concatenate([np.asarray(x, float).ravel() for x in found]).tolist()  # type: ignore[no-any-return]
 
 
 def _record(op: ArrayOp, operands: list[Scalar], numbers: np.ndarray, results: np.ndarray) -> list[Value]:
-    wanted = [any(type(x) is not float for x in operands[a:b]) for a, b in _spans(op.shapes)]
     hub = record(op, 0.0, operands, _operand_indices(len(operands)), [], [])
-    call, nodes = ForwardPass(op, numbers, results, wanted), []
+    call, nodes = ForwardPass(op, numbers, results, op.wanted(operands)), []
     for index, result in enumerate(results.tolist()):
         position = Position(math.nan)
         position.call, position.index = call, index

@@ -5,19 +5,17 @@ from typing import Any
 import numpy as np
 
 from ...engine.floats import real
-from ...engine.value import Value
-from ...tracing import Condition
-from ..array import wrap
-from ..boxing import boxed
+from ..array import numeric, wrap
+from ..array_op import holds_values
+from ..traced.array import TracedArray
 
 
 def as_array(x: Any) -> Any:
     """One of our arrays or, if x holds no Value, a plain one of floats."""
     if type(x) is np.ndarray and x.dtype.kind in "biuf":
         return np.asarray(x, float)
-    items = boxed(x)
-    if any(isinstance(item, (Value, Condition)) for item in items.flat):
-        return wrap(items)
+    if holds_values(items := numeric(x)):
+        return items
     return np.array(list(map(real, items.flat))).reshape(items.shape)
 
 
@@ -44,14 +42,14 @@ def scaled(factors: Any, matrices: Any) -> Any:
 
 def triangle(a: Any, lower: bool = True) -> Any:
     """One triangle. The rest is a plain 0, which costs nothing further on, and is no part of the graph."""
+    if type(a) is TracedArray:  # a choice keeps its strides, where moving its items would take a table
+        return np.where(triangle(np.ones(a.shape[-2:], bool), lower), a, 0.0)
     return wrap((np.tril if lower else np.triu)(np.asarray(a)))
 
 
 def lower_half(a: Any) -> Any:
     """The lower triangle, with half of the diagonal."""
-    half, k = triangle(a), np.arange(a.shape[-1])
-    half[..., k, k] *= 0.5
-    return half
+    return triangle(a) * (1 - np.eye(a.shape[-1]) / 2)
 
 
 def mirrored(a: Any) -> Any:

@@ -8,21 +8,25 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...engine import ops
 from ...engine.functions import compute, pick
-from ...engine.reductions import dot, total
-from ..array import wrap
+from ...engine.reductions import dot
+from ..array import numeric
 from ..axes import along
-from ..boxing import boxed
+from ..elementwise import each
+from ..formulas import root
 from ..functions import implements
+from ..traced.array import is_large
 from .decompositions import svdvals
 
 
 @implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     """As in PyTorch, the gradient at the origin is 0."""
-    x = wrap(boxed(x))
+    x = numeric(x)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
-        return along(lambda xs: _root(dot(xs, xs), 2), x, axes, keepdims)
+        if is_large(x.size, x):
+            return root((x * x).sum(axes, keepdims=keepdims))
+        return root(along(lambda xs: dot(xs, xs), x, axes, keepdims))
     if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):
         sums = abs(x).sum(axes[abs(ord) != 1], keepdims=True)
         return (np.max if ord > 0 else np.min)(sums, axes, keepdims=keepdims)
@@ -37,9 +41,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     if ord in (1, math.inf, -math.inf):
         reduction: Any = np.sum if ord == 1 else np.max if ord > 0 else np.min
         return reduction(abs(x), axes, keepdims=keepdims)
-    return along(lambda xs: _root(total(xs), ord), abs(x) ** ord, axes, keepdims)
+    return each(lambda x: _root(x, ord), np.sum(abs(x) ** ord, axes, keepdims=keepdims))
 
 
 def _root(x: Any, order: float) -> Any:
-    root = compute(ops.root, x) if order == 2 else compute(ops.power, x, 1 / order)
-    return pick(x == 0, 0.0, root) if order > 0 else root
+    found = compute(ops.power, x, 1 / order)
+    return pick(x == 0, 0.0, found) if order > 0 else found

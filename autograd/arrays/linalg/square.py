@@ -1,5 +1,6 @@
-"""`solve`, `inv`, `matrix_power`, `det`, `slogdet` and `cholesky`."""
+"""`solve`, `inv`, `det`, `slogdet` and `cholesky`; and powers and chains of products."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from operator import index
@@ -60,6 +61,18 @@ def matrix_power(a: Any, n: int) -> Any:
         return a if n else np.zeros(a.shape) + np.eye(a.shape[-1])
     half = matrix_power(a, n // 2)
     return half @ half @ a if n % 2 else half @ half
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Any:
+    """A chain of products, the cheapest first. NumPy's own would take a traced array apart."""
+    chain = list(map(as_array, arrays))
+    if len(chain) < 2 or any(x.ndim != 2 for x in chain[1:-1]) or max(x.ndim for x in chain) > 2:
+        raise np.linalg.LinAlgError("multi_dot takes two or more matrices, or vectors at the ends")
+    while len(chain) > 1:
+        k = min(range(len(chain) - 1), key=lambda k: chain[k].size * math.prod(chain[k + 1].shape[1:]))
+        chain[k : k + 2] = [chain[k] @ chain[k + 1]]
+    return chain[0]
 
 
 # Determinants

@@ -19,7 +19,6 @@ from ...engine.floats import real
 from .llvm import LLVMFunction, Pointer, Register
 
 _ON_SCALARS = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double))
-_ON_ARRAYS = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 _interrupts: dict[int, BaseException] = {}  # by thread
 
 
@@ -52,23 +51,28 @@ def call_back(op: CustomOp, operands: Sequence[Register]) -> Register:
     return code.call(helper.finish(result=(numbers + count).load()), *operands, kind="double")
 
 
-def call_on_arrays(
-    op: Any, operands: Pointer, results: Pointer, pitches: tuple[int, int], used: Register
-) -> None:
-    """Emit one call of an operation on arrays for a tile's rows. The numbers of a row are a pitch apart."""
-    number = ctypes.c_double if operands.kind == "double" else ctypes.c_float
-    tables = number * pitches[0] * op.width, number * pitches[1] * op.count
+def call_on_arrays(op: Any, starts: list[Pointer], pitches: tuple[int, ...], used: Register) -> None:
+    """Emit one call of an operation on arrays, for the rows of a tile that are in use.
 
-    def run(first: int, second: int, used: int) -> None:
-        given, found = (
-            np.frombuffer(table.from_address(address), number).reshape(-1, pitch).T
-            for table, address, pitch in zip(tables, (first, second), pitches, strict=True)
+    Each argument has a start, and so have the results. The numbers of one row are a pitch apart.
+    """
+    number = ctypes.c_double if starts[0].kind == "double" else ctypes.c_float
+    counts = [*map(math.prod, op.shapes), op.count]
+    kinds = [number * (pitch * count) for pitch, count in zip(pitches, counts, strict=True)]
+
+    def run(used: int, *addresses: int) -> None:
+        rows = min(max(1, used), pitches[-1])
+        *given, found = (
+            np.ndarray((pitches[-1], count), number, memoryview(kind.from_address(address)), 0, strides)
+            for kind, address, count, strides in zip(kinds, addresses, counts, steps, strict=True)
         )
-        rows = given[: max(1, used)]
-        op.evaluate_rows(rows, found[: len(rows)])
-        found[len(rows) :] = found[len(rows) - 1]  # or a while loop might not end
+        op.evaluate_rows([table[:rows] for table in given], found[:rows])
+        found[rows:] = found[rows - 1]  # or a while loop might not end
 
-    _call((id(op), pitches, number), _ON_ARRAYS, run, operands, results, used)
+    size = ctypes.sizeof(number)
+    steps = [(size * (pitch > 1), size * pitch) for pitch in pitches]  # a pitch of 1 is one row for all
+    signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * len(starts))
+    _call((id(op), pitches, number), signature, run, used, *starts)
 
 
 def _listen() -> Iterator[int]:

@@ -43,6 +43,6 @@ def _in_range(indices: Register, length: int) -> Register:
 
 def callback(tile: TileFunction, step: Callback) -> None:
     """Let Python read the tile's operands and write its results."""
-    operands, results = step.operands, step.results
-    pitches = tile.rows if operands.local else 1, tile.rows if results.local else 1
-    call_on_arrays(step.op, tile.at(operands, 0), tile.at(results, 0), pitches, tile.used)
+    places = [*step.operands, step.results]
+    pitches = tuple(tile.rows if place.local else 1 for place in places)
+    call_on_arrays(step.op, [tile.at(place, 0) for place in places], pitches, tile.used)

@@ -207,13 +207,10 @@ class _Dependence:
             width = x.width if type(x) is Take else x.count
             rows = first.moved(lambda table: table.reshape(*table.shape[:-1], -1, width)).merged(-2)
             return rows.moved(lambda table: table[..., 0, members % width])
-        if type(x) is Call and x.op.matrices > 1:
-            given, results = x.op.by_matrix()
-            return (
-                first.at(given.ravel())
-                .by_rows(given.shape[1])
-                .at(np.argsort(results, None) // results.shape[1])
-            )
+        if type(x) is Call and (count := x.op.matrices) > 1:
+            stacks = [each.by_rows(each.shape[-1] // count) for each in operands if each.shape[-1] >= count]
+            results = x.op.by_matrix()[1]
+            return reduce(VariableSets.union, stacks).at(np.argsort(results, None) // results.shape[1])
         return reduce(VariableSets.union, [each.merged(-1) for each in operands]).at(members * 0)
 
     def _places(self, x: Instruction) -> np.ndarray | None:

@@ -127,7 +127,7 @@ def expanded(roots: list[Instruction], exact: Container[Instruction]) -> list[In
             new[x] = tabled(paste) if x.count < STRIDED else expansion.once(paste)
         elif type(x) is Call and is_small(x):
             new[x] = written_out(
-                x.op, operands[0], expansion.formulas[x in exact], expansion.emit, expansion.once
+                x.op, operands, expansion.formulas[x in exact], expansion.emit, expansion.once
             )
         elif type(x) in (Given, Data):
             new[x] = x

@@ -265,12 +265,12 @@ class Put(Instruction):
 
 
 class Call(Instruction):
-    """An operation on arrays, for which machine code calls back into Python."""
+    """An operation on arrays, for which machine code calls back into Python. Each argument is an operand."""
 
     __slots__ = ("op",)
 
-    def __init__(self, op: Any, count: int, operand: Instruction) -> None:
-        super().__init__(count, operand)
+    def __init__(self, op: Any, *operands: Instruction) -> None:
+        super().__init__(op.count, *operands)
         self.op = op
 
     def detail(self) -> Hashable:

@@ -1,5 +1,6 @@
 """Turns the graph of a trace into instructions, a group of nodes at a time."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from itertools import chain, groupby, islice
@@ -7,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays.traced.nodes import Each, Hub, Selection, Whole, is_whole, item
+from ...arrays.array_op import Extent, pieces
+from ...arrays.strides import Strides
+from ...arrays.traced.nodes import Each, Hub, Selection, Whole, is_short, is_whole, item, next_pieces
 from ...engine import ops
 from ...engine.custom import CustomOp
 from ...engine.graph import birth_of, constant, is_older, nodes, op_of, operands_of, sides_of, walk
@@ -41,7 +44,7 @@ from .products import Block, blocks
 from .reached import reached_by
 from .reverse import Gradient, Sweep
 from .sums import regrouped
-from .views import gather, joined, mapped, scattered, spread, total
+from .views import gather, joined, mapped, scattered, spread, strided, total
 
 
 class Lowering(ArrayLowering):
@@ -204,7 +207,7 @@ class Lowering(ArrayLowering):
     def _hub(self, op: Hub, node: Value) -> list[Instruction]:
         operands = sides_of(node)[0]
         if type(op) is Opaque:
-            return [Call(op.op, op.count, self.flat(operands))]
+            return [self._call(op.op, operands)]
         if type(op) is Derivative:
             is_gradient = op.results == 1 and not is_whole(operands[0]) and op.places is None
             is_plain = is_gradient and not op.only_reach and node is not self.pending
@@ -372,18 +375,43 @@ class Lowering(ArrayLowering):
             self.singles[id(node)] = self._scalar(op_of(node), operands_of(node))
         return list(map(self.single, results))
 
-    def pulled_back(self, x: Call, cotangents: Instruction) -> Instruction:
-        """The gradient of the operand of an operation on arrays, from its own rule."""
-        sides = []
-        for vector in x.operands[0], x, cotangents:
-            sides.append([constant(1.0) for _ in range(vector.count)])
-            self.start_from(sides[-1], vector)
-        trace = Recorder(may_branch=False)
+    # Operations on arrays
+
+    def _call(self, op: Any, operands: list[Scalar]) -> Instruction:
+        rest = iter(operands)
+        return Call(op, *[self._argument(next_pieces(rest, math.prod(shape))) for shape in op.shapes])
+
+    def _argument(self, own: list[Scalar]) -> Instruction:
+        return self.flat(own) if own else Literal(0)
+
+    def pulled_back(self, x: Call, cotangents: Instruction, wanted: list[bool]) -> list[Instruction]:
+        """The gradient of each operand of an operation on arrays, from its own rule."""
+        trace, op = Recorder(may_branch=False), x.op
+        trace.placeholders_since = trace.start
+
+        def standing(vector: Instruction, shapes: Sequence[Extent]) -> list[Value]:
+            found, start = list[Value](), 0
+            for count in filter(None, map(math.prod, shapes)):
+                short = is_short(count)
+                own = [constant(1.0) for _ in range(count)] if short else [trace.input(np.ones(count))]
+                self.start_from(own, strided(vector, Strides.run(count, start)))
+                found, start = found + own, start + count
+            return found
+
         with trace.watching():
-            found = list(map(operand, x.op.pull_back(*sides)))
+            given = [
+                node
+                for each, shape in zip(x.operands, op.shapes, strict=True)
+                for node in standing(each, [shape])
+            ]
+            arrays = op.unflattened(
+                given, standing(x, op.result_shapes), standing(cotangents, op.result_shapes)
+            )
+            found = zip(op.pull_back_arrays(arrays, wanted), wanted, strict=True)
+            gradients = [pieces(array) if is_wanted else [] for array, is_wanted in found]
         self.checks += trace.checks
-        self.lower([*found, *trace.checks], lambda x: is_older(x, trace.start))
-        return self.flat(found)
+        self.lower([*chain(*gradients), *trace.checks], lambda x: is_older(x, trace.start))
+        return list(map(self._argument, gradients))
 
 
 def reached(result: Scalar, since: float) -> set[int]:

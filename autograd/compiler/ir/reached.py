@@ -41,6 +41,7 @@ class _CountingSweep(Sweep):
             self._send(side, Gradient(of_rows).of(Strides.of(0, (rows, x.depth), (1, 0))), x.axes)
 
     def _through(self, x: Instruction, gradient: Gradient) -> None:
-        if type(x) is Call:
-            return self._send(x.operands[0], Gradient(total(spread(gradient.masked(), x.count))), x.axes)
-        super()._through(x, gradient)
+        if type(x) is not Call:
+            return super()._through(x, gradient)
+        for operand in x.operands:
+            self._send(operand, Gradient(total(spread(gradient.masked(), x.count))), x.axes)

@@ -74,7 +74,7 @@ class Rules(Protocol):
 
     def slopes(self, op: CustomOp, operands: Sequence[Instruction]) -> list[Instruction]: ...
 
-    def pulled_back(self, x: Call, cotangents: Instruction) -> Instruction: ...
+    def pulled_back(self, x: Call, cotangents: Instruction, wanted: list[bool]) -> list[Instruction]: ...
 
     def require(self, condition: Instruction) -> None: ...
 
@@ -364,7 +364,10 @@ class Sweep:
             self._send(first, gradient, axes | {x.body})
         elif type(x) is Call:
             self.rules.doubtful |= gradient.live is not None
-            self._send(first, Gradient(self.rules.pulled_back(x, spread(gradient.masked(), x.count))), axes)
+            wanted = [operand in self.active for operand in x.operands]
+            amounts = self.rules.pulled_back(x, spread(gradient.masked(), x.count), wanted)
+            for operand, amount in zip(x.operands, amounts, strict=True):
+                self._send(operand, Gradient(amount), axes)
         else:  # these only move or add numbers, so gradients and their conditions move the other way
             move: Any
             if type(x) is Row:

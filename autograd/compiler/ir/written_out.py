@@ -9,33 +9,40 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays.strides import Strides
 from ...engine import ops
 from .instructions import Call, Instruction, Literal, Map
 from .symbols import Symbol, instruction
-from .views import gather, joined, spread
+from .views import gather, joined, spread, strided
 
 _MOST_WORK = 3500  # rows times entries, as in `solve` with 12 x 12 on both sides. Code grows with it
 
 
 def is_small(x: Call) -> bool:
     """Whether a call is better written out."""
-    if not (x.op.function.formula and x.count and x.operands[0].count):
+    shapes = x.op.shapes
+    if not x.op.function.formula or any(0 in shape for shape in shapes):
         return False
-    return bool(x.op.shapes[0][-1] * x.operands[0].count <= _MOST_WORK * x.op.matrices)
+    return bool(shapes[0][-1] * sum(shape[-2] * shape[-1] for shape in shapes) <= _MOST_WORK)
 
 
 def written_out(
-    op: Any, operand: Instruction, m: Any, emit: Callable[..., Instruction], once: Callable[..., Instruction]
+    op: Any,
+    operands: list[Instruction],
+    m: Any,
+    emit: Callable[..., Instruction],
+    once: Callable[..., Instruction],
 ) -> Instruction:
     """The results of a call. `m` and `emit` make instructions, and `once` gives the first of equal ones."""
 
-    def entry(members: np.ndarray) -> Symbol:
-        x = once(gather(operand, members))
+    def entry(operand: Instruction, k: int, size: int) -> Symbol:
+        x = once(strided(operand, Strides.run(op.matrices, k, size)))
         return Symbol(emit, Map(ops.identity, 1, x) if type(x) is Literal else x)  # Python raises at 1 / 0
 
-    operands, results = op.by_matrix()
-    entries = map(entry, operands.T)
-    matrices = [[[next(entries) for _ in range(shape[-1])] for _ in range(shape[-2])] for shape in op.shapes]
+    matrices = [
+        [[entry(x, i * width + j, height * width) for j in range(width)] for i in range(height)]
+        for x, (*_, height, width) in zip(operands, op.shapes, strict=True)
+    ]
     found = np.array(op.function.formula(m, *matrices), object).ravel()
     by_entry = joined([spread(instruction(x), op.matrices) for x in found])
-    return gather(by_entry, np.argsort(results.T.ravel()))
+    return gather(by_entry, np.argsort(op.by_matrix()[1].T.ravel()))

@@ -113,8 +113,7 @@ class Scope:
                 self.scatter(x, out)
             else:
                 assert isinstance(x, Call)
-                (operand,) = x.operands
-                self.append(Callback(x.op, self.contiguous(operand), out))
+                self.append(Callback(x.op, list(map(self.contiguous, x.operands)), out))
             self.define(x, out)
 
     def paste(self, x: Paste, saved: list[Gather] | None) -> None:

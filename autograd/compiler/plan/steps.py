@@ -113,7 +113,7 @@ class Callback(NamedTuple):
     """Calls an operation on arrays for a tile's rows."""
 
     op: Any
-    operands: Location
+    operands: list[Location]
     results: Location
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays.array_op import ArrayOp
 from ...arrays.traced.nodes import cut, items, width
 from ...engine import ops
-from ...engine.custom import CustomOp
 from ...engine.graph import number
 from ...engine.value import Scalar, Value, apply, operand
 from ...tracing import line_of, refusal
@@ -103,13 +103,18 @@ class Recorder(ArrayTrace):
         return items(found, range(count))
 
     def several(self, op: ops.Op, operands: list[Scalar], count: int) -> list[Value]:
-        if isinstance(op, CustomOp):
-            results = [self.hub(op, operands)]
+        if isinstance(op, ArrayOp):
+            node = self.hub(Opaque(op=op, count=count), operands)
+            results, first = cut(node, map(math.prod, op.result_shapes)), items(node, range(min(count, 1)))
         else:
-            results = items(self.hub(Opaque(op=op, count=count), operands), range(count))
-        if results:  # an error leaves NaN, and eager code raises it even if the result is not used
-            self.check(apply(ops.equal, results[0], results[0]))
+            results = first = [self.hub(op, operands)]
+        for x in first:  # an error leaves NaN, and eager code raises it even if the result is not used
+            self.check(apply(ops.equal, x, x))
         return results
+
+    def numbers(self, piece: Scalar) -> np.ndarray:
+        """A piece's numbers, as a flat array. Only a subclass can make them true."""
+        return np.ones(width(piece))
 
     def derivatives(self, results: list[Scalar], variables: list[Value], start: float) -> list[Value]:
         rows, widths = sum(map(width, results)), list(map(width, variables))

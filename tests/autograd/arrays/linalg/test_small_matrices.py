@@ -109,6 +109,15 @@ def test_singular_and_extreme_matrices_have_numpys_outcome(f):
             np.testing.assert_allclose(found, want, rtol=1e-12)
 
 
+def test_a_first_matrix_that_is_singular_to_fourteen_digits_gets_numpys_answer_in_a_loop_too():
+    def f(a):
+        return np.linalg.inv(a)[0, 0]
+
+    rows = np.array([[[1, 1], [1, 1 + 1e-14]], [[2, 0], [0, 1]]])
+    for compiled in vmap(f), jit(lambda rows: scan(lambda _, a: (_, f(a)), 0.0, rows)[1]):
+        assert compiled(rows).tolist() == list(map(f, rows))
+
+
 def exact_hessian(a):
     """The determinant is linear in each entry, so differences of any length are exact."""
     steps = np.eye(a.size).reshape(-1, *a.shape)

@@ -34,6 +34,7 @@ class Module:
     """
 
     _kind = "module"  # what a picture calls this when it folds it
+    _is_built_in = True
     _named = False
     _training = False
     _buffers: tuple[str, ...] = ()  # the attributes that are saved but not trained
@@ -53,7 +54,7 @@ class Module:
             self._name_parts()
         if args and hasattr(type(args[0]), "keys"):
             args = by_name(type(self).__name__, args[0], self._columns), *args[1:]
-        if args and not is_library(type(self).__module__):  # the built-in layers read any row themselves
+        if args and not self._is_built_in:  # those read any row themselves
             args = as_row(args[0]), *args[1:]
         try:
             if self._training and modes.is_unset():  # so that the parts share one count of sites
@@ -67,8 +68,9 @@ class Module:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        cls._is_built_in = is_library(cls.__module__)
         for name in "__init__", "__post_init__":  # a dataclass has the second
-            if name in vars(cls) and not is_library(cls.__module__):
+            if name in vars(cls) and not cls._is_built_in:
                 setattr(cls, name, checked_constructor(vars(cls)[name]))
 
     def __setattr__(self, name: str, new: Any) -> None:
@@ -101,7 +103,7 @@ class Module:
         for name in self._arrays:  # 0.1 and 0.2 stored these as lists, or as plain arrays
             if type(old := vars(self).get(name)) in (list, np.ndarray):
                 vars(self)[name] = np.asarray(old, object).view(ValueArray)
-        if is_library(type(self).__module__):
+        if self._is_built_in:
             self._name_parts()
 
     def train(self, mode: bool = True) -> Self:
@@ -186,7 +188,7 @@ class Module:
     def _found(self, in_functions: bool = False) -> list[tuple[str, Module | Tensor | Stray]]:
         """What the attributes hold: this module's own, and then those of its class if a user wrote it."""
         parts = vars(self)
-        if not is_library(type(self).__module__):
+        if not self._is_built_in:
             parts = (own := fields_of(self)) | attributes_of(type(self)) | own
         search = WeightSearch(Module, in_functions)
         found: list[tuple[str, Any]] = []

@@ -8,8 +8,8 @@ import numpy as np
 from autograd import Value
 from autograd.arrays.array import ValueArray, value_array
 from autograd.arrays.boxing import boxed
-from autograd.engine.graph import as_value
-from autograd.engine.value import Scalar, operand
+from autograd.engine.graph import as_value, constant
+from autograd.engine.value import Scalar, operand, tracer
 from autograd.transforms.structure import pack
 
 from .labels import order_of
@@ -51,14 +51,17 @@ def as_row(x: Any) -> Any:
 
     Plain numbers become constants, not leaves, so a module that keeps one has not gained a weight.
     """
+    if isinstance(x, ValueArray):
+        return x
     is_array = hasattr(type(x), "__array__") and getattr(x, "ndim", 0) > 0 and not is_frame(x)
-    if isinstance(x, ValueArray) or not (is_array or type(x) in (list, tuple, range)) or not len(x):
+    if not (is_array or type(x) in (list, tuple, range)) or not len(x):
         return x
     try:
         array = array_of("forward", x)
     except (TypeError, ValueError):  # words, say, or a pair of rows of two lengths
         return x
-    return value_array(list(map(as_value, array.ravel().tolist())), array.shape)
+    convert = as_value if array.dtype == object else constant
+    return value_array(list(map(convert, array.ravel().tolist())), array.shape)
 
 
 def array_of(owner: str, x: Any) -> np.ndarray:
@@ -80,10 +83,20 @@ def array_of(owner: str, x: Any) -> np.ndarray:
     return pack(items, array.shape)
 
 
+def stays_whole(x: np.ndarray) -> bool:
+    """Whether a layer should compute with whole arrays: under a trace, if the row has no Value for each item.
+
+    That builds far sooner. But item by item, the compiler can leave out what a later layer crops away.
+    """
+    return type(x) is not ValueArray and bool(tracer.get())
+
+
 def flat(owner: str, x: Any, width: int | None = None) -> Any:
     """A row with one axis, or a single number, as a sequence."""
     row: list[Scalar] | tuple[Scalar, ...]
-    if isinstance(x, (list, tuple)) and _SCALARS.issuperset(map(type, x)):
+    if type(x) is ValueArray and x.ndim == 1:
+        row = x.tolist()
+    elif isinstance(x, (list, tuple)) and _SCALARS.issuperset(map(type, x)):
         row = x
     elif (array := array_of(owner, x)).ndim > 1:
         raise ShapeError(

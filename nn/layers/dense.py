@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd import dot, softmax
 from autograd.arrays.array import ValueArray, value_array
+from autograd.arrays.elementwise import each
 from autograd.engine.graph import as_value, now
 from autograd.engine.reductions import Vector, vector
 from autograd.engine.value import Value
@@ -17,7 +18,7 @@ from autograd.tracing.collector import collector_paused
 from ..arguments import amount, count
 from ..holdings import Tensor
 from ..module import Module
-from ..rows import array_of, ending_in, flat, shaped
+from ..rows import array_of, as_row, ending_in, flat, shaped, stays_whole
 from .activations import Activation, activate, checked, name_of
 from .dropout import Dropout
 from .init import Init, initial, leaves, suited_to
@@ -223,11 +224,13 @@ def _unwrapped(outputs: Any) -> Any:
 
 def _activated(activation: Activation, x: Any) -> Any:
     """An activation on a row of any shape. Softmax acts along the last axis."""
-    array = array_of("Sequential", x)
-    zs = list(map(as_value, array.ravel().tolist()))
-    if activation in ("softmax", softmax):
-        return softmax(value_array(zs, array.shape or (1,)))
-    return value_array([activate(activation, z) for z in zs], array.shape or (1,))
+    zs, name = array_of("Sequential", x), name_of(activation)
+    zs = zs if zs.ndim else zs.reshape(1)
+    if name == "softmax":
+        return softmax(as_row(zs))
+    if stays_whole(zs) and not callable(name):  # each call of a user's function may do something else
+        return each(lambda z: activate(name, as_value(z)), zs)
+    return value_array([activate(name, as_value(z)) for z in zs.ravel().tolist()], zs.shape)
 
 
 def _check_order(before: Module | Activation, step: Module | Activation) -> None:
@@ -297,15 +300,15 @@ class MLP(Module):
         if not widths:
             raise ValueError(f"sizes must list the width of each layer, such as [16, 1], got {sizes!r}")
         if isinstance(activation, (list, tuple)):
-            hidden = [checked(each) for each in activation]
+            hidden = [checked(own) for own in activation]
         else:
             hidden = [checked(activation)] * (len(widths) - 1)
         if len(hidden) != len(widths) - 1:
             raise ValueError(f"there are {len(widths) - 1} hidden layers but {len(hidden)} activations")
         rng = np.random.default_rng(seed)
         self.layers = [
-            Layer(fan_in, fan_out, each, init, bias_init, rng)
-            for fan_in, fan_out, each in zip([n_in, *widths], widths, [*hidden, output], strict=False)
+            Layer(fan_in, fan_out, own, init, bias_init, rng)
+            for fan_in, fan_out, own in zip([n_in, *widths], widths, [*hidden, output], strict=False)
         ]
         if dropout:
             self.dropout = Dropout(dropout, seed=rng)

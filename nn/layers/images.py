@@ -1,5 +1,6 @@
 """Layers for images, which have the shape (channels, height, width): `Conv2d`, `MaxPool2d` and `Flatten`."""
 
+import math
 from functools import reduce
 from typing import Any
 
@@ -7,14 +8,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from autograd import clip, dot
-from autograd.arrays.boxing import boxed
 from autograd.engine.graph import now
 from autograd.engine.reductions import vector
 from autograd.transforms.structure import pack
 
 from ..arguments import count, pair
 from ..module import Module
-from ..rows import ShapeError, array_of, shaped
+from ..rows import ShapeError, array_of, shaped, stays_whole
 from .init import Init, initial, leaves
 
 Size = int | tuple[int, int]  # one number for both directions, or (down, across)
@@ -29,6 +29,11 @@ def _windows(owner: str, image: np.ndarray, kernel: tuple[int, ...], stride: tup
             f"which is {height} x {width} with any padding"
         )
     return sliding_window_view(image, kernel, axis=(1, 2))[:, :: stride[0], :: stride[1]]
+
+
+def _larger(a: Any, b: Any) -> Any:
+    """Unlike `maximum`, this gives a tie's gradient to a, as PyTorch does."""
+    return clip(a, b, math.inf)
 
 
 def _short(size: tuple[int, ...] | str) -> object:
@@ -84,13 +89,18 @@ class Conv2d(Module):
             margins = [((n - 1) // 2, n // 2) for n in kernel_size]
         else:
             margins = [(n, n) for n in self.padding]
-        image = np.pad(boxed(image), [(0, 0), *margins], constant_values=np.array(0.0, object))
+        image = np.pad(image, [(0, 0), *margins], constant_values=np.array(0.0, image.dtype))
         windows = _windows("Conv2d", image, tuple(kernel_size), self.stride)
         _, down, across, *_ = windows.shape
-        patches = [vector(windows[:, i, j].ravel()) for i in range(down) for j in range(across)]
-        kernels = map(vector, self.weight.reshape(n_out, -1))
-        outputs = [dot(w, patch) + b for w, b in zip(kernels, self.bias, strict=True) for patch in patches]
-        return self._tagged(pack(outputs, (n_out, down, across)), start)
+        kernels = self.weight.reshape(n_out, -1)
+        patches = windows.transpose(1, 2, 0, 3, 4).reshape(down * across, -1)
+        if stays_whole(image):
+            outputs = kernels @ patches.T + self.bias[:, None]
+        else:
+            columns = list(map(vector, patches.tolist()))
+            neurons = zip(map(vector, kernels.tolist()), self.bias, strict=True)
+            outputs = pack([dot(w, patch) + b for w, b in neurons for patch in columns], (-1,))
+        return self._tagged(outputs.reshape(n_out, down, across), start)
 
     def __repr__(self) -> str:
         n_out, n_in, *kernel_size = self.weight.shape
@@ -118,10 +128,14 @@ class MaxPool2d(Module):
     def forward(self, x: Any) -> np.ndarray:
         """An image in, and a smaller one out."""
         image, start = shaped("MaxPool2d", x, "channels", "height", "width"), now()
-        windows = _windows("MaxPool2d", boxed(image), self.kernel_size, self.stride or self.kernel_size)
-        tiles = windows.reshape(-1, self.kernel_size[0] * self.kernel_size[1]).tolist()
-        # clip(a, b) is the larger one. Unlike `maximum` it gives a tie's gradient to a, as PyTorch does.
-        return self._tagged(pack([reduce(clip, tile) for tile in tiles], windows.shape[:3]), start)
+        places = np.arange(image.size).reshape(image.shape)
+        windows = _windows("MaxPool2d", places, self.kernel_size, self.stride or self.kernel_size)
+        tiles, pixels = windows.reshape(-1, math.prod(self.kernel_size)), image.ravel()
+        if stays_whole(image):
+            largest = reduce(_larger, [pixels[column] for column in tiles.T])
+        else:
+            largest = pack([reduce(_larger, tile) for tile in pixels[tiles].tolist()], (-1,))
+        return self._tagged(largest.reshape(windows.shape[:3]), start)
 
     def __repr__(self) -> str:
         stride = f", stride={_short(self.stride)}" if self.stride else ""

@@ -1,16 +1,21 @@
 """`LSTM` and `GRU`: layers that read a sequence, and carry a memory along it."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from autograd import scan, sigmoid, tanh
+from autograd import Value, scan
+from autograd.arrays.elementwise import each
 from autograd.engine.graph import now
 
 from ..arguments import count
 from ..module import Module
 from ..rows import ShapeError, array_of, shaped
 from .init import leaves
+
+# Every sum here is a Value, whose own methods take half the time of the general functions.
+_sigmoid, _tanh = partial(each, Value.sigmoid), partial(each, Value.tanh)
 
 
 class Recurrent(Module):
@@ -76,8 +81,8 @@ class LSTM(Recurrent):
         hidden, cells = state
         from_input, from_hidden = self._sums(x, hidden)
         write, retain, news, show = from_input + from_hidden
-        cells = sigmoid(retain) * cells + sigmoid(write) * tanh(news)
-        hidden = sigmoid(show) * tanh(cells)
+        cells = _sigmoid(retain) * cells + _sigmoid(write) * _tanh(news)
+        hidden = _sigmoid(show) * _tanh(cells)
         return (hidden, cells), hidden
 
 
@@ -92,7 +97,7 @@ class GRU(Recurrent):
 
     def _step(self, state: Any, x: np.ndarray) -> tuple[Any, np.ndarray]:
         from_input, from_hidden = self._sums(x, state)
-        recall, retain = sigmoid(from_input[:2] + from_hidden[:2])
-        news = tanh(from_input[2] + recall * from_hidden[2])
+        recall, retain = _sigmoid(from_input[:2] + from_hidden[:2])
+        news = _tanh(from_input[2] + recall * from_hidden[2])
         hidden = news + retain * (state - news)
         return hidden, hidden

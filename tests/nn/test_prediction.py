@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import nn
-from autograd import Value, grad
+from autograd import Value, grad, jit
 from nn import prediction
 
 X = np.random.default_rng(0).integers(0, 2, (70, 3)).astype(float)
@@ -152,3 +152,23 @@ def test_a_module_that_keeps_its_input_gains_no_weights():
     nn.fit(model, [1, 2], [1, 2], epochs=1, compile=False)
     model.predict([[3]])
     assert len(model.parameters()) == 1
+
+
+def test_predict_follows_every_way_of_writing_a_weight():
+    model, rows = nn.Linear(2, 1, bias=False, init=1), np.eye(2)
+    optimizer = nn.SGD(model.parameters(), 0.1)
+
+    def step():
+        model([1, 2])[0].backward()
+        optimizer.step()
+
+    for write in (
+        lambda: setattr(model.weight[0, 1], "data", 3),
+        lambda: model.load_state_dict({"weight": [[4, 5]]}),
+        lambda: nn.fit(model, rows, [0, 0], optimizer=optimizer, epochs=1),
+        step,
+        *[jit(step)] * 2,
+    ):
+        before = model.predict(rows)
+        write()
+        assert before.tolist() != model.predict(rows).tolist() == model.weight.data[0].tolist()

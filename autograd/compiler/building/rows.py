@@ -6,12 +6,14 @@ import numpy as np
 
 from ...arrays.traced.nodes import next_pieces
 from ...engine import ops
-from ...engine.graph import numbers
+from ...engine.graph import numbers, writes
+from ...engine.value import Value
 from ...transforms.structure import leaves, size
 from ..codegen.header import Word
 from ..ir.instructions import UNKNOWN_TURNS, Array, Body, Given, Literal, Row, Stack
 from ..ir.lowering import Lowering
 from ..ir.views import mapped
+from ..runtime.kernel import Memory
 from ..runtime.memory import aligned
 from ..trace.capture import Capture
 from .base import BuiltPath, split
@@ -38,6 +40,15 @@ class ForRows(BuiltPath):
         targets = [Array(x.count, rare=k < bool(self.guards)) for k, x in enumerate(rows)]
         stacks = [Stack(body, x, array) for x, array in zip(rows, targets, strict=True)]
         self._compile([given], [Literal(0), *stacks], self.deciding, [*sources, *targets])
+        self._are_plain = set(map(type, self.values)) <= {Value}  # another kind may change with no write
+        self._copied: tuple[Memory | None, float] = None, 0.0  # where their numbers went last, and when
+
+    def _copy_captured(self, memory: Memory) -> None:
+        """On a few rows, copying a model's weights takes longer than computing with them."""
+        (last, then), latest = self._copied, writes()
+        if not (memory is last and latest == then and self._are_plain):
+            self.write_captured(memory.numbers, numbers(self.values))
+            self._copied = memory, latest
 
     def run(
         self, arrays: Sequence[np.ndarray], count: int, shared: Sequence[float]
@@ -48,7 +59,7 @@ class ForRows(BuiltPath):
         kernel, arrays = self.kernel, [x for x in arrays if x.size]
         memory = kernel.memory()
         memory.numbers[kernel.starts[self.given] : kernel.starts[self.given] + len(shared)] = shared
-        self.write_captured(memory.numbers, numbers(self.values))
+        self._copy_captured(memory)
         for where, fetch in self.fetches:
             memory.numbers[where] = np.ravel(fetch())
         results = [_empty(count, width) for width in self.result_widths]

@@ -143,3 +143,12 @@ def test_compiled_inference_and_its_gradient_are_eagers(make, shape):
         np.testing.assert_allclose(
             compiled(x).ravel(), [g.data for g in slopes(x).flat], rtol=1e-9, atol=1e-12
         )
+
+
+def test_large_images_go_through_the_layers_whole_and_get_eagers_gradient():
+    model = nn.Sequential(
+        nn.Conv2d(2, 3, 2, padding="same", seed=0), "gelu", nn.BatchNorm(3), nn.MaxPool2d(3, 2), nn.Flatten(),
+        nn.LayerNorm(75), nn.Linear(75, 70, seed=1), "softmax", nn.Layer(70, 1, "tanh", seed=2),
+    )  # fmt: skip
+    slopes, x = grad(model), np.random.default_rng(0).integers(0, 2, (2, 12, 12)).astype(float)  # with ties
+    np.testing.assert_allclose(jit(slopes)(x), slopes(x).data, rtol=1e-9, atol=1e-12)

@@ -138,7 +138,8 @@ class Evaluation:
         # As variables, the cotangents end the way back, even if they were computed from the results.
         flat = self.extent[:1]
         seeds, call = Variables((pack(cotangents, flat),), 0, -math.inf), copy.copy(self)
-        weighted = as_value(seeds.arguments[0] @ pack(self.results, flat))
+        factors = seeds.arguments[0], pack(self.results, flat)  # compiled, a product would not be fused
+        weighted = as_value(np.multiply(*factors).sum() if self.trace else np.matmul(*factors))
         call.variables, call.wrt = self.variables + seeds.nodes, Tree(tuple, None, (self.wrt, seeds.shape))
         call.results, call.shape, call.extent = [weighted], NUMBER, (1, size(call.wrt))
         call.graph = [*self.graph, *seeds.nodes, weighted]
@@ -206,9 +207,9 @@ class Evaluation:
                     own[column] = row[column]
             else:
                 own[:] = row
-        if not self.gives_values:
+        if not (self.needs_nodes or self.gives_values):
             return table
-        return pack([_snapshot(0.0 if type(x) is int else x) for x in table.ravel().tolist()], self.extent)
+        return pack(self._given([0.0 if type(x) is int else x for x in table.ravel().tolist()]), self.extent)
 
     def _entries(self, rows: Sequence[Any], given: Function) -> tuple[np.ndarray, np.ndarray]:
         """The sorted places of the derivatives that may not be 0, and those derivatives."""

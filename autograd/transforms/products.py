@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.array_op import ITEM
 from ..arrays.traced.nodes import is_whole, width
-from ..engine.graph import now
+from ..engine.graph import now, op_of
 from ..engine.value import tracer
 from ..tracing import require
 from .derivatives import Evaluation, Function
 from .structure import flatten, pack, pieces, rebuild, size
 from .turns import conformed
 from .variables import Variables
+
+_FEW = 16  # results, which may as well have a sweep each
 
 
 def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
@@ -37,7 +40,12 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
 
     call = Evaluation(along, 0, (0.0,), {})
     made[0].refuse_if_bypassed(call.results, call.graph, {})
-    return call.value(), call.dense()
+    if size(call.shape) <= _FEW or not (call.needs_nodes or ITEM in map(op_of, call.graph)):
+        return call.value(), call.dense()
+    # No sweep goes forward here. But the way back is linear in its cotangents, so back through it is forward.
+    back = Evaluation(lambda u: call.pulled_back(pieces([u])), 0, (np.zeros(size(call.shape)),), {})
+    back.wrt, back.gives_values = call.shape, call.gives_values
+    return call.value(), back.dense()
 
 
 def _moved(x: Any, t: Any, step: Any) -> Any:

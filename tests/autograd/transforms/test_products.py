@@ -60,6 +60,27 @@ def test_products_have_derivatives_and_map_over_rows():
     )
 
 
+@ways
+@pytest.mark.parametrize("size", [20, 70])
+def test_many_results_through_an_operation_on_arrays_take_no_sweep_each(way, size):
+    calls, x = [], np.linspace(1, 2, size)
+
+    def flipped_back(g, *_):
+        calls.append(1)
+        return g[::-1]
+
+    flip = custom_op(lambda x: x[::-1], vjp=flipped_back)
+
+    def speeds(x):
+        return jvp(lambda x: {"flipped": flip(x**3), "first": x[0], "fixed": 1.0}, (x,), (x,))[1]
+
+    found = way(speeds)(x)
+    assert found["flipped"].dtype == float
+    assert (found["flipped"], found["first"], found["fixed"]) == (pytest.approx(3 * x[::-1] ** 3), 1, 0)
+    assert len(calls) < 5
+    assert way(grad(lambda x: speeds(x)["flipped"].sum()))(x) == pytest.approx(9 * x**2)
+
+
 def test_nests_keep_their_structure_and_dicts_go_by_key():
     def g(p, k):
         return {"sum": p["a"] + k * p["b"][1], "product": p["a"] * p["b"][0]}

@@ -171,8 +171,13 @@ class Builder:
                 own = x.numbers[key].shape
                 piece = self._like(own, [*made, viewed(x, lambda a: np.flip(a[key], axis))])
                 piece = viewed(piece, lambda a: np.broadcast_to(a, own))
-                piece = Both(Literal(2), np.array(2.0)) if rng.random() < 0.2 else piece
-                return pasted(x, piece, key, adding=bool(rng.integers(2)))
+                if rng.random() < 0.2:
+                    piece = Both(Literal(2), np.array(2.0))
+                elif len(own) > 1 and rng.random() < 0.5:  # as the gradient of a slice of a matrix is
+                    left = piece if rng.integers(2) else self._like((*own[:-1], 1), made)
+                    left = viewed(left, lambda a: np.broadcast_to(a, (*own[:-1], a.shape[-1])))
+                    piece = multiplied(left, self.input(*own[:-2], own[-1], left.numbers.shape[-1]))
+                return pasted(x, piece, key, adding=bool(rng.integers(3)))
             case 11:
                 indices, width = rng.integers(0, 5, shape[0]), x.numbers.size // shape[0]
                 table = np.zeros((5, *shape[1:]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ _SUFFIX = {"double": "f64", "float": "f32"}
 # LLVM takes ten times as long over a line if it optimises, which gains little on straight-line code.
 # So a module's functions are optimised only up to this many lines, or five times as many for loops.
 OPTIMISED_LINES = 6000
+_MANY_TWINS = 8  # a loop that serves this many steps is optimised whatever the length
 _LEAST_PARAMETER, _MOST_PARAMETERS = 64, 24  # see `is_generic`
 
 
@@ -432,7 +434,12 @@ class LLVMFunction:
             module.functions[optimised][name] = f"define {kind} @{name}{text}"
             module.used[optimised] |= self.tables
             module.declarations[name] = f"declare {kind} @{name}{signature}"
-        return module.names[text]
+        name = module.names[text]
+        module.twins[name] += 1
+        if module.twins[name] == _MANY_TWINS and self.loops and name in module.functions[False]:
+            module.functions[True][name] = module.functions[False].pop(name)
+            module.used[True] |= self.tables
+        return name
 
 
 class LLVMModule:
@@ -442,6 +449,7 @@ class LLVMModule:
         self.target = target
         self.functions: dict[bool, dict[str, str]] = {True: {}, False: {}}  # by whether to optimise, and name
         self.names: dict[str, str] = {}  # of the functions, by their text
+        self.twins = Counter[str]()  # how often each was written
         self.written: dict[Hashable, tuple[str, list[Hashable]]] = {}  # for what a writer wants to remember
         self.declarations: dict[str, str] = {}  # of all that is called
         self.tables: dict[bytes, str] = {}  # their names, by their contents

@@ -6,6 +6,7 @@ strides. Cutting one of those loops cuts each of the vectors along some axis, or
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...arrays.strides import Strides, row_major
@@ -93,6 +94,7 @@ def units_for(strides: Strides, length: int, step: int) -> Iterator[int]:
             yield own * (step // own_step)
 
 
+@lru_cache(maxsize=2**14)
 def row_strides(strides: Strides, count: int, length: int, unit: int) -> tuple[int, Strides] | None:
     """If each row of a view lies in that row of the vector behind: its unit, and where in its row."""
     step, first = split(strides, length, unit) or (-1, strides)

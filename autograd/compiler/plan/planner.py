@@ -89,7 +89,7 @@ class _Planner:
                 _fetch(scope, x, x.body, _table_of(scope, x))
             elif type(x) is Paste:
                 scope.paste(x, liveness.views_to_save(x, time))
-            else:
+            elif x not in liveness.deferred:
                 scope.add(x)
             for dead in liveness.ending.get(time, ()):
                 scope.release(dead)

@@ -63,6 +63,7 @@ class Scope:
         self.postponable: dict[Instruction, list[Instruction]] = {}  # products, and what they read
         self.postponable_readers: dict[Instruction, list[Instruction]] = defaultdict(list)  # the inverse
         self.joined: dict[int, Way] = {}  # a Fused step, and the product that runs it
+        self.cleared: set[int] = set()  # the offsets whose unused rows are 0 by the end of the turn
         self.constants: list[tuple[int, Data | Literal]] = []  # in the top scope, with their offsets
 
     def has(self, x: Instruction) -> bool:
@@ -117,7 +118,10 @@ class Scope:
             self.define(x, out)
 
     def paste(self, x: Paste, saved: list[Gather] | None) -> None:
-        """Compute a paste: in its base's own memory, if that is dead but for some views to be `saved`."""
+        """Compute a paste: in its base's own memory, if that is dead but for some views to be `saved`.
+
+        A piece that is not known yet is a product, which is added as it is made.
+        """
         base, piece = x.operands
         out = self.place(base)
         if saved is not None and base in self.buffers.owned:
@@ -128,7 +132,11 @@ class Scope:
             self.buffers.owned[x] = self.buffers.owned.pop(base)
         else:
             self._assign(out := self.buffers.allocate(x, len(self.steps)), base)
-        self._assign(out.sliced(x.strides), piece, x.adding)
+        target = out.sliced(x.strides)
+        if type(piece) is Product and not self.has(piece):
+            self.multiply(piece, target, adding=True)
+        else:
+            self._assign(target, piece, x.adding)
         self.define(x, out)
 
     def _assign(self, target: Location, x: Instruction, adding: bool = False) -> None:

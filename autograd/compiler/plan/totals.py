@@ -73,13 +73,21 @@ class Total:
         sides = [scope.matrix(side, term) for side in term.operands]
         if not any(side.local for side in sides):
             sides[0] = grid(scope.copy(term.operands[0]), term.depth, term.batch)
-        clears = [Clear(_elements(x)) for x in sides if x.local]
+        clears = [step for x in sides if x.local for step in self._clear(x)]
         a, b = self.sides = [x._replace(across=with_rows(x.across, scope.frame.rows, x.local)) for x in sides]
         if self.waits:
             scope.append(*clears)
         else:
             out = grid(self.place, len(b.down), term.batch)
             scope.append(*clears, cheapest(out, a, b.T, scope.frame.hardware.lanes, True))
+
+    def _clear(self, x: Matrix) -> list[Clear]:
+        """Zero the unused rows of those elements that no other sum has had zeroed."""
+        offsets = (
+            set(np.ravel(x.batch[:, None, None] + x.down[:, None] + x.across).tolist()) - self.scope.cleared
+        )
+        self.scope.cleared |= offsets
+        return [Clear(Location(True, np.array(sorted(offsets))))] if offsets else []
 
     def combine(self, outer: Scope, frames: range) -> None:
         """Add up the parts of a loop over tiles, in order."""
@@ -110,7 +118,3 @@ class Total:
             outer.add(parts[0])
         if parts[0] is not x:
             outer.alias(x, parts[0])
-
-
-def _elements(x: Matrix) -> Location:
-    return Location(x.local, np.unique(x.batch[:, None, None] + x.down[:, None] + x.across))

@@ -45,7 +45,7 @@ def test_regrouping_a_sum_does_not_disturb_its_gradient():
     X = np.random.default_rng(0).normal(size=(6, 30))
     models = [nn.MLP(30, [20, 1], "tanh", "tanh", bias_init="normal", seed=0) for _ in range(2)]
     for model in models[0], ByHand(models[1]):
-        nn.fit(model, X, X[:, 0], epochs=2)
+        nn.fit(model, X, np.tanh(X[:, 0]), epochs=2)
     np.testing.assert_allclose(*([p.data for p in model.parameters()] for model in models), atol=1e-9)
 
 

@@ -97,7 +97,8 @@ class Builder:
             kernel.run(memory, 0, arrays)
             for start, (_, want) in zip(kernel.outputs, results, strict=True):
                 got = memory.numbers[start : start + want.size]
-                np.testing.assert_allclose(got, want.ravel(), rtol=0, atol=1e-12 * np.abs(want).max())
+                rounding = 1e-12 * np.abs(want[np.isfinite(want)]).max()
+                np.testing.assert_allclose(got, want.ravel(), rtol=0, atol=rounding)
         for room, x in zip(arrays, (x for x in self.inputs if x.array), strict=True):
             np.testing.assert_array_equal(room, self.inputs[x].ravel())
 

@@ -187,6 +187,8 @@ class _Rewriting:
                 self.whole[x] = _viewed(operands[0], x.strides)
             elif type(x) is Gather:
                 self.whole[x] = view(operands, x.which, x.member)
+            elif not operands:  # inputs are the caller's own
+                self.whole[x] = x
             else:
                 self.whole[x], x.operands = x, tuple(operands)
                 x.renumber()

@@ -128,7 +128,7 @@ def _operands(each: Instruction | Pass) -> Sequence[Instruction]:
 
 def _added_as_made(work: Sequence[Instruction | Pass], wanted: list[Instruction]) -> set[Instruction]:
     """The products that only a paste reads, and adds to a matrix. They need no memory of their own."""
-    found = {
+    found: set[Instruction] = {
         piece
         for x in work
         if type(x) is Paste and x.adding and type(piece := x.operands[1]) is Product and piece.count > 1

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from array_instructions import Builder
+from array_instructions import Builder, folded, mapped, multiplied, pasted, viewed
 from stress import seeds
 
 from autograd.compiler.codegen import llvm
 from autograd.compiler.plan import fusion
+from autograd.compiler.runtime import machine
+from autograd.engine import ops
 
 
 @pytest.mark.parametrize("seed", seeds(6))
@@ -21,3 +23,60 @@ def test_random_programs_agree_with_numpy_on_whole_arrays(seed, processor, all_i
     monkeypatch.setattr(llvm.LLVMModule, "is_long", seed % 2)
     builder = Builder(1000 + seed)
     builder.check(builder.random_program())
+
+
+def softmax_like(builder, rows, turned):
+    """A reduction along each axis, and a product with the long one as its depth."""
+    X, W = builder.input(*((12, rows) if turned else (rows, 12))), builder.input(5, 12)
+    X = viewed(X, np.transpose) if turned else X
+    scores = multiplied(X, W)
+    top = viewed(folded(ops.maximum, np.max, scores, 1), lambda a: a[:, None])
+    shifted = mapped(ops.sub, np.subtract, scores, top)
+    return [
+        folded(ops.total, np.sum, shifted, 0),
+        multiplied(*(viewed(x, np.transpose) for x in (shifted, X))),
+    ]
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_ten_times_the_rows_take_no_more_code_and_no_more_memory(turned, monkeypatch):
+    lengths, generate = [], machine.generate
+    monkeypatch.setattr(
+        machine, "generate", lambda text, *rest: lengths.append(len(text)) or generate(text, *rest)
+    )
+    code, memory = [], []
+    for rows in 20_000, 200_000:
+        builder = Builder(0, kinds=["in place"])
+        lengths.clear()
+        memory.append(builder.kernel(results := softmax_like(builder, rows, turned)).plan.size)
+        code.append(lengths[0])
+        builder.check(results)
+    assert code[1] < 1.1 * code[0]
+    assert memory[1] == memory[0] < 20_000
+
+
+def test_a_loop_of_writes_to_slices_needs_memory_for_only_a_few_arrays():
+    builder = Builder(0, kinds=["in place"])
+    u = builder.input(70, 70)
+    for _ in range(20):
+        above, left = viewed(u, lambda a: a[:-1, 1:]), viewed(u, lambda a: a[1:, :-1])
+        u = pasted(u, mapped(ops.sub, np.subtract, above, left), np.s_[1:, 1:], adding=True)
+    assert builder.kernel([u]).plan.size < 4 * u.numbers.size
+    builder.check([u])
+
+
+def test_a_view_keeps_its_numbers_when_a_later_write_takes_the_memory_behind_it():
+    builder = Builder(0)
+    x = mapped(ops.neg, np.negative, builder.input(70, 70))
+    row = viewed(x, lambda a: a[3])
+    written = pasted(x, viewed(x, lambda a: a[:, 0]), np.s_[3], adding=False)
+    builder.check([mapped(ops.mul, np.multiply, written, row)])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_maximum_is_nan_if_any_term_is(axis):
+    builder = Builder(0, kinds=["copied"])
+    x = builder.input(37, 41)
+    x.numbers[[0, 5, 36], [7, 40, 0]] = np.nan
+    x.numbers[9], x.numbers[:, 9] = -np.inf, -np.inf
+    builder.check([folded(ops.maximum, np.max, x, axis)])

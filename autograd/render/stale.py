@@ -30,7 +30,10 @@ def _numbers(node: Value) -> list[float]:
 
 def now_gives(node: Value) -> float | None:
     """What a node's inputs give now, or None if they still give its value and its slopes."""
-    held, found = _numbers(node), _numbers(_again(node))
+    again = _again(node)
+    if abs(again.data - node.data) > 1e-12 * abs(node.data):  # the usual case, in which no slope need be read
+        return again.data
+    held, found = _numbers(node), _numbers(again)
     pairs = zip(held, found, strict=False)
     same = held == found or all(math.isclose(a, b, rel_tol=1e-12) or (a != a and b != b) for a, b in pairs)
     return None if same else found[0]

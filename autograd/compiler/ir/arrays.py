@@ -27,7 +27,7 @@ from .instructions import (
     Take,
 )
 from .members import Members
-from .views import joined, mapped, spread, strided, tabled, transposed
+from .views import joined, mapped, spread, strided, transposed
 
 _BUILT_IN_POWERS = (-3, -2, -1, 0, 0.5, 1, 2, 3, 4, 5, 6)  # exponents that have code of their own
 _TABLED = 1024  # in a shorter vector, a table of positions costs less than a copy
@@ -40,7 +40,6 @@ class ArrayLowering(Members):
     def __init__(self) -> None:
         super().__init__()
         self.counts: dict[int, int] = {}  # by id, how many numbers each hub has
-        self.in_tables = False
         self.for_any_call = False  # whether the numbers of the traced call must play no part
 
     def define(self, hub: Value, parts: Sequence[Instruction]) -> None:
@@ -71,12 +70,8 @@ class ArrayLowering(Members):
             return joined(parts)
         found: Instruction = Literal(0)
         for start, part in zip(starts, parts, strict=True):
-            found = self._paste(count, found, part, Strides.run(part.count, start))
+            found = Paste(count, found, part, Strides.run(part.count, start))
         return found
-
-    def _paste(self, count: int, base: Instruction, piece: Instruction, places: Strides) -> Instruction:
-        paste = Paste(count, base, piece, places)
-        return tabled(paste) if self.in_tables else paste
 
     def _at(self, hub: Value, positions: Strides | np.ndarray) -> Instruction:
         if isinstance(positions, Strides):
@@ -111,7 +106,7 @@ class ArrayLowering(Members):
             case nodes.Join():
                 return self.flat(operands)
             case nodes.Overwrite():
-                return self._paste(op.count, self.piece(operands[0]), self.piece(operands[1]), op.places)
+                return Paste(op.count, self.piece(operands[0]), self.piece(operands[1]), op.places)
             case nodes.RunningTotal():
                 return Cumulative(self.piece(operands[0]), op.length)
             case nodes.Scatter():

@@ -88,7 +88,6 @@ class Lowering(ArrayLowering):
         self.size += len(graph)
         hubs = [node for node in graph if type(op_of(node)) is Derivative]
         self.derivatives += hubs
-        self.in_tables |= any(op_of(x).results > 1 or is_whole(sides_of(x)[0][0]) for x in hubs)  # type: ignore[union-attr]
         self.last = next(
             (
                 node

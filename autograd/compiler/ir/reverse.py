@@ -70,7 +70,6 @@ class Rules(Protocol):
     """Traces the derivatives that users wrote for their own operations."""
 
     doubtful: bool  # set once a dead 0 may have met a NaN, so that a NaN in a result needs eager code's word
-    in_tables: bool  # whether every view must be a table of positions, as a Jacobian's pattern needs
 
     def slopes(self, op: CustomOp, operands: Sequence[Instruction]) -> list[Instruction]: ...
 
@@ -328,7 +327,7 @@ class Sweep:
         return x
 
     def _through_view(self, x: Gather, gradient: Gradient) -> None:
-        if x.strides and x.operands[0] in self.active and not self.rules.in_tables:
+        if x.strides and x.operands[0] in self.active:
             (source,) = x.operands
             if (x.axes - source.axes) & self.closed:
                 return self._send(source, self._add_slice(source.count, None, x.strides, gradient), x.axes)

@@ -99,13 +99,21 @@ def _swept(
     colours = np.pad(colours, (0, sweep.result.count - len(colours)))
     # A loop over seeds cannot be differentiated again if it holds a loop of the function's own.
     if count <= _WRITTEN_OUT or (sweep.closed and not outermost):
-        table = joined([joined(sweep(Gradient(Literal(1)), members)) for _, members in by_source(colours)])
+        table = joined([_from_some(sweep, members) for _, members in by_source(colours)])
     else:
         body = Body(count)
         body.serial = nextafter(min(x.serial for x in (body, *sweep.closed)), -1)  # it encloses those
         chosen = mapped(ops.equal, Row(body, Data(np.arange(count)), sweep.result.axes), Data(colours))
         table = Stack(body, joined(sweep(Gradient(chosen, chosen, True))))
     return gather(table, colours[rows] * width + columns)
+
+
+def _from_some(sweep: Sweep, members: np.ndarray) -> Instruction:
+    """The gradient of the sum of some results."""
+    if not sweep.closed or sweep.result.count < _LONG:
+        return joined(sweep(Gradient(Literal(1)), members))
+    chosen = Data(np.bincount(members, minlength=sweep.result.count))  # a loop reads this where it lies
+    return joined(sweep(Gradient(chosen, chosen, True)))
 
 
 def _colours(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -37,7 +37,8 @@ class Net(nn.Module):
         self.first = nn.Layer(2, width, "tanh", seed=seed)
         self.norm = nn.BatchNorm(width) if "norm" in extras else None
         self.drop = nn.Dropout(0.3, seed=seed) if "dropout" in extras else None
-        self.matrix = array(np.random.default_rng(seed).normal(size=(width, width)))
+        self.noise = nn.Noise(seed)
+        self.matrix = array(np.random.default_rng(seed).normal(size=(width, width)) / width)
         self.last = nn.Neuron(width, None, seed=seed + 1)
         self.rare, self.unused = Value(0.5), Value(-0.5)
         self.table, self.symbols = [Value(0.1 * k) for k in range(4)], nn.Embedding(3, 1, seed=seed)
@@ -49,6 +50,8 @@ class Net(nn.Module):
         if "matrix" in self.extras:
             h = np.tanh(self.matrix @ array(h))
         out, index = self.last(h), where(x[1] > 0.8, 2.0, where(x[1] > 0, 1.0, 0.0))
+        if "noise" in self.extras:
+            out = out + 0.1 * self.noise(1)[0]
         if "where" in self.extras:
             out = where(x[0] > 1.2, out * self.rare, out)
         if "take" in self.extras:
@@ -63,7 +66,10 @@ def random_step(seed):
     def some(names, share=0.3):
         return {name for name in names.split() if rng.random() < share}
 
-    extras, width = some("norm dropout matrix where take"), rng.choice([2, 3, 9])
+    extras, width = (
+        some("norm dropout noise matrix where take"),
+        rng.choice([2, 3, 3, 9, 33]),
+    )  # 33 makes whole arrays
     habits = some("accumulate clear_last branch clip twice second penalty anneal schedule saliency", 0.22)
     model, critic = Net(extras, width, seed).train(), nn.MLP(1, [2, 1], "tanh", seed=seed)
     update = rng.choice(["data", "data", "array", "none", *OPTIMISERS])
@@ -139,7 +145,7 @@ def state_of(modules, optimizers=()):
         found |= {(k, name): x for name, x in module.state_dict().items()}
         found[k, "grads"] = [p.grad for p in weights]
         found[k, "reached"] = [p.grad is not Value(0.0).grad for p in weights]
-        found[k, "draws"] = drop.draws if (drop := getattr(module, "drop", None)) else 0
+        found[k, "draws"] = [x.draws for x in vars(module).values() if hasattr(x, "draws")]
     for k, optimizer in enumerate(optimizers):
         found |= {(k, "memory", name): x.copy() for name, x in optimizer.state.items()}
         found[k, "optimiser"] = [optimizer.steps, type(optimizer.steps) is int, optimizer.lr]

@@ -25,6 +25,7 @@ from .compiled import Compiled
 from .paths import Path, Version
 from .trace.capture import Capture, capture
 from .trace.search import Unwatched
+from .trace.undo import saved_state
 from .vmap import Vmap
 
 _FLOATS = frozenset((float, np.float64))
@@ -41,6 +42,8 @@ class _Shortcuts(dict[Any, tuple[Version, Tree, Path, Function, bool]], Unwatche
 
 class Jit(Compiled):
     """What `jit` returns."""
+
+    _uses_state = False  # whether a trace has seen it read or write data, a grad or an optimiser
 
     def __init__(self, f: Function) -> None:
         super().__init__(f, "jit")
@@ -92,6 +95,7 @@ class Jit(Compiled):
 
         def make(_: object) -> tuple[Capture, ForCall]:
             captured = self._trace(version, shape, blocks, keeps_ints)
+            self._uses_state |= captured.trace.uses_state
             return captured, ForCall(captured, list(blocks))
 
         while path is None or (result < path.code.branches and not is_new):
@@ -105,7 +109,10 @@ class Jit(Compiled):
             if type(result) is not Failed:
                 path.runs += 1
                 return result
-        answer = self._without_a_path(shape, blocks, keeps_ints, are_floats)
+        if version.snapshot.found.values or version.snapshot.found.trackers or self._uses_state:
+            answer = self._all_or_nothing(version, shape, blocks, keeps_ints)
+        else:
+            answer = self._without_a_path(shape, blocks, keeps_ints, are_floats)
         if path and result >= path.code.branches:
             self._paths.note_failed_checks(version, 1)
         return answer
@@ -122,6 +129,22 @@ class Jit(Compiled):
             snapshot=version.snapshot,
             keeps_ints=keeps_ints,
         )
+
+    def _all_or_nothing(self, version: Version, shape: Tree, blocks: Any, keeps_ints: bool) -> Any:
+        """Answer a call in Python. After an error or Ctrl-C, the state is as it was."""
+        restore = saved_state(version.snapshot)
+        try:
+            try:
+                return self._without_a_path(shape, blocks, keeps_ints, are_floats=False)
+            except (TypeError, ValueError):
+                if not self._uses_state:
+                    raise
+            restore()  # only a trace can write a Value into `data`, so try the arguments as they came
+            results, tree = flatten_results(self._call(shape, scalars(blocks)), keeps_ints)
+            return rebuild(tree, map(number, results))
+        except BaseException:
+            restore()
+            raise
 
     def _without_a_path(self, shape: Tree, blocks: Any, keeps_ints: bool, are_floats: bool) -> Any:
         """Answer a call in Python, with plain numbers as machine code would."""

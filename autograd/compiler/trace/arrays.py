@@ -68,7 +68,7 @@ class ArrayTrace(Trace):
         return read_each(array, name)
 
     def write_array(self, array: Any, name: str, new: Any) -> None:
-        """Lookups a write to an array's "data" or "grad"."""
+        """Take a write to an array's "data" or "grad"."""
         write_each(array, name, new)
 
     # Views

@@ -6,7 +6,7 @@ a loop takes one turn, and a derivative only calls its function.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -18,6 +18,7 @@ from ...tracing import TraceError, needs_graph, quoted, refusal, rehearsal, sett
 from ...transforms.structure import Tree, assemble, dimensions, pieces, rebuild, scalars, size, split
 from .snapshot import Snapshot
 from .state import Stateful
+from .undo import saved_state
 
 Answers = list[np.ndarray]  # the numbers of each turn and call that was rehearsed, and then of the results
 Arguments = tuple[Sequence[Any], Sequence[Any]]  # as `capture` takes them: the row, and what is shared
@@ -111,23 +112,32 @@ def refuse_another_answer(
     """Refuse a trace whose results are not what the function gives on plain numbers."""
     found = snapshot.found
     is_costly = trace.array_work * (_EAGER_COST if found.values else 1) > _MOST_WORK
-    if not found.start.line or trace.uses_state or (is_costly and not found.tests_types):
+    if not found.start.line or ((is_costly or trace.uses_state) and not found.tests_types):
         return
+    if trace.uses_state and not all(trace.numbers(check).all() for check in trace.checks):
+        return  # eager code will answer this call
+    writes = trace.outputs()[0]
+
+    def with_state(*arguments: Any) -> Any:
+        returned = function(*arguments)
+        return (returned, writes.current()) if writes else returned
 
     def plainly(nudge: Callable[[Any], Any] = lambda x: x) -> Rehearsal:
-        with snapshot.restored(), unwatched(), np.errstate(all="ignore"):
+        with snapshot.restored(), ExitStack() as stack, unwatched(), np.errstate(all="ignore"):
+            stack.callback(saved_state(snapshot))
             row, shared = (list(map(nudge, part)) for part in arguments)
-            (run := Rehearsal()).perform(function, (row, shared), keeps_ints)
+            (run := Rehearsal()).perform(with_state, (row, shared), keeps_ints)
         return run
 
     plain, notes = plainly(), [results]
     if plain.was_cut_short:
-        trace, run = Stateful(may_branch=True), Rehearsal()
+        trace, run = Stateful(may_branch=True, may_write=True), Rehearsal()
         with snapshot.restored(), suppress(TraceError), trace.watching():
             run.perform(function, arguments, keeps_ints)
-        notes = run.notes
+        notes = run.notes[: 1 if writes else None]  # after that, the gradients are made up too
     want = _joined(plain.notes)
-    gaps = _gaps(_joined([list(map(trace.numbers, note)) for note in notes[: len(want)]]), want, 1e-6)
+    got = _joined([list(map(trace.numbers, note)) for note in notes[: len(want)]])
+    gaps = _gaps([got[0][: len(want[0])]] if writes and got else got, want, 1e-6)
     # NumPy and Values add in other orders, and a function may magnify that without limit. See how far.
     for nudge in _nudges() if any(gaps) else ():
         for k, move in enumerate(_gaps(_joined(plainly(nudge).notes), want, 0.0)[: len(gaps)]):

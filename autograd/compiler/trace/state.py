@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays.traced.nodes import Hub, item, items
+from ...arrays.traced.array import TracedArray, of_shape
+from ...arrays.traced.nodes import Each, Hub, Reduction, item, items
 from ...engine import ops
 from ...engine.custom import CustomOp
 from ...engine.functions import compute
@@ -38,6 +39,8 @@ from .deferred import Derivative
 from .settling import Settling
 from .versions import Versions
 from .writes import Writes
+
+_ITS_DATA = "Its gradient would be lost: use the Value itself, or its data"
 
 
 class LeafGrad(NamedTuple):
@@ -71,6 +74,8 @@ class Stateful(Settling):
         self.stored: dict[tuple[int, Tracked], Any] = {}  # the owners of those that were written
         self.own: dict[Any, Any] = {}  # by the same keys, what the function made: it is new on each call
         self.reads: dict[int, tuple[Value, Scalar]] = {}  # by id, each number read, and `reached` for a grad
+        self.written: list[Value] = []  # the numbers that went into leaves
+        self.plain: dict[int, Value] = {}  # by id, nodes known to pass no gradient to a leaf
         self.printed = ""  # a line that made text of a Value
 
     @property
@@ -100,7 +105,7 @@ class Stateful(Settling):
             amount, reached = self._gradient(node)
             return self._detached(amount, reached) if isinstance(amount, Value) else amount
         if name == "reached":
-            return self._gradient(node).reached
+            return compute(ops.detach, self._gradient(node).reached)
         if name == "text":
             self.printed = self.printed or users_line(sys._getframe())
         return super().read(node, name)
@@ -127,6 +132,8 @@ class Stateful(Settling):
     def write(self, node: Value, name: str, new: Any) -> None:
         is_new = type(number(node)) is not float  # `Value(new)` is making it
         new = NO_GRADIENT if new is NO_GRADIENT else operand(new)
+        if isinstance(new, Value):
+            self._need_plain(new, name)
         if is_new:
             set_numbers([node], [np.nan if isinstance(new, Value) else new])
             if not isinstance(new, Value):
@@ -143,6 +150,28 @@ class Stateful(Settling):
             self.placeholders_since = min(self.placeholders_since, now())
             self.versions.write(node, new)
             self.tables.clear()
+
+    def _need_plain(self, new: Value, name: str) -> None:
+        """Refuse what eager code would: a Value that has a gradient to lose, in place of a number."""
+        ends = self._ends([new], lambda x: id(x) not in self.plain and _may_pass(x))
+        if any(not op_of(x) or id(x) in self.versions.leaf_of for x in ends.values()):
+            self.refuse(f"makes a Value the {name} of a leaf", _ITS_DATA)
+        self.plain |= ends
+        self.written.append(new)
+
+    def derivatives(self, results: list[Scalar], variables: list[Value], start: float) -> list[Value]:
+        ends = self._ends([x for x in self.written if not is_older(x, start)], _may_pass)
+        if not ends.keys().isdisjoint(map(id, variables)):
+            self.refuse("differentiates a function that makes a leaf of its argument", _ITS_DATA)
+        return super().derivatives(results, variables, start)
+
+    def read_array(self, array: Any, name: str) -> Any:
+        if name != "data" or type(array) is not TracedArray:
+            return super().read_array(array, name)
+        read = self.hub(Each(op=ops.detach, count=array.size), [array.whole()])
+        self.reads[id(read)], readout = (read, 1.0), of_shape(read, array.shape)
+        readout.flags.writeable = False
+        return readout
 
     def _is_own(self, node: Value) -> bool:
         return id(node) in self.own or not is_older(node, self.start)
@@ -170,7 +199,7 @@ class Stateful(Settling):
     def backward(self, root: Value) -> None:
         root = self.versions.latest(root)
         self.versions.redirect([root])
-        ends = self._ends(root, _may_pass)
+        ends = self._ends([root], _may_pass)
         for x in ends.values():
             if op_of(x) and is_older(x, self.start) and not all(map(op_of, nodes([x]))):
                 self.refuse(
@@ -180,7 +209,7 @@ class Stateful(Settling):
         variables = [x for x in ends.values() if not op_of(x) or id(x) in self.versions.leaf_of]
         if not variables:
             return
-        sure = self._ends(root, _surely_passes)
+        sure = self._ends([root], _surely_passes)
         amounts, flags = self._derivatives(root, variables), [1.0] * len(variables)
         if not all(id(x) in sure for x in variables):
             flags = self._derivatives(root, variables, only_reach=True)
@@ -193,13 +222,14 @@ class Stateful(Settling):
                 reached = reached if id(x) in sure else compute(ops.either, before.reached, reached)
             self.gradients[id(leaf)] = LeafGrad(amount, reached)
 
-    def _ends(self, root: Value, passes: Callable[[Any], bool]) -> dict[int, Value]:
-        """By id, the root and every operand of the nodes through which its gradient passes."""
+    def _ends(self, roots: list[Value], passes: Callable[[Value], bool]) -> dict[int, Value]:
+        """By id, the roots and every operand of the nodes through which their gradients pass."""
         leaf_of, start = self.versions.leaf_of, self.start
-        inner = walk([root], lambda x: passes(op_of(x)) and not (is_older(x, start) or id(x) in leaf_of))
-        sides = {id(side): side for node in inner for side in sides_of(node)}.values()
-        found = {id(x): x for side in sides for x in (side if type(side) is list else (side,))}
-        return {key: x for key, x in (found | {id(root): root}).items() if type(x) is not float}
+        inner = walk(roots, lambda x: passes(x) and not (is_older(x, start) or id(x) in leaf_of))
+        sides: dict[int, Any] = {id(side): side for node in inner for side in sides_of(node)}
+        sides[id(roots)] = roots
+        found = {id(x): x for side in sides.values() for x in (side if type(side) is list else (side,))}
+        return {key: x for key, x in found.items() if type(x) is not float}
 
     def _derivatives(self, root: Value, variables: list[Value], only_reach: bool = False) -> list[Any]:
         whole = self.hub(Derivative(results=1, start=self.start, only_reach=only_reach), [root, *variables])
@@ -211,6 +241,12 @@ class Stateful(Settling):
     def live(self, fetch: Callable[[], float]) -> Value:
         """A number that compiled code asks for at the start of each call."""
         return self._detached(Live(fetch, self.start - 0.5))
+
+    def given(self, fetch: Callable[[], np.ndarray]) -> Any:
+        array = super().given(fetch)
+        self.placeholders_since = self.start
+        backdate(self.fetched[-1][0], self.start + 0.5)  # so that no transform takes it for a constant
+        return array
 
     def assume(self, fetch: Callable[[], Any]) -> Any:
         """What `fetch` gives now. A call on which it gives something else takes another path."""
@@ -270,12 +306,17 @@ class Stateful(Settling):
         return any(id(x) in self.reads for x in behind)
 
 
-def _surely_passes(op: Any) -> bool:
+def _surely_passes(node: Value) -> bool:
+    op: Any = op_of(node)
     return bool(op.partials) or op is ops.dot or op is ops.total
 
 
-def _may_pass(op: Any) -> bool:
-    return _surely_passes(op) or op is ops.select or op is item or isinstance(op, (Hub, CustomOp))
+def _may_pass(node: Value) -> bool:
+    op: Any = op_of(node)
+    op = op.op if type(op) in (Each, Reduction) else op
+    return (
+        bool(op.partials) or op in (ops.dot, ops.total, ops.select, item) or isinstance(op, (Hub, CustomOp))
+    )
 
 
 def _wanted_a_float(error: BaseException) -> bool:

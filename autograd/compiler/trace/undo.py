@@ -1,19 +1,20 @@
 """Puts back the state that a step changed while it ran as Python."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from ...engine.graph import grad_of, numbers, set_grads, set_numbers
-from ...engine.value import Value
 from ...tracing.tracked import Tracked
+from .snapshot import Snapshot
 
 
-def saved_state(values: Sequence[Value], trackers: Sequence[object]) -> Callable[[], None]:
-    """A function that gives the Values and the objects' tracked attributes what they hold now."""
+def saved_state(snapshot: Snapshot) -> Callable[[], None]:
+    """A function that gives the Values and tracked attributes of a snapshot what they hold now."""
+    values = snapshot.found.values
     data, grads = numbers(values), list(map(grad_of, values))
     attributes = [
         (vars(owner), name, copy.deepcopy(held) if isinstance(held, dict) else held)
-        for owner in trackers
+        for owner in snapshot.found.trackers
         for name, held in vars(owner).items()
         if isinstance(getattr(type(owner), name, None), Tracked)
     ]

@@ -4,13 +4,16 @@ A write makes a new node, a *version* of the leaf. Later operations still record
 arithmetic is not watched. Their operands are put right afterwards, by each node's time of birth.
 """
 
+import math
 from bisect import bisect
 from collections.abc import Iterable
+from operator import is_
 from typing import Any
 
+from ...arrays.traced.nodes import Join, Overwrite, Selection, item
 from ...engine import ops
-from ...engine.graph import birth_of, set_sides, sides_of, walk
-from ...engine.value import Scalar, Value, apply
+from ...engine.graph import backdate, birth_of, links_of, op_of, operands_of, set_sides, sides_of, walk
+from ...engine.value import Scalar, Value, apply, record
 
 
 class Versions:
@@ -21,7 +24,8 @@ class Versions:
         self.leaf_of: dict[int, Value] = {}  # by a version's id
         self._times: list[float] = []  # of the writes
         self._done: dict[int, Value] = {}  # by id, the nodes whose operands are right
-        self._lists: dict[tuple[int, int], tuple[list[Any], list[Any]]] = {}  # old and new
+        self._sides: dict[int, tuple[Any, Any]] = {}  # by id, the operands that were recorded
+        self._copies: dict[tuple[int, int], tuple[Any, Any]] = {}  # old and new, by id and count of writes
 
     def write(self, leaf: Value, new: Scalar) -> None:
         """From now on the leaf stands for this number. Its gradient stops there, as a leaf's does."""
@@ -44,17 +48,40 @@ class Versions:
         if not self._times:
             return
         for node in walk(roots, lambda x: birth_of(x) > self._times[0] and id(x) not in self._done):
+            self._sides[id(node)] = sides_of(node)
             set_sides(node, *(self._as_of(side, birth_of(node)) for side in sides_of(node)))
             self.exempt(node)
 
     def _as_of(self, side: Any, moment: float) -> Any:
-        if type(side) is not list:
-            versions = self.of_leaf.get(id(side), ())
+        if id(side) in self.of_leaf:
+            versions = self.of_leaf[id(side)]
             written = bisect(versions, moment, key=birth_of)
             return versions[written - 1] if written else side
-        if self.of_leaf.keys().isdisjoint(map(id, side)):
+        if type(side) is float or not (type(side) is list or _only_moves(side)):
             return side
-        key = id(side), bisect(self._times, moment)  # the neurons of a layer go on sharing one list
-        if key not in self._lists:
-            self._lists[key] = side, [self._as_of(x, moment) for x in side]
-        return self._lists[key][1]
+        # Lists are shared, as by the neurons of a layer, and so are their copies.
+        if (key := (id(side), bisect(self._times, moment))) not in self._copies:
+            self._copies[key] = side, self._copied(side, moment)
+        return self._copies[key][1]
+
+    def _copied(self, old: Any, moment: float) -> Any:
+        if type(old) is list:
+            new = [self._as_of(x, moment) for x in old]
+            return old if all(map(is_, new, old)) else new
+        if birth_of(old) > self._times[bisect(self._times, moment) - 1]:
+            return old
+        # Eagerly, an array that was made by moving leaves about holds those very leaves.
+        self.redirect([old])
+        sides = [self._as_of(side, moment) for side in self._sides.get(id(old), sides_of(old))]
+        if all(map(is_, sides, sides_of(old))):
+            return old
+        op: Any = op_of(old)
+        copy = record(op, math.nan, sides[0], [], sides[1], links_of(old)[3])
+        inputs = [x for x in operands_of(copy) if isinstance(x, Value)]
+        backdate(copy, math.nextafter(max(map(birth_of, inputs)), math.inf))
+        self.exempt(copy)
+        return copy
+
+
+def _only_moves(node: Value) -> bool:
+    return op_of(node) is item or type(op_of(node)) in (Join, Selection, Overwrite)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.graph import set_grads, set_numbers
+from ...engine.graph import grad_of, numbers, set_grads, set_numbers
 from ...engine.value import NO_GRADIENT, Value
 from ...tracing.tracked import Tracked
 
@@ -19,12 +19,16 @@ class Writes(NamedTuple):
     unsure: list[Value]  # of which these may not have been reached
     attributes: list[tuple[Any, Tracked]]
 
-    def commit(self, numbers: Sequence[Any]) -> None:
+    def current(self) -> tuple[list[float], list[float]]:
+        """The data and the grads that it writes, as they are now."""
+        return numbers(self.moved), list(map(grad_of, self.filled))
+
+    def commit(self, computed: Sequence[Any]) -> None:
         """Write what a call has computed."""
         try:
-            self._write(*numbers)
+            self._write(*computed)
         except BaseException:  # Ctrl-C. Writing twice does no harm
-            self._write(*numbers)
+            self._write(*computed)
             raise
 
     def _write(self, data: np.ndarray, grads: np.ndarray, reached: np.ndarray, *others: Any) -> None:

@@ -259,6 +259,10 @@ def move(x):
         (lambda: jit(lambda x: (x * OLD).backward())(1.0), "computed before the call"),
         (lambda: jit(lambda x: (x * W).grad)(1.0), "no leaf"),
         (lambda: jit(lambda x: (x * W).slopes)(1.0), "take jit off"),
+        (lambda: jit(lambda x: Value(x * W))(1.0), "gradient would be lost"),
+        (lambda: jit(grad(lambda x: Value(x) * 2))(1.0), "gradient would be lost"),
+        (lambda: jit(grad(lambda x: Value(x[0]) * 2))(np.ones(100)), "gradient would be lost"),
+        (lambda: jit(lambda x: move(x if isinstance(W.data, float) else -x) * 0)(1.0), "one answer on plain"),
     ],
 )
 def test_what_machine_code_cannot_keep_is_refused(call, message):
@@ -273,3 +277,31 @@ def test_a_step_within_a_step_is_part_of_it():
     jit(lambda X, y: [inner(X, y, 0.1)[0] for _ in range(2)])(X, Y)
     plain.step(X, Y, 0.1), plain.step(X, Y, 0.1)
     assert same(*(state_of(x.modules, x.optimizers) for x in (plain, nested)))
+
+
+def test_a_step_that_tests_types_harmlessly_compiles_and_runs_once(commits):
+    (plain, want), (step, got) = (regression(after=lambda loss: isinstance(loss, str)) for _ in range(2))
+    assert jit(step)(X, Y) == pytest.approx(plain(X, Y))
+    assert same(got(), want()) and len(commits) == 1
+
+
+def test_a_large_array_made_of_leaves_sees_what_is_written_to_them():
+    def run(wrap):
+        rng = np.random.default_rng(0)
+        A, B = array(rng.normal(size=(40, 30))), array(rng.normal(size=(2, 30)))
+        optimizer = nn.Adam([A, B], 0.1, eps=1e-3)
+
+        def step(x):
+            both, losses = np.concatenate([A, B])[::-1], []
+            for _ in range(3):
+                hidden = np.tanh(both[1:] @ x)
+                losses.append((hidden * hidden.data).sum() + both[0, 0])
+                optimizer.zero_grad()
+                losses[-1].backward()
+                optimizer.step()
+            return [loss.data for loss in losses]
+
+        step = wrap(step)
+        return np.hstack([step(rng.normal(size=30)), step(rng.normal(size=30)), A.data[0], B.grad[1]])
+
+    np.testing.assert_allclose(run(jit), run(lambda f: f), 1e-9, 1e-12)

@@ -9,6 +9,7 @@ from ...engine import ops
 from .instructions import Fold, Gather, Instruction, Literal, Map, Paste
 
 STRIDED = 64  # a short view of a short vector has a table of positions, which can be of any kind
+_LONGEST_TABLE = 2**14  # rather than make a longer one for a view of a view, copy the first
 
 _FIRST = np.zeros(1, np.int64)
 
@@ -76,6 +77,8 @@ def strided(x: Instruction, strides: Strides) -> Instruction:
         x = x.operands[0]
     elif type(x) is Gather and x.strides and (behind := strides.within(x.strides)):
         return strided(x.operands[0], behind)
+    elif type(x) is Gather and strides.count > _LONGEST_TABLE:
+        x = Map(ops.identity, x.count, x)
     if max(strides.count, x.count) < STRIDED or strides.count == 1 or type(x) is Gather:
         return gather(x, strides.positions())
     return Gather([x], None, strides)

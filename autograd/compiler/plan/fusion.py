@@ -27,11 +27,12 @@ from ..ir.instructions import (
     Take,
     reach,
 )
-from ..ir.views import narrowed, strided, view
+from ..ir.views import mapped, narrowed, strided, view
 from .axes import WHOLE, Cut, cut, loop_nest, row_strides, source_of, split, units_for
 
 LARGE = 2**16  # numbers, beyond which a few vectors crowd a core's cache
 LONG = 128  # rows on the shortest axis that is worth a loop
+_FEW_COLUMNS = 256
 _FETCH_COST = 1.25  # of moving a number into or out of a tile, against reading it once where it lies
 
 
@@ -47,14 +48,21 @@ def fused(roots: list[Instruction]) -> list[Instruction]:
     program = reach(roots)
     if not any(x.count >= LARGE and not x.axes for x in program):
         return roots
-    regions = _AxisSearch(program, roots).regions()
-    return _Rewriting(regions).of(program, roots) if regions else roots
+    search = _AxisSearch(program, roots)
+    outer_products = {
+        x
+        for x in program
+        if type(x) is Product and x.depth == 1 and x.count >= LARGE and x not in search.roots
+        if all(type(reader) is Map for reader, _ in search.readers[x])
+    }
+    return _Rewriting(search.regions(), outer_products).of(program, roots)
 
 
 class _AxisSearch:
     """Tries each long axis of each large instruction, and follows it as far as it goes both ways."""
 
     def __init__(self, program: list[Instruction], roots: list[Instruction]) -> None:
+        self.program = program
         self.nests = {x: nest for x in program if not x.axes and _work(x) >= LONG and (nest := loop_nest(x))}
         self.roots = {_behind(x) for x in roots}
         self.readers: dict[Instruction, list[tuple[Instruction, int]]] = defaultdict(list)
@@ -69,13 +77,13 @@ class _AxisSearch:
             if (x, length, own) not in tried:
                 region = self._grown(x, length, own, ())
                 tried.update((y, length, its) for y, its in region.cuts.items())
-                candidates.append((self._gain(region), x, region))
+                candidates.append((self._gain(region, {}), x, region))
         taken, found = set[Instruction](), []
         for gain, x, region in sorted(candidates, key=lambda each: -each[0]):
             if gain > 0 and x not in taken:
                 if not taken.isdisjoint(region.cuts):
                     region = self._grown(x, region.length, region.cuts[x], taken)
-                if self._gain(region) > 0:
+                if self._gain(region, self._passes(region)) > 0:
                     taken.update(region.cuts)
                     found.append(region)
         return found
@@ -124,10 +132,23 @@ class _AxisSearch:
                     else:
                         yield from ((y, its) for its in units_for(self.nests[y][1 + k], length, unit))
 
-    def _gain(self, region: Region) -> float:
+    def _passes(self, region: Region) -> dict[Instruction, int]:
+        """For each instruction, how many passes of the loop must end before it can be computed."""
+        passes, cuts = dict[Instruction, int](), region.cuts
+        for x in self.program:
+            units = cuts[x].operands if x in cuts else [WHOLE] * len(x.operands)
+            passes[x] = 0
+            for operand, unit in zip(x.operands, units, strict=True):
+                y, unit, _ = source_of(operand, region.length, unit)
+                waits = y in cuts and (unit == WHOLE or cuts[y].result != unit)
+                passes[x] = max(passes[x], passes[y] + waits)
+        return passes
+
+    def _gain(self, region: Region, passes: dict[Instruction, int]) -> float:
         """How many fewer numbers go to or from memory. A chain of Maps needs no loop to stay out of it."""
         length, cuts = region
-        saved, inside, moved = 0, set[Instruction](), set[tuple[Instruction, int]]()
+        saved, inside, fetched = 0, set[Instruction](), set[tuple[Instruction, int, int]]()
+        stacked = [x for x in cuts if cuts[x].result != WHOLE and self._is_read_outside(x, cuts)]
         for x, own in cuts.items():
             for operand, unit in zip(x.operands, own.operands, strict=True):
                 y, unit, _ = source_of(operand, length, unit)
@@ -135,15 +156,23 @@ class _AxisSearch:
                     continue
                 if type(x) is not Map and not (type(x) is Paste and operand is x.operands[0]):
                     saved += min(operand.count, y.count)
-                if y not in cuts or cuts[y].result != unit:
-                    moved.add((y, unit))
+                if y not in cuts or cuts[y].result != unit or passes.get(x) != passes.get(y):
+                    fetched.add((y, unit, passes.get(x, 0)))
                 elif type(x) is not Map or type(y) is not Map or operand is not y:
                     inside.add(y)
-            if own.result != WHOLE and (x in self.roots or any(y not in cuts for y, _ in self.readers[x])):
-                moved.add((x, own.result))
         saved += sum(x.count for x in inside if type(x) is not Paste)
-        cost = sum(x.count * (_FETCH_COST if unit > 1 else _FETCH_COST / 2) for x, unit in moved)
+        cost = sum(_moving(x, length, unit) for x, unit, _ in fetched)
+        for x in stacked:  # along any axis but the first, it must be turned round afterwards
+            cost += _moving(x, length, cuts[x].result) * (1 if cuts[x].result * length == x.count else 2)
         return saved - cost if saved >= LARGE else 0
+
+    def _is_read_outside(self, x: Instruction, cuts: Container[Instruction]) -> bool:
+        return x in self.roots or any(y not in cuts for y, _ in self.readers[x])
+
+
+def _moving(x: Instruction, length: int, unit: int) -> float:
+    """The cost of moving a vector into or out of tiles. A few long columns need no transposing."""
+    return x.count * _FETCH_COST * (0.5 if unit == 1 and x.count <= _FEW_COLUMNS * length else 1)
 
 
 def _work(x: Instruction) -> int:
@@ -162,17 +191,11 @@ def _units_through(x: Instruction, length: int, unit: int) -> list[int]:
     return [own for own in units_for(x.strides, length, unit) if source_of(x, length, own).unit == unit]
 
 
-def _viewed(x: Instruction, strides: Strides) -> Instruction:
-    """Some elements of x, after copying it if they would otherwise need a long table."""
-    if type(x) is Gather and strides.count >= LARGE and not (x.strides and strides.within(x.strides)):
-        x = x if strides == Strides.run(x.count) else Map(ops.identity, x.count, x)
-    return strided(x, strides)
-
-
 class _Rewriting:
     """Gives each instruction of a region one for a row, and gives the others what is then the whole of it."""
 
-    def __init__(self, regions: list[Region]) -> None:
+    def __init__(self, regions: list[Region], outer_products: Container[Instruction]) -> None:
+        self.outer_products = outer_products  # as Maps, these join the loops of the Maps that read them
         loops = [(Body(length), cuts) for length, cuts in regions]
         self.cuts = {x: (body, own) for body, cuts in loops for x, own in cuts.items()}
         self.whole: dict[Instruction, Instruction] = {}
@@ -183,8 +206,10 @@ class _Rewriting:
             operands = [self.whole[y] for y in x.operands]
             if x in self.cuts:
                 self.whole[x] = self._in_loop(x, *self.cuts[x])
+            elif type(x) is Product and x in self.outer_products:
+                self.whole[x] = _as_a_map(operands[0], operands[1], x.batch)
             elif type(x) is Gather and x.strides:
-                self.whole[x] = _viewed(operands[0], x.strides)
+                self.whole[x] = strided(operands[0], x.strides)
             elif type(x) is Gather:
                 self.whole[x] = view(operands, x.which, x.member)
             elif not operands:  # inputs are the caller's own
@@ -212,13 +237,19 @@ class _Rewriting:
         y, unit, strides = source_of(x, body.turns, unit)
         if (key := (body, y, unit, strides)) not in self.rows:
             if strides:
-                self.rows[key] = _viewed(self._row(body, y, unit), strides)
+                self.rows[key] = strided(self._row(body, y, unit), strides)
             elif unit == WHOLE:
                 self.rows[key] = self.whole[y]
             else:
                 shape = y.count // body.turns // unit, body.turns, unit
-                self.rows[key] = Row(body, _viewed(self.whole[y], Strides.permuting(shape, (1, 0, 2))))
+                self.rows[key] = Row(body, strided(self.whole[y], Strides.permuting(shape, (1, 0, 2))))
         return self.rows[key]
+
+
+def _as_a_map(left: Instruction, right: Instruction, batch: int) -> Map:
+    shape = _, height, width = batch, left.count // batch, right.count // batch
+    views = Strides.of(0, shape, (height, 1, 0)), Strides.of(0, shape, (width, 0, 1))
+    return mapped(ops.mul, *map(strided, (left, right), views))
 
 
 def _for_a_row(x: Instruction, operands: list[Instruction], length: int, own: Cut) -> Instruction:

@@ -26,7 +26,8 @@ class Job:
 
     - cnn: the image's side, the kernels' side, and the channels of two convolutions, each pooled
     - transformer: tokens, symbols, width, heads, and the width of the feed-forward layer
-    - lstm: steps, inputs, width
+    - residual: the image's side, and the channels of a convolution and of a residual one with batch norm
+    - lstm, gru: steps, inputs, width
     - mlp, batch_norm: inputs, and two hidden widths
     - embedding: symbols in a row, symbols in all, width, hidden width
     """
@@ -43,6 +44,8 @@ class Job:
             "cnn": "CNN, {0} x {0}, kernel {1}, channels {2} and {3}",
             "transformer": "transformer, {0} tokens, width {2}, {3} heads",
             "lstm": "LSTM, {0} steps, {1} inputs, width {2}",
+            "gru": "GRU, {0} steps, {1} inputs, width {2}",
+            "residual": "residual CNN with batch norm, {0} x {0}, {1} channels",
             "mlp": "dropout, {0}-{1}-{2}-10",
             "batch_norm": "batch norm, {0}-{1}-{2}-10",
             "embedding": "Embedding, {1:,} x {2}, {0} symbols a row",
@@ -62,7 +65,8 @@ class Job:
         if self.kind == "transformer":
             text = rng.integers(second, size=(rows, first + 1))
             return text[:, :-1].copy(), text[:, 1:].copy()
-        shape = {"cnn": (1, first, first), "lstm": (first, second)}.get(self.kind, (first,))
+        image, sequence = (1, first, first), (first, second)
+        shape = {"cnn": image, "residual": image, "lstm": sequence, "gru": sequence}.get(self.kind, (first,))
         X = (
             rng.integers(second, size=(rows, first))
             if self.kind == "embedding"
@@ -79,6 +83,8 @@ FIXED = {
     "one sequence": Job("transformer", (12, 27, 16, 2, 64), batch=1, batches=64),
     "transformer": Job("transformer", (12, 27, 16, 2, 64)),
     "lstm": Job("lstm", (300, 4, 16), batch=16, batches=8),
+    "gru": Job("gru", (100, 8, 32), batch=16, batches=8),
+    "residual": Job("residual", (16, 8)),
     "dropout": Job("mlp", (32, 48, 24), dropout=0.25),
     "batch_norm": Job("batch_norm", (32, 48, 24)),
     "embedding": Job("embedding", (4, 10_000, 8, 32), batches=64),

@@ -3,7 +3,7 @@
 import numpy as np
 
 import nn
-from autograd import Value, dot, mean, softmax, take
+from autograd import Value, dot, mean, relu, softmax, take
 
 from . import CLASSES, RATE
 
@@ -70,6 +70,35 @@ class Reader(nn.Module):
         return self.head(self.lstm(x)[-1])
 
 
+class GatedReader(nn.Module):
+    """Likewise by a GRU's."""
+
+    def __init__(self, n_in, width):
+        self.gru, self.head = nn.GRU(n_in, width, seed=0), nn.Linear(width, CLASSES, seed=1)
+
+    def forward(self, x):
+        return self.head(self.gru(x)[-1])
+
+
+class Residual(nn.Module):
+    """A convolution, a residual one with batch norm, and a pool whose windows overlap."""
+
+    def __init__(self, side, channels):
+        self.stem = nn.Conv2d(1, channels, 3, padding="same", seed=0)
+        self.body, self.norm = (
+            nn.Conv2d(channels, channels, 3, padding="same", seed=1),
+            nn.BatchNorm(channels),
+        )
+        self.pool, self.head = (
+            nn.MaxPool2d(3, 2),
+            nn.Linear(channels * ((side - 1) // 2) ** 2, CLASSES, seed=2),
+        )
+
+    def forward(self, x):
+        x = relu(self.stem(x))
+        return self.head(self.pool(x + self.norm(self.body(x))).ravel())
+
+
 def model(job):
     rng = np.random.default_rng(0)
 
@@ -87,6 +116,10 @@ def model(job):
             return Transformer(*sizes)
         case "lstm", _, n_in, width:
             return Reader(n_in, width)
+        case "gru", _, n_in, width:
+            return GatedReader(n_in, width)
+        case "residual", *sizes:
+            return Residual(*sizes)
         case "mlp", n_in, *hidden:
             return nn.MLP(n_in, [*hidden, CLASSES], seed=rng, dropout=job.dropout)
         case "batch_norm", n_in, a, b:

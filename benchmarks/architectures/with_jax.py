@@ -61,6 +61,44 @@ def lstm(job, p, x, turns=1):
     return dense(p, "head", jax.lax.scan(step, (rest, rest), driven, unroll=turns)[0][0]), {}
 
 
+def gru(job, p, x, turns=1):
+    """As `lstm`."""
+
+    def step(hidden, driven):
+        own = jnp.split(hidden @ p["gru.weight_hh_l0"].T + p["gru.bias_hh_l0"], 3, axis=1)
+        r, z, n = jnp.split(driven, 3, axis=1)
+        news = jnp.tanh(n + jax.nn.sigmoid(r + own[0]) * own[2])
+        return news + jax.nn.sigmoid(z + own[1]) * (hidden - news), None
+
+    driven = x.swapaxes(0, 1) @ p["gru.weight_ih_l0"].T + p["gru.bias_ih_l0"]
+    return dense(
+        p, "head", jax.lax.scan(step, jnp.zeros((len(x), job.sizes[2])), driven, unroll=turns)[0]
+    ), {}
+
+
+def residual(job, p, x, patches=False):
+    """`patches` is as in `cnn`."""
+
+    def convolved(name, x):
+        w, side = p[f"{name}.weight"].transpose(2, 3, 1, 0), x.shape[1]
+        if not patches:
+            return jax.lax.conv_general_dilated(
+                x, w, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+            )
+        x = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+        shifted = [x[:, i : i + side, j : j + side] for i, j in np.ndindex(3, 3)]
+        return jnp.concatenate(shifted, axis=-1) @ w.reshape(-1, w.shape[-1])
+
+    x = jax.nn.relu(convolved("stem", x.transpose(0, 2, 3, 1)) + p["stem.bias"])
+    body = convolved("body", x) + p["body.bias"]
+    mean, variance, count = body.mean(axis=(0, 1, 2)), body.var(axis=(0, 1, 2)), body[..., 0].size
+    seen = {"norm.running_mean": mean, "norm.running_var": variance * count / (count - 1)}
+    x += (body - mean) * (jax.lax.rsqrt(variance + 1e-5) * p["norm.weight"]) + p["norm.bias"]
+    x = jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "VALID")
+    logits = dense(p, "head", x.transpose(0, 3, 1, 2).reshape(len(x), -1))
+    return logits, {name: 0.9 * p[name] + 0.1 * new for name, new in seen.items()}
+
+
 def mlp(job, p, x, *masks):
     for k, kept in enumerate(masks):
         x = jnp.where(kept, jax.nn.relu(dense(p, f"layers.{k}", x)) / (1 - job.dropout), 0)
@@ -89,6 +127,8 @@ def forms(job):
         "cnn": [{"stepwise": True}, {"stepwise": True, "patches": True}, {"patches": True}],
         "transformer": [{}, {"stepwise": True}],
         "lstm": [{"stepwise": True}, {"stepwise": True, "turns": 4}],
+        "gru": [{"stepwise": True}, {"stepwise": True, "turns": 4}],
+        "residual": [{"stepwise": True}, {"stepwise": True, "patches": True}],
         "mlp": [{}, {"generator": "rbg"}, {"generator": "rbg", "unroll": 4}],
     }.get(job.kind, [{}, {"unroll": 4}])
 

@@ -36,6 +36,20 @@ def lstm(job, p, x):
     return dense(p, "head", last[0])
 
 
+def gru(job, p, x):
+    params = [p[f"gru.{name}_l0"] for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")]
+    _, last = torch.gru(x, x.new_zeros(1, len(x), job.sizes[2]), params, True, 1, 0.0, True, False, True)
+    return dense(p, "head", last[0])
+
+
+def residual(job, p, x):
+    x = functional.conv2d(x, p["stem.weight"], p["stem.bias"], padding=1).relu()
+    body = functional.conv2d(x, p["body.weight"], p["body.bias"], padding=1)
+    own = (p[f"norm.{name}"] for name in ("running_mean", "running_var", "weight", "bias"))
+    x = x + functional.batch_norm(body, *own, training=True)
+    return dense(p, "head", functional.max_pool2d(x, 3, 2).flatten(1))
+
+
 def mlp(job, p, x):
     for k in 0, 1:
         x = functional.dropout(dense(p, f"layers.{k}", x).relu(), job.dropout)

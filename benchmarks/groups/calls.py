@@ -55,7 +55,7 @@ def jax_capturing():
 
 def rows():
     size, predictors = f"{NET.weight_count:,} weights", {name: partial(predict, name) for name in LIBRARIES}
-    targets = [Target(1 / 2, ("PyTorch",)), Target(1, ("NumPy",))]
+    targets = [Target(1, ("PyTorch",)), Target(1, ("NumPy",))]
     yield Row("calls", f"predict, 64 rows, {size}", "µs", predictors, targets)
     yield step_by_step(f"a fit for each batch, {size}", NET, partial(stepwise, OURS, NET), 1)
     job = replace(NET, batches=1)

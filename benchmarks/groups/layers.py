@@ -1,4 +1,4 @@
-"""`fit` on convolutions, attention, an LSTM, dropout, batch norm and an Embedding, beside JAX and PyTorch."""
+"""`fit` on the layers beyond the MLP, beside JAX and PyTorch."""
 
 from dataclasses import replace
 from functools import partial

@@ -11,7 +11,7 @@ import numpy as np
 import nn
 from autograd import Value, draw, mean
 
-from ..harness import OURS, Contestant, Row, agree, once, timed
+from ..harness import OURS, Contestant, Row, Target, agree, once, timed
 from ..networks import LIBRARIES, Job, library, with_gradlet
 from ..probes import first_fit, probed, python
 from ..programs import START, integrate
@@ -111,10 +111,11 @@ def importing(modules):
 
 
 def rows():
-    for name, count, unit in ("one row", 1, "µs"), ("100 rows", 100, "µs"), ("a million rows", 10**6, "ms"):
+    for name, count in ("one row", 1), ("8 rows", 8), ("100 rows", 100), ("a million rows", 10**6):
+        unit, target = ("µs", Target(1, ("PyTorch",))) if count <= 100 else ("ms", None)
         contestants = {each: partial(predict, each, count) for each in LIBRARIES}
         contestants["Dr.Jit"] = partial(drjit_predict, count)
-        yield Row("predict", name, unit, contestants, most_rounds=3)
+        yield Row("predict", name, unit, contestants, target, most_rounds=3)
     for kind in "MLPClassifier", "MLPRegressor":
         packages = {OURS: "nn.sklearn", "scikit-learn": "sklearn.neural_network"}
         contestants = {name: partial(estimator, package, kind) for name, package in packages.items()}

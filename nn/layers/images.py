@@ -1,13 +1,16 @@
 """Layers for images, which have the shape (channels, height, width): `Conv2d`, `MaxPool2d` and `Flatten`."""
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from autograd import clip, dot
+from autograd import dot
+from autograd.arrays.elementwise import each
+from autograd.engine import ops
+from autograd.engine.functions import compute
 from autograd.engine.graph import now
 from autograd.engine.reductions import vector
 from autograd.transforms.structure import pack
@@ -33,7 +36,7 @@ def _windows(owner: str, image: np.ndarray, kernel: tuple[int, ...], stride: tup
 
 def _larger(a: Any, b: Any) -> Any:
     """Unlike `maximum`, this gives a tie's gradient to a, as PyTorch does."""
-    return clip(a, b, math.inf)
+    return compute(ops.clip, a, b, math.inf)
 
 
 def _short(size: tuple[int, ...] | str) -> object:
@@ -132,7 +135,7 @@ class MaxPool2d(Module):
         windows = _windows("MaxPool2d", places, self.kernel_size, self.stride or self.kernel_size)
         tiles, pixels = windows.reshape(-1, math.prod(self.kernel_size)), image.ravel()
         if stays_whole(image):
-            largest = reduce(_larger, [pixels[column] for column in tiles.T])
+            largest = reduce(partial(each, _larger), [pixels[column] for column in tiles.T])
         else:
             largest = pack([reduce(_larger, tile) for tile in pixels[tiles].tolist()], (-1,))
         return self._tagged(largest.reshape(windows.shape[:3]), start)

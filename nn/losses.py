@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Value, log, log1p, log_softmax, mean, relu, softplus, total
+from autograd.arrays.traced.nodes import source
 from autograd.engine import ops
 from autograd.engine.functions import pick
 from autograd.engine.graph import now, op_of, operands_of
@@ -30,11 +31,6 @@ def items(x: Any) -> list[Scalar]:
         )
     several = isinstance(x, Iterable) and not isinstance(x, str) and getattr(x, "ndim", None) != 0
     return [operand(item) for item in x] if several else [operand(x)]
-
-
-def source(op: ops.Op, x: Scalar) -> Scalar | None:
-    """The operand from which `op` made x, or None if something else made it."""
-    return operands_of(x)[0] if isinstance(x, Value) and op_of(x) is op else None
 
 
 def _declared(title: str, start: float, targets: list[Scalar], loss: Any) -> Any:

@@ -76,6 +76,7 @@ def leaky_relu(x: Any, slope: Any = 0.01) -> Any:
 
 def clip(x: Any, low: Any = None, high: Any = None) -> Any:
     """The nearest number from `low` to `high`, with slope 1 on the bounds. None is no bound."""
+    low, high = -math.inf if low is None else low, math.inf if high is None else high
     return elementwise(lambda x, low, high: compute(ops.clip, x, *bounds(low, high)), x, low, high)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,29 +14,40 @@ from ..engine.graph import now
 from ..engine.value import Value
 from ..tags import tag
 from .array import value_array
+from .axes import Lines, fold
 from .boxing import boxed
+from .elementwise import each
+from .traced.array import is_large
 
 Along = int | tuple[int, ...] | None
 
 
 def total(xs: Iterable[Any], axis: Along = None) -> Any:
     """The sum of a sequence or an array, as a single node. With `axis`, an array of sums along that."""
-    return _reduced(reductions.total, xs, axis)
+    return np.sum(xs, axis) if _is_whole(xs) else _reduced(reductions.total, xs, axis)  # type: ignore[call-overload]
 
 
 def mean(xs: Iterable[Any], axis: Along = None) -> Any:
     """The average of a sequence or an array. With `axis`, an array of averages along that."""
-    return _reduced(_mean, xs, axis)
+    return np.mean(xs, axis) if _is_whole(xs) else _reduced(_mean, xs, axis)  # type: ignore[call-overload]
 
 
 def logsumexp(xs: Iterable[Any], axis: Along = None) -> Any:
     """log(sum(exp(x))), without overflow: over all the items, or along `axis`."""
-    return _reduced(_logsumexp, xs, axis)
+    if not _is_whole(xs):
+        return _reduced(_logsumexp, xs, axis)
+    lines = Lines(xs, axis)
+    largest, _, log_sum = _normalised_rows(lines.rows)
+    return lines.reduced(largest + np.where(abs(largest) == math.inf, _nan_among(lines.rows), log_sum))
 
 
 def log_softmax(xs: Iterable[Any], axis: Along = -1) -> Any:
     """The logarithms of `softmax(xs, axis)`, exact even where the probabilities round to 0 or 1."""
-    return _normalised(_log_softmax, xs, axis)
+    if not _is_whole(xs):
+        return _normalised(_log_softmax, xs, axis)
+    lines = Lines(xs, axis)
+    _, shifted, log_sum = _normalised_rows(lines.rows)
+    return lines.restored(shifted - log_sum[:, None])
 
 
 def softmax(xs: Iterable[Any], axis: Along = -1) -> Any:
@@ -45,7 +57,27 @@ def softmax(xs: Iterable[Any], axis: Along = -1) -> Any:
     array([[0.5, 0.5],
            [0.5, 0.5]])
     """
+    if _is_whole(xs):
+        return each(partial(compute, ops.probability), log_softmax(xs, axis))
     return _normalised(_softmax, xs, axis)
+
+
+def _is_whole(xs: Any) -> bool:
+    """Whether xs is an array that a trace keeps as one node."""
+    return isinstance(xs, np.ndarray) and is_large(xs.size, xs)
+
+
+def _normalised_rows(rows: Any) -> tuple[Any, Any, Any]:
+    """The engine's way with one list of logits, on all the rows of a matrix at once."""
+    is_top = fold(reductions.argmax, rows)[:, None] == np.arange(rows.shape[1])
+    largest = np.where(is_top, rows, 0.0).sum(axis=1)
+    shifted = np.where(is_top, 0.0, rows - largest[:, None])
+    rest = np.where(is_top, 0.0, np.exp(shifted)).sum(axis=1) if rows.shape[1] > 1 else _nan_among(rows)
+    return largest, shifted, np.log1p(rest)
+
+
+def _nan_among(rows: Any) -> Any:
+    return np.where(rows != rows, rows, 0.0).sum(axis=1)
 
 
 def _mean(xs: Iterable[Any]) -> Any:

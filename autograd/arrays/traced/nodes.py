@@ -15,7 +15,7 @@ import numpy as np
 from ...engine import ops
 from ...engine.custom import CustomOp
 from ...engine.floats import IEEE, Functions, real
-from ...engine.graph import op_of, sides_of
+from ...engine.graph import op_of, operands_of, sides_of
 from ...engine.ops import Op
 from ...engine.value import Scalar, Value, record
 from ...tracing.scramble import SCRAMBLE, mix
@@ -201,8 +201,7 @@ def hub(op: Op, operands: Iterable[Scalar]) -> Value:
 def items(node: Value, positions: Iterable[int]) -> list[Any]:
     """A node for each of some of a hub's numbers."""
     if type(op_of(node)) is Join:
-        parts = (part_at(node, k) for k in positions)
-        return [items(part, [k])[0] if is_whole(part) else part for part, k in parts]
+        return [_item_of(*part_at(node, k)) for k in positions]
     return [record(item, math.nan, node, 0.0, float(k), 0.0) for k in positions]
 
 
@@ -211,6 +210,27 @@ def part_at(join: Value, position: int) -> tuple[Any, int]:
     starts = op_of(join).starts  # type: ignore[union-attr]
     k = bisect(starts, position) - 1
     return sides_of(join)[0][k], position - starts[k]
+
+
+def source(op: Op, x: Scalar) -> Scalar | None:
+    """The operand from which `op` made x, by itself or as one of an array. None if something else made it."""
+    if not isinstance(x, Value) or op_of(x) is not item:
+        return operands_of(x)[0] if isinstance(x, Value) and op_of(x) is op else None
+    node, k = sides_of(x)[0], int(sides_of(x)[1])
+    own, operands = op_of(node), operands_of(node)
+    if type(own) is Each and own.op is op:
+        return _item_of(operands[0], k)
+    if type(own) is Selection:
+        behind = own.positions.at(k) if isinstance(own.positions, Strides) else own.positions[k]
+        return source(op, items(operands[0], [int(behind)])[0])  # type: ignore[arg-type]
+    if type(own) is Overwrite:
+        (found,) = np.nonzero(own.places.positions() == k)
+        return source(op, _item_of(operands[1], int(found[0])) if len(found) else _item_of(operands[0], k))
+    return None
+
+
+def _item_of(piece: Any, k: int) -> Any:
+    return items(piece, [k])[0] if is_whole(piece) else piece
 
 
 def is_whole(piece: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.engine.floats import REAL_TYPES, unmasked
+from autograd.engine.floats import REAL_TYPES
 
 from .labels import Columns, check_indices, columns_of, order_of
 
@@ -22,7 +22,9 @@ def table(name: str, data: Any, dtype: Any = None, columns: Columns = None) -> n
         raise ValueError(f"{name} is a sparse matrix: pass {name}.toarray()")
     if isinstance(data, (list, tuple)) and (names := columns_of(data)):  # rows with labels of their own
         data = [_in_order(name, np.asarray([row]), columns_of([row]), columns or names)[0] for row in data]
-    names, data = columns_of(data) if columns else None, unmasked(data)
+    names = columns_of(data) if columns else None
+    if hasattr(type(data), "filled"):  # `asarray` would expose what a mask hides
+        data = np.ma.filled(data.astype(float), np.nan)
     try:
         array = np.asarray(data)
     except ValueError:

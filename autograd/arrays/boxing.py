@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ..engine.floats import unmasked
 from ..tracing import Condition
 
 
@@ -12,4 +11,17 @@ def boxed(x: object) -> np.ndarray:
         return np.fromiter([Condition(x.node)], object).reshape(())
     if hasattr(type(x), "boxed"):  # a traced array, which would have to keep this memory as its own
         return x.boxed()  # type: ignore[attr-defined, no-any-return]
-    return np.asarray(unmasked(x, object), dtype=object)
+    return np.asarray(ordinary(x), dtype=object)
+
+
+def ordinary(x: object) -> object:
+    """x, unless it is an array whose arithmetic differs from that of the plain one in it."""
+    if isinstance(x, np.matrix):
+        raise TypeError(
+            "on an np.matrix, * and ** mean something else. Use np.asarray(matrix), and @ for products"
+        )
+    if hasattr(type(x), "filled") and np.ma.is_masked(x):
+        raise TypeError(
+            "this would lose the gaps of a masked array. Use a.compressed(), or a.filled(0) and ~a.mask"
+        )
+    return x

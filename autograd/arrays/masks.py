@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ..tracing import Condition
+from ..tracing import NO_INVERSE, Condition
 
 
 class Flag(NDArrayOperatorsMixin, Condition):
@@ -28,6 +28,8 @@ class Flag(NDArrayOperatorsMixin, Condition):
 
 def is_boolean(x: Any) -> bool:
     """Whether x is a truth or an array of them, decided or not."""
+    if isinstance(x, (list, tuple)):
+        return bool(x) and all(map(is_boolean, x))
     return isinstance(x, (bool, Condition)) or getattr(x, "dtype", None) == np.dtype(bool)
 
 
@@ -39,3 +41,12 @@ def is_undecided(x: Any) -> bool:
 def truth(x: Any) -> Any:
     """A scalar as a bool or a Condition."""
     return x if isinstance(x, (bool, Condition)) else x != 0
+
+
+def refuse_inverted(condition: Any) -> None:
+    """Refuse what `~` makes of Python's bools, which a Value's comparisons give: -1 and -2, both true."""
+    is_whole = type(condition) is int or (
+        isinstance(condition, (np.ndarray, np.generic)) and condition.dtype.kind == "i"
+    )
+    if is_whole and np.size(condition) and np.isin(condition, (-1, -2)).all():
+        raise TypeError(NO_INVERSE)

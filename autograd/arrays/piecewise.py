@@ -13,13 +13,14 @@ from .array import numeric
 from .elementwise import each
 from .functions import by_numpy, implements
 from .indexing import has_values
-from .masks import is_boolean, truth
+from .masks import is_boolean, refuse_inverted, truth
 from .ordering import rank
 from .traced.array import holds_reals
 
 
 @implements(np.where, on_masks=True)
 def _where(condition: Any, *sides: Any) -> Any:
+    refuse_inverted(condition)
     if len(sides) != 2 or not all(map(holds_reals, sides)):
         return by_numpy(np.where, np.asarray(np.not_equal(condition, False)), *sides)
     if all(map(is_boolean, sides)):

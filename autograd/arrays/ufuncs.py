@@ -17,7 +17,7 @@ from .axes import Lines, extremes, fold, running
 from .boxing import boxed
 from .elementwise import as_one_node
 from .indexing import has_values, look_up
-from .masks import is_boolean, is_undecided
+from .masks import is_boolean, is_undecided, refuse_inverted
 from .products import PRODUCTS
 from .scalars import LOGIC, NUMPY, REFUSED, SCIPY, TESTS, Rule
 from .traced import operations
@@ -25,11 +25,15 @@ from .traced.array import TracedArray, as_mask, is_large
 
 _SCALARS = {Value, float, int, bool, *(np.dtype(code).type for code in "?efdg" + np.typecodes["AllInteger"])}
 _USUAL = {ValueArray, np.ndarray, Value, float, int, np.float64}
+_PANDAS = {"pandas.core", "pandas.core.computation", "pandas.core.ops"}  # where its operators call NumPy's
+_IS_A_GAP = np.frompyfunc(lambda x: type(x) is float and x != x, 1, 1)
 _OPERATORS = np.add, np.subtract, np.multiply  # NumPy's loops call Value's own, which is quickest
 
 
 def dispatch(ours: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
     """Run a ufunc that has one of our objects among its inputs or outputs."""
+    if sys._getframe(1).f_globals.get("__package__", "") in _PANDAS and method == "__call__" and not options:
+        return _for_pandas(ufunc, inputs)
     # The two commonest calls skip the general case, which takes longer than several nodes do.
     if method == "__call__" and not options:
         kinds = set(map(type, inputs))
@@ -40,8 +44,11 @@ def dispatch(ours: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -
         if is_usual and (loop := _shortcut(ufunc)):
             return wrap(loop(*map(np.asarray, inputs)))
     if any(hasattr(x, "iloc") for x in inputs) and not any(
-        isinstance(x, (Value, TracedArray)) for x in inputs
+        isinstance(x, Value) or is_undecided(x) for x in inputs
     ):
+        if TracedArray in map(type, inputs):
+            real = (wrap(x.boxed()) if type(x) is TracedArray else x for x in inputs)
+            return getattr(ufunc, method)(*real, **options)
         return NotImplemented  # pandas keeps its labels, and calls again with its array
     outs, where = options.pop("out", ()), options.pop("where", True)
     if _is_for_numpy(ufunc, method, inputs, outs, options.get("dtype")):
@@ -56,6 +63,7 @@ def dispatch(ours: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -
         _check_types(ufunc, inputs[:1] if method == "at" else outs, options.get("dtype"))
     for name in "dtype", "casting", "order", "subok":
         options.pop(name, None)
+    refuse_inverted(where)
     with np.errstate(all="ignore"):
         if method == "reduce":
             results, where = _reduce(ufunc, inputs[0], where, **options), True
@@ -67,6 +75,18 @@ def dispatch(ours: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -
             out[...] = results[k] if where is True else np.where(where, results[k], out)
             results[k] = out
     return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+def _for_pandas(ufunc: Any, inputs: tuple[Any, ...]) -> Any:
+    """pandas hands over its bare arrays. Its gaps must stay plain NaNs, or `sum` and `mean` would not skip them."""
+    results = ufunc(*inputs)
+    if not isinstance(results, ValueArray):
+        return results
+    results = boxed(results)
+    for x in inputs:
+        if type(x) is np.ndarray:
+            results[np.broadcast_to(_IS_A_GAP(x), results.shape).astype(bool)] = np.nan
+    return wrap(results)
 
 
 @cache
@@ -86,7 +106,7 @@ def _is_for_numpy(
     ufunc: Any, method: str, inputs: tuple[Any, ...], outs: tuple[Any, ...], dtype: Any
 ) -> bool:
     """Whether NumPy's own loop should run, on plain arrays and decided masks."""
-    if _is_python(ufunc) or (ValueArray in map(type, inputs) and any(hasattr(x, "filled") for x in inputs)):
+    if _is_python(ufunc) or any(hasattr(type(x), "filled") for x in inputs):
         return True  # for the second, so that a masked array keeps its gaps
     if any(_holds_objects(x) for x in (*inputs, *outs) if x is not None and not is_boolean(x)):
         return False
@@ -111,7 +131,9 @@ def _plain(x: Any) -> Any:
 
 def _check_types(ufunc: Any, outs: tuple[Any, ...], dtype: Any) -> None:
     if any(out is not None and out.dtype != object for out in outs):
-        raise TypeError("cannot store a Value in an array of numbers. Write a = a + v, or use dtype=object")
+        raise TypeError(
+            "cannot store a Value in an array of numbers. Write a = a + v, or make the array by np.zeros(shape, like=x) or with dtype=object"
+        )
     if dtype is not None and np.dtype(dtype) not in (np.dtype(float), np.dtype(object)):
         raise TypeError(f"{ufunc.__name__} of Values is in float64, got dtype={np.dtype(dtype)}")
 

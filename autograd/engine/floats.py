@@ -27,11 +27,6 @@ def real(number: object) -> float:
     return float(number)
 
 
-def unmasked(x: Any, dtype: type = float) -> Any:
-    """x, with NaN in the gaps if it is a masked array: `asarray` would expose what the mask hides."""
-    return np.ma.filled(x.astype(dtype), np.nan) if hasattr(type(x), "filled") else x
-
-
 class Functions:
     """The `m` of a formula: the table's operations, built on one set of C library functions."""
 

@@ -384,7 +384,7 @@ class Value:
     def __float__(self) -> NoReturn:
         raise TypeError(
             "cannot convert a Value to float: its gradient would be lost. Use v.exp() for math.exp(v), "
-            "an array of dtype=object to hold Values, or v.data for the number"
+            "np.zeros(n, like=x) or dtype=object to hold Values, or v.data for the number"
         )
 
     def _whole(self, rounding: Op) -> int:

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays.array import value_array
+from ..arrays.boxing import ordinary
 from ..arrays.traced.array import TracedArray
 from ..arrays.traced.nodes import is_short, next_pieces
 from ..arrays.traced.operations import array_of
-from ..engine.floats import REAL_TYPES, unmasked
+from ..engine.floats import REAL_TYPES
 from ..engine.value import Scalar, Value, operand, tracer
 from ..tracing import Condition
 from .sparse import Pattern, taken_apart
@@ -152,7 +153,7 @@ def as_array(x: Any) -> np.ndarray:
     """An array of real numbers, which has dtype object only if it holds a Value."""
     if type(x) is TracedArray:
         return x  # type: ignore[return-value]
-    array = np.asarray(unmasked(x))
+    array = np.asarray(ordinary(x))
     if array.dtype.kind in "iuO":
         _refuse_rounding(array)
     if array.dtype == object:

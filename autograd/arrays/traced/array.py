@@ -17,7 +17,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from ...engine.value import Scalar, Value, operand, tracer
 from ...tracing import Condition
-from ..boxing import boxed
+from ..boxing import boxed, ordinary
 from ..indexing import has_values, look_up, write_by_choosing
 from ..masks import Flag, is_boolean
 from ..strides import Strides
@@ -387,7 +387,7 @@ def traced(x: Any) -> TracedArray:
     if isinstance(x, (list, tuple)) and TracedArray in map(type, x):
         return traced(np.stack(x))
     is_mask = is_boolean(x)
-    real = np.asarray(x) if isinstance(x, np.ndarray) and not hasattr(x, "filled") else boxed(x)
+    real = np.asarray(ordinary(x)) if isinstance(x, np.ndarray) else boxed(x)
     distinct = real[
         (..., *(slice(None if step else 1) for step in real.strides))
     ]  # without what is broadcast

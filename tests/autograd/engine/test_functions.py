@@ -29,10 +29,6 @@ def test_one_value_makes_the_whole_result_values():
     assert x.grad == math.e
 
 
-def test_what_a_mask_hides_counts_as_nan():
-    assert np.isnan(exp(np.ma.array([1.0, 2.0], mask=[False, True]))).tolist() == [False, True]
-
-
 @pytest.mark.parametrize("thing", ["1", None, [1, "2"], 1j])
 def test_what_is_no_number_is_refused(thing):
     with pytest.raises(TypeError, match="expected a real number"):

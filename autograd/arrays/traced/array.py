@@ -7,6 +7,7 @@ does the work of shapes on that, and the address of a byte is the position of a 
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
@@ -54,6 +55,9 @@ class TracedArray(NDArrayOperatorsMixin):
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
+        """What `isinstance` asks. pandas would hand what passes for an array to C, so it is told the truth."""
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("pandas."):
+            return TracedArray
         return np.ndarray if self.storage.is_mask else self.eager
 
     @property

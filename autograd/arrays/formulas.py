@@ -188,3 +188,19 @@ def _take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any
 
 
 RULES[np.allclose] = lambda *args, **options: bool(np.all(np.isclose(*args, **options)))
+
+
+@implements(np.array_equal)
+def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    a, b = numeric(a1), numeric(a2)
+    return a.shape == b.shape and bool(np.all((a == b) | (a != a) & (b != b) if equal_nan else a == b))
+
+
+@implements(np.linspace)
+def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *args: Any, **options: Any) -> Any:
+    if args or options or num < 2:
+        return by_numpy(np.linspace, start, stop, num, endpoint, *args, **options)
+    points = np.multiply.outer(np.arange(num), np.subtract(stop, start) / (num - endpoint)) + start
+    if endpoint:
+        points[-1] = stop
+    return points

@@ -165,3 +165,12 @@ def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 @_for_traced(np.copyto)
 def _copyto(dst: Any, src: Any, casting: Any = None, where: Any = True) -> None:
     dst[...] = src if where is True else np.where(where, src, dst)
+
+
+def _in_memory(function: Any, a: Any, *args: Any, **options: Any) -> Any:
+    """For C code that writes into its first argument, and so takes only a real array."""
+    return by_numpy(function, np.asanyarray(a), *args, **options)
+
+
+for _function in np.putmask, np.place:
+    _for_traced(_function)(partial(_in_memory, _function))

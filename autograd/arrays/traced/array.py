@@ -75,6 +75,10 @@ class TracedArray(NDArrayOperatorsMixin):
         self.layout.shape = shape
 
     ndim, size = property(lambda self: self.layout.ndim), property(lambda self: self.layout.size)
+    itemsize, nbytes = (
+        property(lambda self: self.dtype.itemsize),
+        property(lambda self: self.size * self.itemsize),
+    )
     flags = property(lambda self: self.layout.flags)
     T = property(lambda self: self.view_of(self.layout.T))
     mT = property(lambda self: self.view_of(self.layout.mT))

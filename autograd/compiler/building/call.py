@@ -34,7 +34,7 @@ class ForCall(BuiltPath):
         lowering.start_from(
             scalars := [x for x in captured.inputs if not is_whole(x)], given := Given(len(scalars))
         )
-        whole = {k: Given(n := blocks[k].size, Array(1) if n >= _IN_PLACE else None) for k in arrays}
+        whole = {k: Given(blocks[k].size, Array(1) if _is_read_in_place(blocks[k]) else None) for k in arrays}
         for x, node in zip(whole.values(), filter(is_whole, captured.inputs), strict=True):
             lowering.start_from([node], x)
         parts, places = _outputs(captured.results, captured.shape)
@@ -88,6 +88,11 @@ def _run_and_write(run: Callable[[Any], Any], writes: Writes, blocks: Any) -> An
 def is_one_piece(block: Any) -> bool:
     """Whether an argument is traced as one node, rather than as a Value for each number."""
     return not is_short(np.size(block))
+
+
+def _is_read_in_place(argument: np.ndarray) -> bool:
+    """One that must be converted anyway is best converted into the kernel's own memory."""
+    return argument.size >= _IN_PLACE and argument.dtype == np.float64 and argument.flags.c_contiguous
 
 
 def _outputs(results: list[Any], shape: Tree) -> tuple[list[list[Any]], list[tuple[int, int]]]:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Value, log, log1p, log_softmax, mean, relu, softplus, total
+from autograd import log, log1p, log_softmax, mean, relu, softplus, total
 from autograd.arrays.traced.nodes import source
 from autograd.engine import ops
 from autograd.engine.functions import pick
-from autograd.engine.graph import now, op_of, operands_of
+from autograd.engine.graph import now
 from autograd.engine.value import Scalar, operand
 from autograd.tags import tag
 from autograd.tracing import require

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from autograd import mean
+from autograd.arrays.traced.nodes import source
 from autograd.engine import ops
 from autograd.engine.functions import pick
 from autograd.engine.reductions import argmax
@@ -13,7 +14,7 @@ from autograd.tracing import setting
 from . import losses, modes
 from .data import examples
 from .labels import target_order
-from .losses import Loss, items, source
+from .losses import Loss, items
 from .module import Module
 from .rows import as_row
 

@@ -38,7 +38,7 @@ def assert_no_branch(f, point):
 
 
 @mock.patch.object(llvm, "OPTIMISED_LINES", 0)  # these programs are long, and run three times
-def assert_compiles(functions, points):
+def assert_compiles(functions, points, by_rows=True):
     """All the functions at once, with the gradient of a weighted sum: compiling each would take long."""
 
     def both(x):
@@ -53,4 +53,5 @@ def assert_compiles(functions, points):
 
     want, compiled = [numbers(both(autograd.array(point))) for point in points], jit(both)
     np.testing.assert_allclose([compiled(point) for point in points], want, rtol=1e-11, atol=1e-13)
-    np.testing.assert_allclose(vmap(both)(np.array(points)), want, rtol=1e-11, atol=1e-13)
+    if by_rows:
+        np.testing.assert_allclose(vmap(both)(np.array(points)), want, rtol=1e-11, atol=1e-13)

@@ -99,6 +99,7 @@ FULL = [
     lambda r, a: np.roll(a, r.randint(-2, 2), r.axis(a)),
     lambda r, a: np.pad(a, (1, 0), r.choice(["constant", "edge", "wrap"])),
     lambda r, a: np.concatenate([a, a * 2], r.axis(a)),
+    lambda r, a: np.delete(np.tile(a, 2), 1, -1),
     lambda r, a: np.repeat(a, 2, r.axis(a)),
     lambda r, a: np.moveaxis(a, r.axis(a), r.axis(a)),
     lambda r, a: a[r.picks(a)],

@@ -19,6 +19,18 @@ def earlier_objects_frozen():
     gc.freeze()
 
 
+@pytest.fixture
+def whole_from(monkeypatch):
+    """Sets the sizes from which a trace keeps an array whole, and gathers Values into one."""
+    from autograd.arrays.traced import nodes
+
+    def choose(short, long):
+        monkeypatch.setattr(nodes, "SHORT", short)
+        monkeypatch.setattr(nodes, "LONG", long)
+
+    return choose
+
+
 def pytest_collection_modifyitems(items):
     absent = "fork" not in multiprocessing.get_all_start_methods()
     for item in items:

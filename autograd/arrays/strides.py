@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+
+_MOST_BLOCKS = 16
 
 
 def row_major(shape: Sequence[int]) -> list[int]:
@@ -129,3 +133,34 @@ class Strides:
             k, index = divmod(k, length)
             found += index * step
         return found
+
+
+def strided_blocks(positions: np.ndarray, starts: np.ndarray) -> list[tuple[Strides, int, Strides]]:
+    """Cuts an array of positions, in vectors that begin at `starts`, into a few blocks that have strides.
+
+    For each block: its places in the array, its vector, and its positions in that. Nothing if there are many.
+    """
+    lines = (np.moveaxis(positions, axis, -1)[(0,) * (positions.ndim - 1)] for axis in range(positions.ndim))
+    runs, blocks, steps = [_runs(line, starts) for line in lines], [], row_major(positions.shape)
+    if math.prod(map(len, runs)) > _MOST_BLOCKS:
+        return []
+    for index in product(*runs):
+        block, vector = positions[index], bisect(starts, positions[index].item(0)) - 1
+        strides = Strides.matching(block)
+        if not strides or strides.span[0] < starts[vector] or strides.span[1] >= starts[vector + 1]:
+            return []
+        places = Strides.of(
+            sum(run.start * step for run, step in zip(index, steps, strict=True)), block.shape, steps
+        )
+        blocks.append((places, vector, strides.shifted(-int(starts[vector]))))
+    return blocks
+
+
+def _runs(line: np.ndarray, starts: np.ndarray) -> list[slice]:
+    """The stretches of a line that have one step and one vector, as far as one more than is wanted."""
+    runs, start, steps = list[slice](), 0, np.diff(line)
+    crosses = np.diff(np.searchsorted(starts, line, "right")) != 0
+    while start < len(line) and len(runs) <= _MOST_BLOCKS:
+        ends = np.append((steps[start:] != steps[start : start + 1]) | crosses[start:], True)
+        runs.append(slice(start, start := start + 1 + int(ends.argmax())))
+    return runs

@@ -78,7 +78,7 @@ def dispatch(ours: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -
 
 
 def _for_pandas(ufunc: Any, inputs: tuple[Any, ...]) -> Any:
-    """pandas hands over its bare arrays. Its gaps must stay plain NaNs, or `sum` and `mean` would not skip them."""
+    """pandas hands over its bare arrays. Its gaps must stay plain NaNs, for `sum` and `mean` to skip them."""
     results = ufunc(*inputs)
     if not isinstance(results, ValueArray):
         return results
@@ -132,7 +132,8 @@ def _plain(x: Any) -> Any:
 def _check_types(ufunc: Any, outs: tuple[Any, ...], dtype: Any) -> None:
     if any(out is not None and out.dtype != object for out in outs):
         raise TypeError(
-            "cannot store a Value in an array of numbers. Write a = a + v, or make the array by np.zeros(shape, like=x) or with dtype=object"
+            "cannot store a Value in an array of numbers. Write a = a + v, "
+            "or make the array by np.zeros(shape, like=x) or with dtype=object"
         )
     if dtype is not None and np.dtype(dtype) not in (np.dtype(float), np.dtype(object)):
         raise TypeError(f"{ufunc.__name__} of Values is in float64, got dtype={np.dtype(dtype)}")

@@ -15,8 +15,6 @@ from ..transforms.structure import (
     has_labels,
     named_parts,
     named_shape,
-    pieces,
-    scalars,
     size,
     split,
 )
@@ -31,9 +29,7 @@ class Mapped:
             raise ValueError(f"in_axes has {len(axes)} entries, but the call has {len(args)} arguments")
         self.arrays: list[np.ndarray] = []
         self.blocks: list[Any] = []
-        self.mapped: list[
-            tuple[bool, int]
-        ] = []  # for each run of scalars in one row's arguments, and its length
+        self.mapped: list[tuple[bool, int]] = []  # for each run of one row's scalars, with its length
         self._labels: Any = None  # of the rows
         shapes = tuple(map(self._split, args, axes))
         self.shape = Tree(tuple, None, (Tree(tuple, None, shapes), self._split(kwargs, None)))
@@ -41,7 +37,6 @@ class Mapped:
         if len(set(lengths)) != 1:
             raise ValueError(f"vmap needs arrays with one number of rows, got lengths {lengths}")
         self.count = lengths[0]
-        self.shared: list[Any] = pieces(self.blocks)
 
     def _split(self, arg: Any, axis: Any) -> Tree:
         if axis is None:
@@ -98,9 +93,9 @@ class Mapped:
         self.mapped.append((True, size(shape)))
         return shape
 
-    def row(self, index: int) -> list[Scalar]:
-        """One row's own scalars. With no rows, ones stand in, to find the shape of the results."""
-        return scalars([x[index : index + 1] if self.count else np.ones(x.shape[1:]) for x in self.arrays])
+    def row(self, index: int) -> list[Any]:
+        """One row of each array. With no rows, ones stand in, to find the shape of the results."""
+        return [x[index, ...] if self.count else np.ones(x.shape[1:]) for x in self.arrays]
 
     def merge(self, row: Sequence[Scalar], shared: Sequence[Scalar]) -> list[Scalar]:
         """All the scalars of one row's arguments, in order."""

@@ -20,10 +20,10 @@ from ..transforms.structure import (
     scalars,
     split,
 )
-from .building import Failed, ForCall, is_one_piece
+from .building import Failed, ForCall
 from .compiled import Compiled
 from .paths import Path, Version
-from .trace.capture import Capture, capture
+from .trace.capture import Capture, as_inputs, capture
 from .trace.search import Unwatched
 from .trace.undo import saved_state
 from .vmap import Vmap
@@ -118,12 +118,9 @@ class Jit(Compiled):
         return answer
 
     def _trace(self, version: Version, shape: Tree, blocks: Any, keeps_ints: bool) -> Capture:
-        row = [
-            x for block in blocks for x in ([block] if is_one_piece(block) else map(float, scalars([block])))
-        ]
         return capture(
             lambda inputs, _: self._call(shape, inputs),
-            row,
+            as_inputs(blocks),
             may_branch=True,
             may_write=True,
             snapshot=version.snapshot,

@@ -10,13 +10,23 @@ from ..engine.value import tracer
 from ..tracing import Trace, TraceError, needs_graph, quoted, rehearsal
 from ..tracing.cuts import cut_listener
 from ..transforms.derivatives import Function
-from ..transforms.structure import NUMBER, Tree, assemble, dimensions, holds_values, leaves, pack, size
+from ..transforms.structure import (
+    NUMBER,
+    Tree,
+    assemble,
+    dimensions,
+    holds_values,
+    leaves,
+    pack,
+    pieces,
+    size,
+)
 from .axes import Mapped
 from .budget import warn_eager
 from .building import ForRows
 from .compiled import Compiled
 from .paths import Path, Version
-from .trace.capture import Capture, capture
+from .trace.capture import Capture, as_inputs, capture
 from .trace.search import Unwatched
 
 _UNEVEN = "vmap needs results of one shape and kind, but they differ from row to row"
@@ -108,7 +118,7 @@ class Vmap(Compiled):
             if not path:
                 continue
             inputs = given.arrays if rows is None else [array[rows] for array in given.arrays]
-            outputs, failed, guards = path.code.run(inputs, len(inputs[0]), given.shared)
+            outputs, failed, guards = path.code.run(inputs, len(inputs[0]), given.blocks)
             path.runs += len(inputs[0]) - len(failed)
             if len(failed) < len(inputs[0]) or not given.count:
                 results.put(rows, path.code.shape, outputs)
@@ -129,8 +139,8 @@ class Vmap(Compiled):
         def make(_: object) -> tuple[Capture, ForRows]:
             captured = capture(
                 lambda own, shared: self._call(given.shape, given.merge(own, shared)),
-                list(map(float, given.row(row))),
-                list(map(float, given.shared)),
+                as_inputs(given.row(row)),
+                as_inputs(given.blocks),
                 may_branch=True,
                 snapshot=version.snapshot,
             )
@@ -150,10 +160,10 @@ class Vmap(Compiled):
 
     def _in_python(self, given: Mapped, results: _Results, rows: Any, keep_graph: bool = False) -> None:
         """Compute the results for some rows, or for all."""
-        items, shapes = list[Any](), set[Tree]()
+        items, shapes, shared = list[Any](), set[Tree](), pieces(given.blocks)
         indices = range(max(1, given.count)) if rows is None else rows.tolist()
         for index in indices:
-            own, shape = self._eagerly(given.shape, given.merge(given.row(index), given.shared), keep_graph)
+            own, shape = self._eagerly(given.shape, given.merge(pieces(given.row(index)), shared), keep_graph)
             items += own
             shapes.add(shape)
             if len(shapes) > 1:
@@ -163,9 +173,10 @@ class Vmap(Compiled):
     def _as_a_loop(self, trace: Trace, given: Mapped, results: _Results) -> bool:
         """Record the rows as one loop of a trace, unless f does what a loop's body cannot."""
         shapes, guards, earlier = _Shapes(), len(trace.guards), trace.error
+        shared = pieces(given.blocks)
 
         def turn(_: object, row: list[Any]) -> tuple[list[Any], list[Any]]:
-            own, shape = self._eagerly(given.shape, given.merge(row, given.shared), keep_graph=True)
+            own, shape = self._eagerly(given.shape, given.merge(row, shared), keep_graph=True)
             shapes.add(shape)
             return [], own
 

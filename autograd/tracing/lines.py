@@ -1,11 +1,15 @@
 """Errors that name the line which the user wrote."""
 
+import ast
 import linecache
 import traceback
 from collections.abc import Iterable
+from itertools import takewhile
 from types import FrameType
 
 from .origins import library_of
+
+_LOOPS = ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.SetComp
 
 
 class TraceError(RuntimeError):
@@ -27,6 +31,24 @@ def first_of_users(frames: Iterable[tuple[FrameType, int]]) -> tuple[str, int] |
         if not library_of(frame.f_globals):
             return frame.f_code.co_filename, line
     return None
+
+
+def is_in_a_loop(frame: FrameType) -> bool:
+    """Whether a line of the user's, from `frame` out to the compiler, lies in a loop or cannot be read."""
+    inside = takewhile(
+        lambda each: not each[0].f_globals.get("__name__", "").endswith(".capture"),
+        traceback.walk_stack(frame),
+    )
+    lines = [line for each in inside if (line := first_of_users([each]))]
+    try:
+        sources = {file: ast.parse("".join(linecache.getlines(file))) for file, _ in lines}
+    except SyntaxError:
+        return True
+    return not all(source.body for source in sources.values()) or any(
+        isinstance(node, _LOOPS) and node.lineno <= number <= (node.end_lineno or 0)
+        for file, number in lines
+        for node in ast.walk(sources[file])
+    )
 
 
 def quoted(line: tuple[str, int] | None) -> str:

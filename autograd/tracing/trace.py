@@ -22,7 +22,7 @@ from ..engine.graph import now, number
 from ..engine.ops import Op
 from ..engine.value import Scalar, Value, apply, tracer
 from .condition import Condition
-from .lines import TraceError, first_of_users, refusal, users_line
+from .lines import TraceError, first_of_users, is_in_a_loop, refusal, users_line
 from .origins import library_of
 
 T = TypeVar("T")
@@ -36,6 +36,10 @@ rehearsal: ContextVar[Any] = ContextVar("rehearsal", default=None)
 MAX_OPERATIONS = 4_000_000  # those of derivatives count too, and two operands of a wide node count as one
 
 RETURN_IT = "Return the number, and print or keep it outside"
+ARRAY_ADVICE = (
+    "A plain array of objects has a Value for each number. Leave out np.asarray and np.array, write X @ w "
+    "for X.dot(w), and make new arrays by np.zeros(shape, like=x)"
+)
 LOOP_ADVICE = "write a loop with scan, while_loop or sum_over, and a lookup with take"
 
 
@@ -73,8 +77,12 @@ class Trace:
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Trace the code in the block."""
-        with setting(tracer, self), setting(needs_graph, True):
-            yield
+        try:
+            with setting(tracer, self), setting(needs_graph, True):
+                yield
+        except SystemError:  # NumPy's `dot` of objects carries on after an error
+            if not self.error:
+                raise
         if self.error:  # the function caught it, and went on along a path that eager would not take
             raise self.error
 
@@ -105,9 +113,11 @@ class Trace:
     def check_size(self, operations: int) -> None:
         """Refuse a graph that would take minutes and gigabytes to compile."""
         if operations > MAX_OPERATIONS:
+            is_looping = is_in_a_loop(sys._getframe())
+            advice = f"Python's loops are unrolled: {LOOP_ADVICE}" if is_looping else ARRAY_ADVICE
             self.error = TraceError(
                 f"{users_line(sys._getframe())} brings the graph to {operations:,} operations, and the "
-                f"compiler takes up to {MAX_OPERATIONS:,}. Python's loops are unrolled: {LOOP_ADVICE}"
+                f"compiler takes up to {MAX_OPERATIONS:,}. {advice}"
             )
             raise self.error
 

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd.arrays.traced.nodes import source
 from autograd.engine import ops
 from autograd.tracing.warn import warn_user
 
 from .. import losses
-from ..losses import Loss, items, source
+from ..losses import Loss, items
 
 
 class Ending(NamedTuple):

@@ -21,9 +21,9 @@ from ...tracing import Condition
 from ..boxing import boxed, ordinary
 from ..indexing import has_values, look_up, write_by_choosing
 from ..masks import Flag, is_boolean
-from ..strides import Strides
+from ..strides import Strides, strided_blocks
 from .nodes import is_long, is_short, is_whole, scalars_of
-from .storage import Storage, compact
+from .storage import Storage
 
 # The methods that are one of NumPy's functions, and those that only move items.
 _FUNCTIONS = frozenset((
@@ -55,7 +55,7 @@ class TracedArray(NDArrayOperatorsMixin):
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        """What `isinstance` asks. pandas would hand what passes for an array to C, so it is told the truth."""
+        """What `isinstance` asks. pandas would hand what passes for an array to C, so it gets the truth."""
         if sys._getframe(1).f_globals.get("__name__", "").startswith("pandas."):
             return TracedArray
         return np.ndarray if self.storage.is_mask else self.eager
@@ -341,19 +341,26 @@ def of_shape(node: Scalar, shape: Sequence[int], is_mask: bool = False) -> Any:
 def gathered(sources: Sequence[Storage], positions: Any, is_mask: bool) -> Any:
     """A new array, of the numbers at some positions in storages that are laid end to end."""
     layout, trace = np.empty_like(positions, np.uint8), sources[0].trace
-    in_order = np.transpose(positions, memory_order(layout))
+    in_order, starts = (
+        np.transpose(positions, memory_order(layout)),
+        np.cumsum([0, *(x.count for x in sources)]),
+    )
     if is_short(layout.size) or tracer.get() is not trace:
-        starts = np.cumsum([0, *(x.count for x in sources)])
         which = np.searchsorted(starts, in_order.ravel(), "right") - 1
         pairs = zip(which.tolist(), (in_order.ravel() - starts[which]).tolist(), strict=True)
         scalars = [x for source, k in pairs for x in sources[source].get([k])]
         if not isinstance(positions, np.ndarray):
             return _flag(scalars[0]) if is_mask else scalars[0]
         return _of_scalars(layout, scalars, is_mask)
-    if len(sources) == 1:
-        return new_array(sources[0].at(in_order), layout, is_mask)
+    if len(sources) == 1 and (strides := Strides.matching(in_order)):
+        return new_array(sources[0].at(strides), layout, is_mask)
+    if is_long(layout.size) and (blocks := strided_blocks(in_order, starts)):  # as from a roll or a join
+        storage = Storage(0.0, layout.size, is_mask)
+        for places, source, behind in blocks:
+            storage.paste(places, sources[source].at(behind))
+        return new_array(storage.current(), layout, is_mask)
     pieces = [x.whole(Strides.run(x.count)) for x in sources]
-    return new_array(trace.gather(trace.joined(pieces), compact(in_order)), layout, is_mask)
+    return new_array(trace.gather(trace.joined(pieces), in_order.ravel()), layout, is_mask)
 
 
 def as_mask(truths: Any) -> Any:

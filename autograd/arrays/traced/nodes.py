@@ -229,8 +229,9 @@ def source(op: Op, x: Scalar) -> Scalar | None:
     return None
 
 
-def _item_of(piece: Any, k: int) -> Any:
-    return items(piece, [k])[0] if is_whole(piece) else piece
+def _item_of(piece: Any, k: int) -> Scalar:
+    (found,) = items(piece, [k]) if is_whole(piece) else [piece]
+    return found  # type: ignore[no-any-return]
 
 
 def is_whole(piece: Any) -> bool:
@@ -240,7 +241,9 @@ def is_whole(piece: Any) -> bool:
 
 def width(piece: Any) -> int:
     """How many numbers a piece stands for."""
-    return op.count if type(piece) is Value and isinstance(op := op_of(piece), Whole) else 1
+    if type(piece) is Value:
+        return op.count if isinstance(op := op_of(piece), Whole) else 1
+    return piece.size if isinstance(piece, np.ndarray) else 1  # one that is yet to be traced
 
 
 def cut(node: Value, widths: Iterable[int]) -> list[Value]:

@@ -28,7 +28,7 @@ from .nodes import (
 )
 
 
-class _Formula(Trace):
+class _OneForAll(Trace):
     """Watches a function of scalars run once, to stand for its run on each item."""
 
     def several(self, op: Op, operands: list[Scalar], count: int) -> list[Value]:
@@ -44,7 +44,7 @@ def each(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     layout = np.nditer(layouts, op_dtypes=np.uint8).operands[-1]  # it lies in memory as a ufunc's result does
     order = memory_order(layout)
     pieces = [x.view_of(np.broadcast_to(x.layout, shape).transpose(order)).node() for x in arrays]
-    formula = _Formula(may_branch=False)
+    formula = _OneForAll(may_branch=False)
     formula.folded = trace.folded
     standing = [x if type(x) is float else constant(1.0) for x in pieces]
     wide: dict[int, Scalar] = dict(zip(map(id, standing), pieces, strict=True))

@@ -64,7 +64,7 @@ class Storage:
     def paste(self, places: Strides | np.ndarray, piece: Scalar) -> None:
         """Write the numbers of a piece at some places. Where those repeat, the last write stays."""
         if self.memory is not None:
-            listed = (places.positions() if isinstance(places, Strides) else places).tolist()
+            listed = (places.positions() if isinstance(places, Strides) else places.ravel()).tolist()
             return self.set(listed, scalars_of([piece]) * (len(listed) // width(piece)))
         self._note_a_write()
         self.current()

@@ -1,7 +1,6 @@
 """What a path needs whether it runs a call or rows: its results and guards, lowered and compiled."""
 
 from collections.abc import Container, Sequence
-from itertools import accumulate
 from typing import Any
 
 from ...arrays.traced.nodes import is_short, width
@@ -63,9 +62,3 @@ class OutsideLoops:
 
     def __contains__(self, x: Any) -> bool:
         return (not x.axes and is_short(x.count)) or x in self.others
-
-
-def split(items: list[Any], widths: Sequence[int]) -> list[list[Any]]:
-    """The items, cut into consecutive parts of these widths."""
-    stops = accumulate(widths)
-    return [items[stop - width : stop] for stop, width in zip(stops, widths, strict=True)]

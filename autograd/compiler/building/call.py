@@ -30,7 +30,7 @@ class ForCall(BuiltPath):
     """A path that runs one call at a time. `run(blocks)` gives the results, or `Failed`."""
 
     def __init__(self, captured: Capture, blocks: list[Any]) -> None:
-        lowering, arrays = Lowering(), [k for k, block in enumerate(blocks) if is_one_piece(block)]
+        lowering, arrays = Lowering(), [k for k, block in enumerate(blocks) if not is_short(np.size(block))]
         lowering.start_from(
             scalars := [x for x in captured.inputs if not is_whole(x)], given := Given(len(scalars))
         )
@@ -83,11 +83,6 @@ def _run_and_write(run: Callable[[Any], Any], writes: Writes, blocks: Any) -> An
         return result
     writes.commit(result[1])
     return result[0]
-
-
-def is_one_piece(block: Any) -> bool:
-    """Whether an argument is traced as one node, rather than as a Value for each number."""
-    return not is_short(np.size(block))
 
 
 def _is_read_in_place(argument: np.ndarray) -> bool:

@@ -1,10 +1,11 @@
 """A path that runs over the rows of arrays."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from ...arrays.traced.nodes import next_pieces
+from ...arrays.traced.nodes import next_pieces, width
 from ...engine import ops
 from ...engine.graph import numbers, writes
 from ...engine.value import Value
@@ -16,7 +17,7 @@ from ..ir.views import mapped
 from ..runtime.kernel import Memory
 from ..runtime.memory import aligned
 from ..trace.capture import Capture
-from .base import BuiltPath, split
+from .base import BuiltPath
 
 _CHUNK = 2**18  # numbers converted at a time, so that input of any type needs little memory
 
@@ -28,12 +29,12 @@ class ForRows(BuiltPath):
 
     def __init__(self, captured: Capture, widths: Sequence[int]) -> None:
         self.widths, self.result_widths = list(widths), list(map(size, leaves(captured.shape)))
-        lowering, given = Lowering(body := Body(None)), Given(len(captured.shared))
+        lowering, given = Lowering(body := Body(None)), Given(sum(map(width, captured.shared)))
         self.given = given
         lowering.start_from(captured.shared, given)
-        sources = [Array(width) for width in widths if width]
-        for array, nodes in zip(sources, filter(None, split(captured.inputs, widths)), strict=True):
-            lowering.start_from(nodes, Row(body, array))
+        sources, inputs = [Array(count) for count in widths if count], iter(captured.inputs)
+        for array in sources:
+            lowering.start_from(next_pieces(inputs, array.width), Row(body, array))
         pieces = iter(captured.results)
         super().__init__(captured, lowering, [next_pieces(pieces, n) for n in self.result_widths])
         rows = [mapped(ops.sub, Literal(self.guards), self.held)] * bool(self.guards) + self.results
@@ -51,18 +52,20 @@ class ForRows(BuiltPath):
             self._copied = memory, latest
 
     def run(
-        self, arrays: Sequence[np.ndarray], count: int, shared: Sequence[float]
+        self, arrays: Sequence[np.ndarray], count: int, shared: Sequence[Any]
     ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
         """An array of shape (count, width) for each result; the rows that failed a guard; and which guard."""
-        if [(len(x), x.size) for x in arrays] != [(count, count * width) for width in self.widths]:
+        if [(len(x), x.size) for x in arrays] != [(count, count * n) for n in self.widths]:
             raise ValueError(f"expected {count} rows of widths {self.widths}")
         kernel, arrays = self.kernel, [x for x in arrays if x.size]
         memory = kernel.memory()
-        memory.numbers[kernel.starts[self.given] : kernel.starts[self.given] + len(shared)] = shared
+        if shared:  # numbers and arrays
+            start = kernel.starts[self.given]
+            np.concatenate(shared, axis=None, out=memory.numbers[start : start + self.given.count])
         self._copy_captured(memory)
         for where, fetch in self.fetches:
             memory.numbers[where] = np.ravel(fetch())
-        results = [_empty(count, width) for width in self.result_widths]
+        results = [_empty(count, n) for n in self.result_widths]
         unmet = np.zeros(count if self.guards else 0)  # for each row, the guards from the first that failed
         outputs, memory.header[Word.WRITTEN] = [unmet, *results], 0
         ready = all(x.dtype == np.float64 and x.flags.c_contiguous and x.flags.aligned for x in arrays)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from itertools import repeat
 from typing import Any
 
-from ...arrays.traced.nodes import Contraction, Each, Join, Lookups, Reduction, Whole, item
+from ...arrays.traced.nodes import Contraction, Each, Join, Lookups, Reduction, Whole, item, width
 from ...engine import ops
 from ...engine.graph import op_of, operands_of, sides_of
 from ...engine.value import Value
@@ -16,7 +16,7 @@ from ..trace.deferred import Enter, Leave, Lookup, RowOf
 
 SHORT = 8  # fewer like operations than this are written out, rather than looped over
 _FEW_PRODUCTS = 24
-_MOST_WIDTH = 128  # of the arrays in a group, for each of them
+_MOST_WIDTH, _LONGEST = 128, 4096  # of the arrays in a group: for each of them, and at most
 
 
 class Group:
@@ -33,11 +33,18 @@ class Group:
         """Whether a loop over the members is better than code for each."""
         members = self.members
         if isinstance(self.op, Whole):  # few and long ones are better apart, where they keep their strides
-            is_alike = (
-                type(self.op) in (Each, Reduction, Contraction, Lookups)
-                and getattr(self.op, "op", None) is not ops.identity
+            if type(self.op) not in (Each, Reduction, Contraction, Lookups) or len(members) < SHORT:
+                return False
+            columns = zip(*map(operands_of, members), strict=True)
+            widths = [
+                width(own[0])
+                for own in columns
+                if type(self.op) in (Each, Reduction) or len(set(map(id, own))) > 1
+            ]
+            is_variable = getattr(self.op, "op", None) is ops.identity
+            return not is_variable and max([self.op.count, *widths]) <= min(
+                _MOST_WIDTH * len(members), _LONGEST
             )
-            return is_alike and len(members) >= SHORT and self.op.count <= _MOST_WIDTH * len(members)
         if self.op is ops.dot:
             return sum(len(sides_of(node)[0]) for node in members) >= (
                 4 if summed_over_rows else _FEW_PRODUCTS

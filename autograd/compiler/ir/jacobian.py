@@ -4,7 +4,7 @@ Results that share no variable share a sweep: they have one *colour*. Many colou
 turns fill the lanes. The way back is linear in its seed, so going back through it is a forward sweep.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from math import nextafter
 from typing import NamedTuple
@@ -78,17 +78,35 @@ def entries(
     return _forward(sweep, rows[order], columns[order], outermost)
 
 
+def tangent(result: Instruction, variable: Instruction, rules: Rules) -> Instruction | None:
+    """The derivatives by one number, which need no pattern. None if there is no way forward."""
+    sweep = Sweep(result, [variable], rules)
+    if Call in map(type, sweep.steps):
+        return None
+    return _going_forward(sweep, lambda back: back(Gradient(Literal(1)))[0])
+
+
 def _forward(sweep: Sweep, rows: np.ndarray, columns: np.ndarray, outermost: bool) -> Nonzeros:
     """The derivatives at some rows and sorted columns, from one sweep for each colour of column."""
+    colours = _colours(columns, rows)
+    return Nonzeros(
+        rows, columns, _going_forward(sweep, lambda back: _swept(back, columns, rows, colours, outermost))
+    )
+
+
+def _going_forward(sweep: Sweep, through: Callable[[Sweep], Instruction]) -> Instruction:
+    """What some sweeps give that go back `through` the way back, and so forward."""
     seed = Map(ops.identity, sweep.result.count, Literal(1))
     way_back = joined(sweep(Gradient(seed)))
-    values = _swept(Sweep(way_back, [seed], sweep.rules), columns, rows, _colours(columns, rows), outermost)
+    values = through(Sweep(way_back, [seed], sweep.rules))
     # The two directions agree only on finite numbers, so eager code has the word on any other. Going
     # forward, a flat side would hide an infinity before it, which the way back meets.
     has_flats = any(type(x) is Map and x.op.flat for x in sweep.steps)
-    zero = mapped(ops.mul, total(joined([values, way_back]) if has_flats else values), Literal(0))
+    zero = mapped(
+        ops.mul, mapped(ops.add, total(values), total(way_back)) if has_flats else total(values), Literal(0)
+    )
     sweep.rules.require(mapped(ops.equal, zero, Literal(0)))
-    return Nonzeros(rows, columns, values)
+    return values
 
 
 def _swept(

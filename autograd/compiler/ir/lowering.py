@@ -10,7 +10,18 @@ import numpy as np
 
 from ...arrays.array_op import Extent, pieces
 from ...arrays.strides import Strides
-from ...arrays.traced.nodes import Each, Hub, Selection, Whole, is_short, is_whole, item, next_pieces
+from ...arrays.traced.nodes import (
+    Each,
+    Hub,
+    Selection,
+    Whole,
+    is_long,
+    is_short,
+    is_whole,
+    item,
+    next_pieces,
+    width,
+)
 from ...engine import ops
 from ...engine.custom import CustomOp
 from ...engine.graph import birth_of, constant, is_older, nodes, op_of, operands_of, sides_of, walk
@@ -39,7 +50,7 @@ from .instructions import (
     Sum,
     Take,
 )
-from .jacobian import entries, pattern
+from .jacobian import entries, pattern, tangent
 from .products import Block, blocks
 from .reached import reached_by
 from .reverse import Gradient, Sweep
@@ -65,12 +76,11 @@ class Lowering(ArrayLowering):
         self.kept: list[Any] = []  # nodes are known by id, so they must live
 
     def start_from(self, nodes: Sequence[Value], x: Instruction) -> None:
-        """Say that some nodes, such as the inputs, are the members of x. An array's node comes alone."""
+        """Say that some nodes, such as the inputs, are the members of x."""
         self.kept.append(nodes)
-        if nodes and is_whole(nodes[0]):
-            self.define(nodes[0], [x])
-        else:
-            self.bind(nodes, x)
+        starts = np.cumsum([0, *map(width, nodes)])[:-1]
+        self.bind(nodes, x, starts)
+        self.counts.update((id(node), width(node)) for node in filter(is_whole, nodes))
         self.groups.update(dict.fromkeys(map(id, nodes), Group(loops=frozenset(x.axes))))
 
     def lower(
@@ -318,6 +328,9 @@ class Lowering(ArrayLowering):
         if node is self.pending:
             return Literal(0)
         result, variables, position = self._sides(node)
+        is_tangent = len(position) == 1 and is_long(result.count) and op.places is None
+        if is_tangent and (found := tangent(result, variables[0], self)):
+            return found
         others: list[tuple[Any, float]] = [(op_of(other), birth_of(other)) for other in self.derivatives]
         outermost = not any(other.start < birth_of(node) < end for other, end in others)
         is_last = node is self.last

@@ -41,8 +41,10 @@ from .instructions import (
     State,
     Sum,
     Take,
+    needs,
     reach,
 )
+from .liveness import Liveness
 from .symbols import call, instruction, library, symbol, where
 from .views import by_source, gather, joined, mapped, scattered, spread, transposed
 
@@ -142,6 +144,7 @@ class Sweep:
         self.closed = frozenset(x.body for x in self.steps if isinstance(x, Exit))
         if self.closed & result.axes:
             raise TraceError("a derivative for one row cannot be compiled through a mean over the batch")
+        self.liveness, self.before_products = Liveness(), set[Instruction]()
         self.conditions: dict[tuple[Instruction | None, Instruction, bool], Instruction] = {}
         self.sides: dict[Instruction | None, tuple[Instruction | None, Instruction]] = {}
 
@@ -213,6 +216,8 @@ class Sweep:
             found = self._merge(found, gradient) if found else gradient
         if sliced := self.sliced.pop(x, None):
             found = self._merge(found, sliced) if found else sliced
+        if found and found.live and self.liveness.is_everywhere(found.live):
+            return Gradient(found.amount)
         return found
 
     def _add_up(self, gradient: Gradient, order: Strides, length: int) -> Gradient:
@@ -404,7 +409,7 @@ class Sweep:
         # A condition on the row alone may be keeping a layer from NaN inputs, so it goes on. Any other, such
         # as a loss's own, stops here, which spares the earlier layers their masks.
         live = gradient.live
-        if live and (live.count > 1 or Product in map(type, reach([live]))):
+        if live and (live.count > 1 or self._follows_a_product(live)):
             live, self.rules.doubtful = None, True
         left, right = x.operands
         batch, upstream = x.batch, spread(gradient.masked(), x.count)
@@ -427,6 +432,14 @@ class Sweep:
             else:
                 amount = Product(own, columns, width, batch)
             self._send(side, Gradient(amount, live, True), x.axes)
+
+    def _follows_a_product(self, condition: Instruction) -> bool:
+        known = self.before_products
+        behind = reach([condition], lambda x: () if x in known or type(x) is Product else needs(x))
+        if Product in map(type, behind):
+            return True
+        known.update(behind)
+        return False
 
     def _open_adjoint(self, x: Final, gradient: Gradient | None) -> None:
         """A state's gradient is a state too, which runs through the turns the other way."""

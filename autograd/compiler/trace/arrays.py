@@ -30,6 +30,7 @@ from ...engine import ops
 from ...engine.graph import now, op_of, sides_of
 from ...engine.value import Scalar, Value, operand
 from ...tracing import MAX_OPERATIONS, Trace, TraceError, users_line
+from ...tracing.trace import ARRAY_ADVICE
 
 MOST_NUMBERS = 2**29  # in one array, which then takes 4 GB
 _ARRAY_COST = 40  # an operation on a whole array takes as long to build as this many on scalars
@@ -167,8 +168,7 @@ class ArrayTrace(Trace):
         if count > MAX_OPERATIONS // 2:
             self._refuse_size(
                 f"needs a Value for each of an array's {count:,} numbers, and the compiler makes up to "
-                f"{MAX_OPERATIONS // 2:,}. Keep the array whole: leave out np.asarray and np.array, write "
-                "X @ w for X.dot(w), and make new arrays by np.zeros(shape, like=x)"
+                f"{MAX_OPERATIONS // 2:,}. {ARRAY_ADVICE}"
             )
 
     def _refuse_size(self, reason: str) -> None:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays.traced.nodes import Whole
+from ...arrays.traced.nodes import Whole, is_short
 from ...engine.graph import birth_of, constant, is_older, nodes, now, number, op_of, operands_of
 from ...engine.value import Scalar, Value
 from ...tracing import RETURN_IT, Trace, TraceError, quoted, refusal
 from ...tracing.keys import plain_numbers
-from ...transforms.structure import Tree, flatten_results
+from ...transforms.structure import Tree, flatten_results, scalars
 from ...transforms.variables import values_in
 from .deferred import Leave
 from .listener import DRAWS, listening
@@ -66,6 +66,13 @@ class Capture:
                 )
                 places[id(node)] = len(places)
         return [*lines, list(map(name, ends))]
+
+
+def as_inputs(blocks: Sequence[Any]) -> list[Any]:
+    """Some numbers and arrays as `capture` takes them: floats, and each array whole unless it is short."""
+    return [
+        x for block in blocks for x in (map(float, scalars([block])) if is_short(np.size(block)) else [block])
+    ]
 
 
 def capture(
@@ -121,7 +128,7 @@ def _run(
     trace.loop = _with_unchanging_body(trace, snapshot)  # type: ignore[method-assign]
     with plain_numbers():
         inputs = [trace.input(x) if isinstance(x, np.ndarray) else constant(x) for x in row]
-        leaves = list(map(Value, shared))
+        leaves = [trace.input(x) if isinstance(x, np.ndarray) else Value(x) for x in shared]
         try:
             with listening(trace, snapshot.found.needs_listener), trace.watching():
                 returned = function(list(inputs), list(leaves))

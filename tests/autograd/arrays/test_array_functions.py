@@ -14,6 +14,8 @@ from stress import seeds
 import autograd
 from autograd import Value, grad, jit, value_and_grad, vmap
 from autograd.arrays.array import ValueArray
+from autograd.compiler.trace.settling import Settling
+from autograd.transforms.structure import flatten
 
 POINT = np.array([[0.3, -0.7, 1.2], [0.9, 0.1, -0.4]])
 OTHERS = [POINT[::-1] * -1.3, POINT[:, ::-1] + 0.25]
@@ -65,6 +67,9 @@ np.linalg.norm(x, inf); np.linalg.norm(x, -inf, 0); np.linalg.norm(x[1], 1); np.
 np.linalg.vector_norm(x); np.linalg.norm(x, "fro"); np.concatenate([x, C.T]); np.exp(np.stack([x[0, 0], 2.0]))
 np.roll(x, 1); np.tile(x, 2); np.diag(x[0]); np.tril(x); np.pad(x, 1); np.flip(x).T; np.append(x, 1.0)
 np.zeros_like(x) + x; x.astype(float); np.vander(x[0]); np.cov(x); np.cov(x[0], x[1], bias=True)
+np.convolve(x.ravel(), x[0], "same"); np.correlate(x[0, :2], x[1], "same"); np.diff(x, 2, prepend=1.0)
+np.einsum("ii->i", x @ C); np.einsum("...j,kj", x, x); np.trapezoid(x, dx=0.5, axis=0); np.kron(x[0], x)
+x.ndim * x.sum().copy()
 np.cov(x, rowvar=False); np.corrcoef(x + C.T); np.sinc(x)
 """
 LOOKUPS = """
@@ -103,6 +108,23 @@ def test_a_function_has_numpys_values_and_the_right_slopes(name):
 @pytest.mark.parametrize("group", [ONE_PATH, LOOKUPS, BRANCHING], ids=["one path", "lookups", "branching"])
 def test_the_functions_compile(group):
     assert_compiles(list(group.values()), [POINT, *OTHERS])
+
+
+@pytest.mark.parametrize("name", ONE_PATH | LOOKUPS)
+def test_a_function_has_numpys_values_on_whole_arrays(name, whole_from):
+    whole_from(2, 2)
+    for point in np.array([POINT, AWKWARD[0]]):
+        trace = Settling(may_branch=False)
+        with trace.watching():
+            found = flatten(ALL[name](trace.given(point.copy)), bools=True, whole=True)[0]
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            want = np.ravel(ALL[name](point)) * 1.0
+        np.testing.assert_allclose(np.concatenate(list(map(trace.numbers, found))), want, 1e-12, 1e-15)
+
+
+def test_the_functions_compile_on_whole_arrays(whole_from):
+    whole_from(2, 2)
+    assert_compiles([*(ONE_PATH | LOOKUPS).values()], [POINT, *OTHERS], by_rows=False)
 
 
 def test_interpolation_is_one_path():

@@ -60,12 +60,13 @@ class Liveness:
             case Map(op=ops.either | ops.both):
                 a, b = (self._truths(y, depth) for y in x.operands)
                 return np.logical_or(a, b) if x.op is ops.either else np.logical_and(a, b)
-            case Fold(op=ops.total) | Gather() if len(x.operands) == 1:
+            case Gather() if len(x.operands) == 1:
                 if (truths := self._truths(x.operands[0], depth)).size == 1:
-                    return truths if type(x) is Gather or x.length else _UNKNOWN
-                if type(x) is Gather:
-                    return _view(truths, x.strides).flatten() if x.strides else truths[x.member]
-                return truths.reshape(-1, x.length).any(axis=1) if x.length else _UNKNOWN
+                    return truths
+                return _view(truths, x.strides).flatten() if x.strides else truths[x.member]
+            case Fold(op=ops.total) if x.length:
+                truths = self._truths(x.operands[0], depth)
+                return truths if truths.size == 1 else truths.reshape(-1, x.length).any(axis=1)
         return _UNKNOWN
 
 

@@ -161,7 +161,7 @@ def jit(f: Function) -> Function:
     """f as machine code, which gives eager's answer on every call, whatever f's branches.
 
     Floats and arrays reach f as Values. Integers, strings, bools and None reach it as themselves, and select
-    a version. If anything that f can reach has changed since it was traced, it is traced again.
+    a version. If anything that f reads has changed since it was traced, it is traced again.
 
     >>> jit(lambda x: x * x if x > 0 else -3 * x)(-1.0)
     3.0

@@ -72,6 +72,7 @@ class Trace:
         self.size = 0.0  # in operations, so far
         self.branch_lines: Counter[tuple[str, int] | None] = Counter()
         self.comparisons: list[tuple[Any, tuple[str, int]]] = []  # those in the user's code, with their lines
+        self.seeding = ""  # a line that had the system seed a random generator
         self.answers: dict[int, bool] = {}  # by position among those, the ones to answer with a plain bool
 
     @contextmanager

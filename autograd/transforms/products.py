@@ -10,7 +10,7 @@ from ..arrays.array_op import ITEM
 from ..arrays.traced.nodes import is_whole, width
 from ..engine.graph import now, op_of
 from ..engine.value import tracer
-from ..tracing import require
+from ..tracing import rehearsal, require
 from .derivatives import Evaluation, Function
 from .structure import flatten, pack, pieces, rebuild, size
 from .turns import conformed
@@ -27,6 +27,8 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
     """
     if not (isinstance(primals, (tuple, list)) and isinstance(tangents, (tuple, list))):
         raise TypeError("jvp takes primals and tangents as tuples, with an item for each of f's arguments")
+    if run := rehearsal.get():
+        run.note(f(*primals), is_last=True)
     since = trace.start if (trace := tracer.get()) else now()
     items, shape = flatten(tuple(primals), whole=True)
     steps = conformed(tuple(tangents), shape, "jvp's tangents must have the shape of its primals")

@@ -16,7 +16,7 @@ from ...tracing.keys import plain_numbers
 from ...transforms.structure import Tree, flatten_results, scalars
 from ...transforms.variables import values_in
 from .deferred import Leave
-from .listener import DRAWS, listening
+from .listener import listening
 from .plain import refuse_another_answer
 from .snapshot import Snapshot, alike
 from .state import Stateful
@@ -24,6 +24,7 @@ from .watches import Draws, Route, Watch
 from .writes import Writes
 
 _AS_DATA = "Pass whatever changes from call to call in as data"
+_DRAWS = "draws random numbers", "Draw them outside, and pass them in as data"
 _OBSTACLES = {
     "iterator": ("draws on an iterator", "Take its items outside, and pass them in as data"),
     "thread": ("hands work to another thread or process", "Do the work in this one: vmap uses several cores"),
@@ -97,7 +98,7 @@ def capture(
     try:
         captured = run()
         _refuse_keeping_numbers(captured, snapshot)
-        if snapshot.found.unseen or snapshot.changed():
+        if snapshot.found.unseen or captured.trace.seeding or snapshot.changed():
             captured = _repeated(captured, run, snapshot)
         _refuse_leftovers(captured, [], snapshot)
         _refuse_testing_comparisons(captured, run, snapshot)
@@ -158,6 +159,8 @@ def _repeated(first: Capture, run: Callable[[], Capture], snapshot: Snapshot) ->
         snapshot.traces.append((first.trace.start, now()))
         snapshot.take()
     second, kept = run(), list[Value]()
+    if second.trace.seeding:  # the first run may only have imported something
+        raise refusal(second.trace.seeding, *_DRAWS)
     for watch in snapshot.changed():
         if not alike(watch.seen, watch.look(), kept):
             raise _changing(watch, snapshot, "call")
@@ -181,7 +184,7 @@ def _culprit(watch: Watch, snapshot: Snapshot) -> Route:
 def _changing(watch: Watch, snapshot: Snapshot, unit: str) -> TraceError:
     name, line, _ = _culprit(watch, snapshot)
     if type(watch) is Draws:
-        return refusal(quoted(line), *DRAWS)
+        return refusal(quoted(line), *_DRAWS)
     return refusal(
         quoted(line),
         f"changes {f'`{name}`' if name else 'something'} that is read later, so two {unit}s may differ",

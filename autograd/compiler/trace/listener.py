@@ -16,7 +16,6 @@ import numpy as np
 from ...engine.value import Value
 from ...tracing import Trace, refusal, users_line
 
-DRAWS = "draws random numbers", "Draw them outside, and pass them in as data"
 _MISSING = "asks pandas whether a Value is missing", "Use np.isnan: pandas would always say no"
 
 _SEED = random.Random.seed.__code__
@@ -24,12 +23,12 @@ _SEED = random.Random.seed.__code__
 
 @contextmanager
 def listening(trace: Trace, is_needed: bool) -> Iterator[None]:
-    """Refuse a generator that the system seeds, and `pd.isna` of Values."""
+    """Note a generator that the system seeds, and refuse `pd.isna` of Values."""
 
     def hear(frame: FrameType, event: str, called: Any) -> None:
         code = frame.f_code
         if called is os.urandom or (code is _SEED and event == "call" and frame.f_locals["a"] is None):
-            trace.error = trace.error or refusal(users_line(frame), *DRAWS)
+            trace.seeding = trace.seeding or users_line(frame)
         elif event == "call" and code.co_name in ("isna", "notna") and _is_given_values(frame):
             trace.error = trace.error or refusal(users_line(frame), *_MISSING)
 

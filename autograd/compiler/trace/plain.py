@@ -111,8 +111,9 @@ def refuse_another_answer(
 ) -> None:
     """Refuse a trace whose results are not what the function gives on plain numbers."""
     found = snapshot.found
-    is_costly = trace.array_work * (_EAGER_COST if found.values else 1) > _MOST_WORK
-    if not found.start.line or ((is_costly or trace.uses_state) and not found.tests_types):
+    is_large = trace.array_work * (_EAGER_COST if found.values else 1) > _MOST_WORK
+    is_costly = is_large or trace.uses_state or not trace.may_branch  # those two run a model eagerly
+    if not found.start.line or (is_costly and not found.tests_types):
         return
     if trace.uses_state and not all(trace.numbers(check).all() for check in trace.checks):
         return  # eager code will answer this call

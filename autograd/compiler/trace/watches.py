@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Line = tuple[str, int]  # a file, and a number
+Line = tuple[str, int]  # a file, and a line of it
 
 MISSING = object()  # what an unset variable or attribute holds
 

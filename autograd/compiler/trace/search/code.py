@@ -7,6 +7,8 @@ import importlib.util
 import operator
 import random
 import sys
+import threading
+import types
 from contextvars import ContextVar
 from types import FunctionType, ModuleType
 from typing import Any
@@ -29,11 +31,11 @@ _IMPLICIT -= {*CONSTRUCTORS, *_COPYING, *LOOKING, "__dir__", "__init_subclass__"
 
 # The trusted code that reads attributes which nobody names: all of them, or all the data.
 _READS_ANY = [getattr, hasattr, vars, dir, operator.attrgetter, operator.methodcaller]
-_METHODS_THAT_READ_ANY = {"__dict__", "__getattribute__", "format", "format_map", "vformat"}
+_METHODS_THAT_READ_ANY = {"__dict__", "__getattribute__", "format", "format_map", "vformat", *_COPYING}
 _COPIES = [copy.copy, copy.deepcopy, dataclasses.replace, dataclasses.asdict, dataclasses.astuple]
 _COPIES += [getattr(copy, "replace", copy.copy)]
 
-_ASKING_TYPES = {"isinstance", "issubdtype", "isdtype", "kind", "type"}
+_ASKING_TYPES = {"isinstance", "issubdtype", "isdtype", "kind", "type", "__class__", "__getattribute__"}
 _MAY_DRAW = (
     "random.",
     "statistics.",
@@ -42,7 +44,7 @@ _MAY_DRAW = (
     "scipy.optimize.",
     "scipy.sparse.linalg.",
 )
-_THREADS = ("concurrent.", "multiprocessing.", "queue.", "_queue.", "threading.", "joblib.")
+_THREADS = ("concurrent.", "multiprocessing.", "queue.", "_queue.", "joblib.")
 
 
 def global_generators() -> tuple[Any, Any]:
@@ -55,7 +57,7 @@ def judge(walk: Walk, thing: Any, home: str, route: Route) -> bool:
     if f"{home}.".startswith(OURS):
         return True
     if not is_trusted(thing, home):
-        if f"{home}.".startswith(_THREADS):
+        if f"{home}.".startswith(_THREADS) or thing is threading.Thread:
             walk.obstruct(route, "thread")
         walk.lose_sight(route)
         return False
@@ -109,11 +111,9 @@ def visit_class(walk: Walk, kind: type, route: Route) -> list[tuple[type, str]]:
             walk.found.variables.add((id(base), WHOLE))
             walk.found.watches.append(Attributes(base, route, chosen))
             walk.found.outputs.append(Attributes(base, route, walk.stored))
+            inner = walk.within(getattr(sys.modules.get(base.__module__), "__dict__", {}), route)
             for name, thing in list(vars(base).items()):
-                if is_hook(name, thing):
-                    walk.queue.append((thing, route))
-                else:
-                    walk.waiting[name].append((thing, route))
+                (walk.queue if is_hook(name, thing) else walk.waiting[name]).append((thing, inner))
     if type(kind) is not type:
         visit_class(walk, type(kind), route)
     return unread
@@ -129,7 +129,8 @@ def visit_function(walk: Walk, function: FunctionType, route: Route) -> None:
     """Follow what a function's code names, and watch where it finds each."""
     code, space = function.__code__, function.__globals__
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-    if library := library_of(space):
+    is_generated = code.co_filename == "<string>" and space is vars(types)  # by `make_dataclass`
+    if (library := library_of(space)) and not is_generated:
         own = home_of(function)
         judge(walk, function, own or library, route)
         if not own:  # it was made on the spot, perhaps around something of the user's
@@ -138,10 +139,10 @@ def visit_function(walk: Walk, function: FunctionType, route: Route) -> None:
         if library.startswith("nn."):
             _visit_layer_code(walk, read(code, code.co_filename), space, route)
         return
-    is_direct = route.is_direct and not (is_installed(code.co_filename) and walk.found.start.line)
+    is_direct = walk.within(space, route).is_direct
     if f"{space.get('__name__')}.".startswith(_THREADS) and is_installed(code.co_filename):
         walk.obstruct(route, "thread")
-    if not is_direct and (walk.found.unseen or walk.is_only_looking):
+    if is_installed(code.co_filename) and (walk.found.unseen or (walk.is_only_looking and not is_direct)):
         return  # to read on through another package would take long, and change nothing
 
     def via(name: str, line: Line) -> Route:

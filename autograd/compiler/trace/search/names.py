@@ -56,6 +56,7 @@ def read(code: CodeType, file: str) -> Reading:
                 found.imports.setdefault("." * steps[k - 2].argval + name, line)
             elif kind == "MATCH_CLASS":  # a pattern may read any attribute
                 found.attributes.setdefault("__getattribute__", line)
+                found.uses["__getattribute__"].add(WHOLE)
     return found
 
 

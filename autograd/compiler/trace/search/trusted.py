@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ....tracing.origins import library_of
+from ....tracing.origins import OURS, library_of
 
 # All that was loaded from these modules, or from within them.
 _MODULES = """
@@ -15,8 +15,8 @@ _MODULES = """
     enum fractions functools _functools heapq _heapq itertools math numbers operator _operator random _random
     re reprlib statistics string struct _struct textwrap types typing _typing weakref _weakref
     numpy.exceptions numpy.fft numpy.lib.stride_tricks numpy.linalg numpy.ma numpy.polynomial numpy.random
-    scipy._lib scipy.constants scipy.fft scipy.integrate scipy.interpolate scipy.linalg scipy.ndimage
-    scipy.optimize scipy.signal scipy.sparse.linalg scipy.spatial scipy.special scipy.stats
+    scipy._external scipy._lib scipy.constants scipy.fft scipy.integrate scipy.interpolate scipy.linalg
+    scipy.ndimage scipy.optimize scipy.signal scipy.sparse.linalg scipy.spatial scipy.special scipy.stats
 """
 _PREFIXES = tuple(f"{module}." for module in _MODULES.split())
 
@@ -32,11 +32,11 @@ _MEMBERS = {
     "time": "sleep",
     "warnings": "catch_warnings filterwarnings simplefilter warn",
     "numpy": """arange array asanyarray asarray asarray_chkfinite ascontiguousarray asfortranarray asmatrix
-        bartlett blackman bool_ broadcast broadcast_shapes c_ diag_indices dtype empty errstate eye finfo
+        bartlett blackman bmat bool_ broadcast broadcast_shapes c_ diag_indices dtype empty errstate eye finfo
         frombuffer fromfunction fromiter frompyfunc full generic hamming hanning identity iinfo indices
-        isdtype isscalar issubdtype iterable kaiser matrix mgrid ndarray ndenumerate ndindex nditer object_
-        ogrid ones poly1d promote_types r_ recarray require s_ str_ tri tril_indices triu_indices ufunc
-        vectorize zeros""",
+        isdtype isscalar issubdtype iterable kaiser mask_indices matrix mgrid ndarray ndenumerate ndindex
+        nditer object_ ogrid ones poly1d promote_types r_ recarray require s_ str_ tri tril_indices
+        triu_indices ufunc vectorize zeros""",
     "scipy.sparse": """block_array block_diag bmat diags diags_array eye eye_array hstack identity issparse
         kron spdiags tril triu vstack""",
     "pandas": """NA NaT Categorical DataFrame Index MultiIndex RangeIndex Series Timedelta concat crosstab cut
@@ -68,8 +68,13 @@ def is_trusted(thing: Any, home: str) -> bool:
     if f"{home}.".startswith(_PREFIXES) or is_listed(thing):
         return True
     if isinstance(thing, type):
-        return home == "builtins" or home.startswith("scipy.sparse") or issubclass(thing, np.number)
+        return home == "builtins" or home.startswith("scipy.sparse") or issubclass(thing, (np.number, tuple))
     return type(thing) is type(np.sum)  # NumPy's mark on each function that works on arrays
+
+
+def is_trusted_by_any_name(module: str) -> bool:
+    """Whether `getattr(module, name)` is taken to be trusted, as for an activation that is chosen by name."""
+    return module == "numpy" or f"{module}.".startswith(_PREFIXES + OURS)
 
 
 def is_listed(thing: Any) -> bool:

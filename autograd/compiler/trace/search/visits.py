@@ -42,23 +42,17 @@ from .outsiders import array_contents, cached_results, is_table, table_contents
 from .trusted import home_of, is_listed, is_native
 from .walk import CONSTANTS, UNSEEN, Dependencies, Unwatched, Walk
 
-_INERT: tuple[type, ...] = (
-    Unwatched,
-    Condition,
-    Place,
-    Op,
-    Trace,
-    type(threading.Lock()),
-    type(threading.RLock()),
-)
+_INERT: tuple[type, ...] = (Unwatched, Condition, Place, Op, Trace, type(threading.RLock()))
 _INERT += (np.number, np.bool_, np.character, np.datetime64, np.dtype, np.finfo, np.iinfo)
 _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
+_CACHED = type(functools.cache(len))
 _CONTAINERS = (collections.OrderedDict, dict, list, set, collections.deque)
 _READ_NO_ATTRIBUTE = ("abc", "argparse", "typing")  # the bases from these leave a subclass's own alone
 
-# The few methods of trusted classes that look outside: at the clock, or at the disk.
+# The few methods of trusted classes that look outside: at other threads, the clock or the disk.
 _OUTWARD = {
+    type(threading.Lock()): {"locked"},
     datetime.date: {"now", "today", "utcnow"},
     pathlib.PurePath: {*dir(pathlib.Path)} - {*dir(pathlib.PurePath)},
 }
@@ -69,6 +63,7 @@ _LISTING_WEIGHTS = {"parameters", "buffers", "named_tensors", "zero_grad"}
 def search(roots: Iterable[Any], around: Dependencies | None = None) -> Dependencies:
     """All that the roots depend on. What the code behind `around` reads counts as read here too."""
     walk = Walk(roots, around)
+    walk.exceptions.append(({"__globals__", "__closure__", "__subclasses__"}, UNSEEN, Route()))
     _finish(walk)
     # A dataclass's `==` names every field, and a model looks for weights in every attribute, but neither
     # will open a file or read a clock that it finds there.
@@ -89,12 +84,13 @@ def _finish(walk: Walk) -> None:
     while walk.queue:
         queue, walk.queue = walk.queue, []
         for thing, route in queue:
-            if type(thing) not in CONSTANTS and id(thing) not in walk.found.seen:
+            is_moot = walk.found.unseen and not route.is_direct and type(thing) is not types.FunctionType
+            if type(thing) not in CONSTANTS and id(thing) not in walk.found.seen and not is_moot:
                 walk.found.seen[id(thing)] = thing
                 _visit(walk, thing, route)
         walk.release()
         if not walk.queue:
-            walk.watch_labelled_values()
+            walk.watch_labels()
 
 
 def _visit(walk: Walk, thing: Any, route: Route) -> None:
@@ -107,6 +103,7 @@ def _visit(walk: Walk, thing: Any, route: Route) -> None:
         visit_function(walk, thing, route)
     elif issubclass(kind, Value):
         walk.values.append(thing)
+        visit_class(walk, kind, route)
     elif kind is types.ModuleType:
         walk.follow_name(thing, WHOLE, route)
     elif kind is types.BuiltinFunctionType and isinstance(thing.__self__, types.ModuleType | None):
@@ -121,20 +118,27 @@ def _visit(walk: Walk, thing: Any, route: Route) -> None:
         note_attributes(walk, [thing.__name__])
         walk.follow([thing.__self__ if kind in _METHODS else thing.__objclass__], route)
     elif issubclass(kind, type):
+        _looks_outward(walk, thing, route)
         _judge_bases(walk, thing, route)
         visit_constructors(walk, thing, route)
         walk.follow(thing.__members__.values() if issubclass(kind, enum.EnumType) else (), route)
     elif issubclass(kind, CustomOp):  # compiled code calls `forward` itself, but traces the derivative
         walk.follow([thing.derivative], route)
-    elif thing is UNSEEN:
+    elif thing is UNSEEN or kind in weakref.ProxyTypes:
         walk.lose_sight(route)
     elif not (issubclass(kind, _INERT) or thing is sys.stdout or thing is sys.stderr):
         _visit_instance(walk, thing, route)
 
 
+def _looks_outward(walk: Walk, kind: type, route: Route) -> bool:
+    """Whether a class is one of those. If so, it is unseen once such a method is named."""
+    found = [(names, UNSEEN, route) for base, names in _OUTWARD.items() if issubclass(kind, base)]
+    walk.exceptions += found
+    return bool(found)
+
+
 def _judge_bases(walk: Walk, kind: type, route: Route) -> bool:
     """Whether each base of a class can be read, or is trusted. One that is trusted vouches for its own."""
-    walk.exceptions += [(names, UNSEEN, route) for base, names in _OUTWARD.items() if issubclass(kind, base)]
     vouched: set[type] = set()
     for base, home in visit_class(walk, kind, route):
         if base not in vouched and not judge(walk, base, home, route):
@@ -145,6 +149,19 @@ def _judge_bases(walk: Walk, kind: type, route: Route) -> bool:
 
 def _visit_instance(walk: Walk, thing: Any, route: Route) -> None:
     kind = type(thing)
+    if _visit_special(walk, thing, route):
+        walk.labelled += [thing] if hasattr(thing, "__dict__") else []
+    elif not (visit_class(walk, kind, route) and is_listed(thing)) and _judge_bases(walk, kind, route):
+        unread = visit_class(walk, kind, route)
+        if any(is_native(base) for base, _ in unread):
+            _visit_native(walk, thing, route)
+        every = any(not is_native(base) and home not in _READ_NO_ATTRIBUTE for base, home in unread)
+        _visit_fields(walk, thing, route, every)
+
+
+def _visit_special(walk: Walk, thing: Any, route: Route) -> bool:
+    """Watch an object if it is of a kind that has a way of its own, and say whether it is."""
+    kind = type(thing)
     if str(kind.__module__).startswith("autograd.") and not issubclass(kind, (np.ndarray, tuple)):
         # A transform, say. Only the user's functions in it matter, and the arguments meant for them.
         parts = vars(thing).values() if hasattr(thing, "__dict__") else gc.get_referents(thing)
@@ -153,7 +170,7 @@ def _visit_instance(walk: Walk, thing: Any, route: Route) -> None:
         _probe(walk, functools.partial(array_contents, thing), route)
         walk.exceptions.append(({"grad"}, UNSEEN, route))
     elif not (unread := visit_class(walk, kind, route)):
-        _visit_fields(walk, thing, route, every=False)
+        return False
     elif kind is np.ufunc:
         walk.found.attributes.add(thing.__name__)
         walk.follow(filter(callable, gc.get_referents(thing)), route)  # `frompyfunc` gave it one
@@ -166,7 +183,7 @@ def _visit_instance(walk: Walk, thing: Any, route: Route) -> None:
         walk.found.needs_listener |= "seed" in walk.by_user
     elif callable(thing) and (home := home_of(thing)):
         judge(walk, thing, home, route)
-    elif kind is type(functools.cache(len)):
+    elif kind is _CACHED:
         _probe(walk, functools.partial(cached_results, thing), route)
         walk.follow([thing.__wrapped__], route)
     elif issubclass(kind, io.IOBase):
@@ -177,12 +194,9 @@ def _visit_instance(walk: Walk, thing: Any, route: Route) -> None:
     elif is_table(kind):
         _probe(walk, functools.partial(table_contents, thing), route)
         note_pandas(walk, route)
-        walk.watch_attributes(thing, route, books=vars(thing).keys())
-    elif not is_listed(thing) and _judge_bases(walk, kind, route) and not issubclass(kind, tuple(_OUTWARD)):
-        if any(is_native(base) for base, _ in unread):
-            _visit_native(walk, thing, route)
-        every = any(not is_native(base) and home not in _READ_NO_ATTRIBUTE for base, home in unread)
-        _visit_fields(walk, thing, route, every)
+    else:
+        return _looks_outward(walk, kind, route)
+    return True
 
 
 def _visit_fields(walk: Walk, thing: Any, route: Route, every: bool) -> None:
@@ -208,13 +222,13 @@ def _visit_native(walk: Walk, thing: Any, route: Route) -> None:
             walk.watch(Field(thing, route, "default_factory"))
     elif issubclass(kind, np.ndarray):
         walk.found.watches.append(Contents(thing, route))
-        walk.follow(np.ndarray.ravel(thing).tolist() if thing.dtype == object else [], route)
+        walk.follow(np.ndarray.ravel(thing).tolist() if thing.dtype.hasobject else [], route)
         walk.waiting["base"].append((thing.base, route))
     elif issubclass(kind, (array.array, bytearray, memoryview)):
         walk.watch(Probe(lambda: [bytes(thing)], route))
     elif issubclass(kind, weakref.ref):
         walk.follow([thing()], route)
-    elif kind in weakref.ProxyTypes or issubclass(kind, random.SystemRandom):
+    elif issubclass(kind, random.SystemRandom):
         walk.lose_sight(route)
     elif not issubclass(kind, (types.SimpleNamespace, threading.local)):  # a partial, a property, a tuple...
         own = getattr(thing, "__dict__", None)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ContextDecorator
 from types import CodeType, GetSetDescriptorType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ....engine.value import Value
-from ....tracing.origins import OURS, library_of
+from ....tracing.origins import is_installed, library_of
 from ....tracing.tracked import Tracked
 from ..watches import Attributes, Items, Route, Variable, Watch
 from .names import WHOLE, Names, Uses
+from .trusted import is_trusted_by_any_name
 
 CONSTANTS = {float, int, bool, str, bytes, complex, range, object, np.float64, CodeType}
 CONSTANTS |= {type(None), type(...), type(NotImplemented), GetSetDescriptorType, MemberDescriptorType}
@@ -69,6 +70,8 @@ class Walk:
         self.classes: dict[type, Any] = {}
         self.tracked: dict[type, set[str]] = {}
         self.values: list[Any] = []  # those not yet looked at
+        self.labelled: list[Any] = []  # likewise, the objects whose own attributes are a library's affair
+        self.home = ""  # the package of the first code that is read
         self.by_user: set[str] = set()  # the attributes that the user's code reads
         self.all_data = self.all_attributes = False
         self.is_only_looking = False  # whether what is met from now on is only listed, compared or printed
@@ -85,19 +88,26 @@ class Walk:
                 else:
                     self.waiting[name].append((thing, route))
         for (_, alias), (module, route) in list(self.modules.items()):
-            space, names = vars(module), self.found.uses.get(alias, {WHOLE})
-            if WHOLE in names:
-                is_open = self.all_attributes and not f"{library_of(space)}.".startswith(OURS)
-                names = {x for x in space if x[:2] != "__"} if is_open else self.by_user
-            for name in sorted(names & space.keys()):
-                before = self.route_to(name, route)
-                is_spelt_out = before.is_direct and library_of(space)
-                self.watch_variable(
-                    space, name, before._replace(name=f"{module.__name__}.{name}") if is_spelt_out else before
-                )
+            self._take_from(module, self.found.uses.get(alias, {WHOLE}), route)
         for names, thing, route in self.exceptions:
-            if id(thing) not in self.found.seen and (named := names & self.by_user):
+            if named := names & self.by_user:
                 self.queue.append((thing, self.route_to(min(named), route)))
+        self.exceptions = [entry for entry in self.exceptions if entry[0].isdisjoint(self.by_user)]
+
+    def _take_from(self, module: ModuleType, names: set[str], route: Route) -> None:
+        """Watch the variables of a module that some code may take."""
+        space, library = vars(module), library_of(vars(module))
+        if WHOLE in names:
+            names = self.by_user
+            if self.all_attributes and not library and not is_installed(str(space.get("__file__"))):
+                names = {name for name in space if name[:2] != "__"} | names
+            elif self.all_attributes and not is_trusted_by_any_name(library):
+                self.lose_sight(route)
+        for name in sorted(names & space.keys()):
+            own = self.route_to(name, route)
+            self.watch_variable(
+                space, name, own._replace(name=f"{library}.{name}") if library and own.is_direct else own
+            )
 
     def is_read(self, name: str, thing: Any) -> bool:
         """Whether some code met so far may read an attribute of this name, which holds `thing`."""
@@ -116,6 +126,14 @@ class Walk:
         """Note something that is only written to."""
         self.found.logs.add(id(log))
         self.found.outputs += [Items(log, route)] if type(log) is list else []
+
+    def within(self, space: Mapping[str, Any], route: Route) -> Route:
+        """The route on into a module's code. That of an installed package is not the user's, unless f is."""
+        package = str(space.get("__name__")).partition(".")[0]
+        if library_of(space):
+            return route
+        self.home = self.home or package
+        return route._replace(is_direct=package == self.home or not is_installed(str(space.get("__file__"))))
 
     def route_to(self, name: str, before: Route) -> Route:
         """The route to an attribute: the line that names it, if the user's code does."""
@@ -193,15 +211,16 @@ class Walk:
         """The names in a namespace that the user's code assigns to."""
         return [name for name in space if name in self.found.stores]
 
-    def watch_labelled_values(self) -> None:
-        """Watch the Values on which the user keeps something that the function reads."""
-        values, self.values = self.values, []
-        self.found.values += values
+    def watch_labels(self) -> None:
+        """Watch the Values and other objects of libraries on which the user keeps something that is read."""
+        labelled, self.found.values = [*self.values, *self.labelled], self.found.values + self.values
+        self.values, self.labelled = [], []
         wanted = {"_label" if name == "label" else name for name in self.by_user}
-        if names := wanted and wanted.intersection(set().union(*map(vars, values))):
+        if names := wanted and wanted.intersection(set().union(*map(vars, labelled))):
             self.found.attributes |= names
-            for value in {id(value): value for value in values}.values():
-                self.watch_attributes(value, self.route_to(min(names), Route()))
+            for thing in {id(thing): thing for thing in labelled}.values():
+                books = vars(thing).keys() - {"_label"}
+                self.watch_attributes(thing, self.route_to(min(names), Route()), books=books)
             self.release()
 
     def lose_sight(self, route: Route) -> None:

@@ -115,6 +115,7 @@ class Settings:
         return self.k
 
 
+Made = dataclasses.make_dataclass("Made", ["k"])
 GET, TEMPLATE = operator.methodcaller("get"), "{0.k}"
 
 
@@ -163,6 +164,7 @@ WATCHED = {
     "ContextDecorator": attribute(type("Timer", (contextlib.ContextDecorator,), {}), lambda c: c.k),
     "__array__": attribute(type("A", (), {"__array__": lambda c, *_, **__: np.array(c.k)}), np.asarray),
     "np.sum's method": attribute(type("S", (), {"sum": lambda c, **_: c.k}), np.sum),
+    "==": attribute(lambda: Made(0), lambda c: [Made(k) for k in range(9)].index(c)),
     "base": behind_a_view,
 }
 UNSEEN = {
@@ -281,7 +283,7 @@ def nodes(n):
     return np.polynomial.legendre.leggauss(n)
 
 
-OPTION, LOG, PRIOR = Option(2.0), logging.getLogger(__name__), stats.norm(1, 2)
+OPTION, LOG, PRIOR, ACTIVATION = Option(2.0), logging.getLogger(__name__), stats.norm(1, 2), "tanh"
 FRAME = pd.DataFrame({"a": [1.0, np.nan, 3], "g": ["u", "v", "u"], "t": pd.date_range("2020", periods=3)})
 ARGS = argparse.Namespace(rate=0.5, out=pathlib.Path("results"), file=sys.stdin, load=np.load)
 SPLINE, MATRIX = interpolate.CubicSpline([0, 1, 2], [0, 1, 4]), sparse.csr_array(np.eye(2))
@@ -297,6 +299,7 @@ ORDINARY = [
     lambda x: x * PRIOR.pdf(0.0) * stats.norm.ppf(0.9) + SPLINE(1.5) + linalg.expm(np.eye(2))[0, 0],
     lambda x: x * (MATRIX @ np.ones(2)).sum() + sparse.diags([1.0, 2.0]).sum(),
     lambda x: np.sum(x * np.r_[1.0, np.linspace(0, 1, 3)] / np.linalg.norm(np.eye(2))) + np.finfo(float).eps,
+    lambda x: getattr(np, ACTIVATION)(x) + sys.float_info.epsilon,
     lambda x: x * nodes(3)[1].sum() + doubled(x),
     lambda x: (
         functools.reduce(operator.add, itertools.repeat(x, 3)) * math.pi * float(fractions.Fraction(1, 2))
@@ -324,6 +327,11 @@ def test_the_data_of_another_packages_object_is_watched():
     assert f(4.0) == f(4.0) == 1
     scaler.fit([[0.0], [2.0]])
     assert f(4.0) == 3
+
+
+def test_a_package_that_keeps_threads_of_its_own_is_only_unseen():
+    tqdm = pytest.importorskip("tqdm").tqdm
+    assert jit(lambda x: sum(x * k for k in tqdm(range(4), disable=True)))(1.0) == 6
 
 
 @pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])

@@ -1,17 +1,23 @@
-"""A compiled function follows every change to what it can reach, and refuses to make one of its own."""
+"""A compiled function follows every change to what it reads, and refuses to make one of its own."""
 
 import array
 import collections
+import configparser
 import copy
+import ctypes
 import dataclasses
 import functools
+import gc
+import io
 import itertools
 import math
 import os
 import random
+import struct
 import threading
 import time
 import types
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -111,6 +117,18 @@ def on_a_value(thing):
     return (lambda: holder.k), functools.partial(setattr, holder, "k")
 
 
+def in_a_cached_result(thing):
+    config = functools.cache(lambda: {})
+    config()["k"] = thing
+    return (lambda: config()["k"]), lambda new: config().update(k=new)
+
+
+def on_a_compiled_function(thing):
+    holder = jit(abs)
+    holder.k = thing
+    return (lambda: holder.k), functools.partial(setattr, holder, "k")
+
+
 def in_an_item(make):
     def place(thing):
         holder = make()
@@ -122,6 +140,7 @@ def in_an_item(make):
 
 PLACES = [in_a_cell, in_a_global, in_a_module, in_a_helper, in_a_default, in_a_keyword, in_an_attribute]
 PLACES += [under_a_computed_name, in_a_slot, in_a_class, in_a_property, in_the_class_itself, on_a_value]
+PLACES += [in_a_cached_result, on_a_compiled_function]
 PLACES += map(in_an_item, [dict, collections.OrderedDict, collections.UserDict, lambda: [0] * 50])
 PLACES += map(in_an_item, [lambda: collections.deque([0]), lambda: np.empty(2, object)])
 BUFFERS = [
@@ -133,11 +152,39 @@ BUFFERS = [
 ]
 
 
-def chain(rng):
+# And these hold a number where no snapshot can watch it.
+
+
+def in_a_file(number):
+    file = io.BytesIO(struct.pack("d", number))
+    return (lambda: struct.unpack("d", file.getvalue())[0]), lambda new: struct.pack_into(
+        "d", file.getbuffer(), 0, new
+    )
+
+
+def in_a_c_object(number):
+    holder = ctypes.c_double(number)
+    return (lambda: holder.value), functools.partial(setattr, holder, "value")
+
+
+def in_a_librarys_object(number):
+    parser = configparser.ConfigParser({"k": str(number)})
+    return (lambda: parser.getfloat("DEFAULT", "k")), lambda new: parser.set("DEFAULT", "k", str(new))
+
+
+def in_the_interpreter(number):
+    holder = [number]
+    return (lambda: gc.get_referents(holder)[0]), functools.partial(holder.__setitem__, 0)
+
+
+OUTSIDE = [in_a_file, in_a_c_object, in_a_librarys_object, in_the_interpreter]
+
+
+def chain(rng, is_outside=False):
     """A function that reads a number through up to three places, and a way to change each of them."""
     number = rng.choice([float, Value])
-    if rng.random() < 0.25:
-        read, write = in_an_item(rng.choice(BUFFERS))(rng.random())
+    if is_outside or rng.random() < 0.25:
+        read, write = (rng.choice(OUTSIDE) if is_outside else in_an_item(rng.choice(BUFFERS)))(rng.random())
         changes = [lambda: write(rng.random())]
     else:
         read, write = rng.choice(PLACES)(number(rng.random()))
@@ -149,10 +196,12 @@ def chain(rng):
     return read, changes
 
 
-@pytest.mark.parametrize("seed", seeds(24))
+@pytest.mark.parametrize("seed", seeds(36))
 def test_after_any_one_change_a_random_function_gives_eagers_answer(seed):
-    rng = random.Random(seed)
-    (a, some), (b, more) = chain(rng), chain(rng)
+    rng, is_outside = random.Random(seed), seed % 4 == 3
+    if is_outside:
+        warnings.filterwarnings("ignore", "running eagerly.*may change unseen")
+    (a, some), (b, more) = chain(rng, is_outside), chain(rng)
     f, calls = counted(lambda x: x * a() + b() if seed % 3 == 2 or x > 0 else x * b() - a())
     model = type("Model", (nn.Module,), {"forward": lambda _, x: f(x[0])})()
     one, xs = jit(f), [1.5, -2.0]
@@ -162,8 +211,10 @@ def test_after_any_one_change_a_random_function_gives_eagers_answer(seed):
         assert list(compiled(xs)) == pytest.approx(want, rel=1e-14)
         traced = len(calls)
         assert list(compiled(xs)) == list(compiled(xs)) == pytest.approx(want, rel=1e-14)
-        assert len(calls) == traced
+        assert len(calls) == traced or is_outside
         rng.choice(some + more)()
+        if is_outside:
+            some[0]()
 
 
 @pytest.mark.parametrize("place", PLACES + list(map(in_an_item, BUFFERS)))

@@ -42,13 +42,11 @@ class Compiled:
         return f"{type(self).__name__.lower()}({self._f!r})"
 
     def __getstate__(self) -> Any:
-        return self._state_by_name or self._state()
+        return self._state_by_name or vars(self)
 
     def __setstate__(self, state: Any) -> None:
         vars(self).update(state() if callable(state) else state)
-
-    def _state(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name != "_state_by_name"}
+        vars(self).pop("_state_by_name", None)
 
     @functools.cached_property
     def _state_by_name(self) -> Function | None:
@@ -64,7 +62,7 @@ class Compiled:
             named, path = named.__wrapped__, f"{path}.__wrapped__"
         if named is not self:
             return None
-        state: dict[str, Any] = self._state()
+        state: dict[str, Any] = vars(self)
 
         def give() -> dict[str, Any]:
             return state

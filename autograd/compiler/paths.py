@@ -74,7 +74,8 @@ class Paths(Unwatched):
         old = self._versions.get(key)
         if old and old.snapshot.holds():
             return old
-        version = Version(Snapshot(roots))
+        # What is unseen calls for a new trace, but not for a new search.
+        version = Version(old.snapshot if old and old.snapshot.holds_where_seen() else Snapshot(roots))
         if old:
             if old.paths:
                 self._budget.retire(sum(path.runs for path in old.paths))

@@ -55,11 +55,14 @@ class Snapshot(Unwatched):
         """Whether a trace made under this snapshot is still right."""
         if self.looks_same():
             return True
-        watches = self._between_calls()
-        if self.found.unseen or not all(watch.holds() for watch in watches):
+        if self.found.unseen or not self.holds_where_seen():
             return False
-        self._prepare(watches)
+        self._prepare(self._between_calls())
         return True
+
+    def holds_where_seen(self) -> bool:
+        """Whether all that it watches is unchanged."""
+        return all(watch.holds() for watch in self._between_calls())
 
     def culprit(self) -> str:
         """Why it no longer holds."""

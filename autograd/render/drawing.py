@@ -9,7 +9,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..engine.value import Value
+from ..engine.value import Value, tracer
 from ..files import replace_file
 from ..tracing.collector import collector_paused
 from ..transforms.structure import flatten
@@ -105,6 +105,8 @@ def draw(
     roots = [x for x in flatten(root)[0] if isinstance(x, Value)]
     if not roots:
         raise TypeError(f"draw takes a Value, such as a loss, or an array of Values, got {root!r:.60}")
+    if trace := tracer.get():
+        trace.refuse("draws a graph", "Draw it outside compiled code")
     most = MOST_BOXES if max_nodes is None else max_nodes
     if isinstance(most, bool) or not isinstance(most, Integral):
         raise TypeError(f"max_nodes must be a whole number, got {max_nodes!r}")

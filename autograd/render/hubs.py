@@ -22,7 +22,7 @@ class Hubs:
     """What takes the place of a graph's hubs."""
 
     results: dict[Value, list[Value]] = field(default_factory=lambda: defaultdict(list))  # of each hub
-    wiring: dict[Value, tuple[list[Scalar], list[float]]] = field(default_factory=dict)  # of each result
+    wiring: dict[int, tuple[list[Scalar], list[float]]] = field(default_factory=dict)  # by a result's id
     stale: list[Value] = field(default_factory=list)  # results whose operands have changed
     summed: list[Value] = field(default_factory=list)  # results whose Jacobian was too large to work out
 
@@ -54,12 +54,12 @@ def unhub(graph: list[Value]) -> Hubs:
         if len(results) == 1 or (
             len(results) <= MOST_RESULTS and len(results) * len(operands) <= MOST_SLOPES
         ):
-            hubs.wiring |= {result: (operands, _sent({result: 1.0})) for result in results}
+            hubs.wiring |= {id(result): (operands, _sent({result: 1.0})) for result in results}
             continue
         # One result stands for them all, with slopes that send what they sent together.
         largest = max(results, key=lambda result: abs(result.grad))
         sent = _sent({result: result.grad / (largest.grad or 1.0) for result in results})
-        hubs.wiring |= {result: ([0.0], [0.0]) for result in results}
-        hubs.wiring[largest] = operands, sent
+        hubs.wiring |= {id(result): ([0.0], [0.0]) for result in results}
+        hubs.wiring[id(largest)] = operands, sent
         hubs.summed += results
     return hubs

@@ -11,8 +11,11 @@ from ..engine.floats import BLOCKED
 from ..engine.graph import (
     birth_of,
     first_non_finite,
+    grad_of,
     nodes,
     number,
+    numbers,
+    op_of,
     operands_of,
     own_label,
     slopes_of,
@@ -50,7 +53,10 @@ def read(*roots: Value) -> GraphTape:
         graph = [node for node in graph if node not in hubs.results]
     counts, operands, slopes = [], list[Scalar](), list[float]()
     for node in graph:
-        own, own_slopes = hubs.wiring.get(node) or (operands_of(node), slopes_of(node))
+        if not op_of(node):  # most nodes of a network are leaves
+            counts.append(0)
+            continue
+        own, own_slopes = hubs.wiring.get(id(node)) or (operands_of(node), slopes_of(node))
         counts.append(len(own))
         operands += own
         slopes += own_slopes
@@ -58,7 +64,7 @@ def read(*roots: Value) -> GraphTape:
     source = np.fromiter(map(index.get, map(id, operands), repeat(-1)), int)
     target = np.repeat(np.arange(len(graph)), counts)
     first_operand = np.concatenate(([0], np.cumsum(counts)))
-    value, grad = (np.fromiter(map(attrgetter(name), graph), float) for name in ("data", "grad"))
+    value, grad = np.array(numbers(graph), float), np.fromiter(map(grad_of, graph), float)
     finite = np.isfinite(value).all() and np.isfinite(grad).all()
     edges = source >= 0
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ..engine import ops
 from ..engine.custom import CustomOp
-from ..engine.graph import op_of, operands_of, sides_of, slopes_of
+from ..engine.graph import number, op_of, operands_of, sides_of, slopes_of
 from ..engine.reductions import dot, total
 from ..engine.value import Value, apply
 
@@ -25,14 +25,14 @@ def _again(node: Value) -> Value:
 
 def _numbers(node: Value) -> list[float]:
     links = zip(operands_of(node), slopes_of(node), strict=True)
-    return [node.data, *(slope for x, slope in links if type(x) is not float)]
+    return [number(node), *(slope for x, slope in links if type(x) is not float)]
 
 
 def now_gives(node: Value) -> float | None:
     """What a node's inputs give now, or None if they still give its value and its slopes."""
     again = _again(node)
-    if abs(again.data - node.data) > 1e-12 * abs(node.data):  # the usual case, in which no slope need be read
-        return again.data
+    if abs(number(again) - number(node)) > 1e-12 * abs(number(node)):  # as is usual: no slope need be read
+        return number(again)
     held, found = _numbers(node), _numbers(again)
     pairs = zip(held, found, strict=False)
     same = held == found or all(math.isclose(a, b, rel_tol=1e-12) or (a != a and b != b) for a, b in pairs)

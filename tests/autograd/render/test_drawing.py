@@ -12,7 +12,7 @@ import pytest
 from pictures import SVG, after_backward, groups, texts, titles
 
 import nn
-from autograd import Value, array, custom_op, dot, draw, maximum
+from autograd import TraceError, Value, array, custom_op, dot, draw, jit, maximum
 from autograd.render import dot as look
 from autograd.render.notation import short
 
@@ -297,3 +297,8 @@ def test_with_no_graphviz_at_all_the_error_gives_the_command(monkeypatch, platfo
 def test_bad_arguments_get_clear_errors(call, error, message):
     with pytest.raises(error, match=message):
         call(expression())
+
+
+def test_drawing_in_compiled_code_is_refused():
+    with pytest.raises(TraceError, match="draws a graph"):
+        jit(lambda x: (draw(x * x), x)[1])(2.0)

@@ -66,10 +66,8 @@ def random_step(seed):
     def some(names, share=0.3):
         return {name for name in names.split() if rng.random() < share}
 
-    extras, width = (
-        some("norm dropout noise matrix where take"),
-        rng.choice([2, 3, 3, 9, 33]),
-    )  # 33 makes whole arrays
+    extras = some("norm dropout noise matrix where take")
+    width = rng.choice([2, 3, 3, 9, 33])  # 33 makes whole arrays
     habits = some("accumulate clear_last branch clip twice second penalty anneal schedule saliency", 0.22)
     model, critic = Net(extras, width, seed).train(), nn.MLP(1, [2, 1], "tanh", seed=seed)
     update = rng.choice(["data", "data", "array", "none", *OPTIMISERS])
@@ -134,7 +132,13 @@ def random_step(seed):
         if rng.random() < 0.1:
             optimizer.state, optimizer.steps = {}, 0
 
-    return SimpleNamespace(step=step, modules=[model, critic], optimizers=[optimizer, other], meddle=meddle)
+    return SimpleNamespace(
+        step=step,
+        modules=[model, critic],
+        optimizers=[optimizer, other],
+        meddle=meddle,
+        features={*extras, *habits, update, width},
+    )
 
 
 def state_of(modules, optimizers=()):

@@ -137,7 +137,8 @@ class Jit(Compiled):
                 if not self._uses_state:
                     raise
             restore()  # only a trace can write a Value into `data`, so try the arguments as they came
-            results, tree = flatten_results(self._call(shape, scalars(blocks)), keeps_ints)
+            args, kwargs = rebuild(shape, iter(scalars(blocks)))
+            results, tree = flatten_results(self._f(*args, **kwargs), keeps_ints)
             return rebuild(tree, map(number, results))
         except BaseException:
             restore()

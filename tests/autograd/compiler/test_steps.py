@@ -23,8 +23,18 @@ def commits(monkeypatch):
     return made
 
 
+COVERING = [0, 1, 4, 5, 10, 15, 17, 21, 28, 79]
+
+
+def test_the_seeds_that_always_run_draw_every_feature():
+    def features(seeds):
+        return set().union(*(random_step(seed).features for seed in seeds))
+
+    assert features(COVERING) == features(range(80))
+
+
 @pytest.mark.filterwarnings("ignore:step.. did nothing")
-@pytest.mark.parametrize("seed", seeds(14))
+@pytest.mark.parametrize("seed", [*COVERING, *(100 + seed for seed in seeds(10)[10:])])
 def test_a_random_step_changes_what_it_would_eagerly(seed, commits):
     compare(seed, jit, calls=5)
     assert len(commits) >= 3  # eager code takes a step that is the first to miss a weight

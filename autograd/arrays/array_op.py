@@ -1,9 +1,4 @@
-"""Operations on whole arrays, such as `solve`, as nodes of the scalar graph.
-
-A call makes one *hub*, whose operands are all the items of the arguments, and for each item of the results
-a node whose only operand is the hub. On the way back the hub gathers their gradients, the *cotangents*,
-and one vector-Jacobian product gives those of its operands.
-"""
+"""Operations on whole arrays, such as `solve`: a function of floats, and a rule for the way back."""
 
 from __future__ import annotations
 
@@ -11,7 +6,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -20,17 +14,16 @@ import numpy as np
 from ..engine.custom import needs_values
 from ..engine.graph import number
 from ..engine.ops import Op
-from ..engine.value import Scalar, Value, operand, record, tracer
+from ..engine.value import Scalar, Value, operand, tracer
 from ..tracing import Condition, unwatched
 from .array import numeric
+from .array_nodes import record_call
 from .boxing import boxed
 from .traced.array import TracedArray
 from .traced.nodes import is_short, next_pieces
 from .traced.operations import array_of, pieces_of
 
 Extent = tuple[int, ...]
-
-ITEM = Op("item")  # one number of a hub's results: its operands are the hub and a position
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,21 +46,16 @@ class ArrayFunction:
         recorded = any(map(holds_values, arrays))
         operands = [x for array in arrays for x in (pieces if recorded else _scalars)(array)]
         if trace and recorded:
-            op = (
-                self._bound(shapes, self.shape(*shapes))
-                if self.shape
-                else self._tried(trace, operands, shapes)
-            )
+            if self.shape:
+                op = self._bound(shapes, self.shape(*shapes))
+            else:  # only a call can tell the shapes of the results, and it needs true numbers
+                op, _ = self._run(np.concatenate(list(map(trace.numbers, operands))), shapes)
             return op.packed(_arrays(trace.several(op, operands, op.count), op.result_shapes))
         numbers = np.array([x if type(x) is float else number(x) for x in operands])
         op, results = self._run(numbers, shapes)
         if recorded:
-            results = (_record_apart if op.matrices > 1 else _record)(op, operands, numbers, results)
+            results = record_call(op, operands, numbers, results)
         return op.packed(_arrays(results, op.result_shapes))
-
-    def _tried(self, trace: Any, operands: list[Scalar], shapes: tuple[Extent, ...]) -> ArrayOp:
-        """Only a call can tell the shapes of the results, and it needs true numbers."""
-        return self._run(np.concatenate(list(map(trace.numbers, operands))), shapes)[0]
 
     def _run(self, numbers: np.ndarray, shapes: tuple[Extent, ...]) -> tuple[ArrayOp, Any]:
         with unwatched():
@@ -120,19 +108,18 @@ class ArrayOp(Op):
 
     def evaluate_rows(self, tables: list[np.ndarray], results: np.ndarray) -> None:
         """Fill in a row of results for each row of the arguments, with NaN where the function raises."""
-        stacks = [
-            x.astype(float, "C").reshape(len(x), *shape) for x, shape in zip(tables, self.shapes, strict=True)
-        ]
         if self.function.stacks and len(results) > 1:
             with suppress(Exception):
+                stacks = map(_copied, tables, [(len(results), *shape) for shape in self.shapes])
                 parts = self._parts(self.function.forward(*stacks))
                 np.concatenate([x.reshape(len(results), -1) for x in parts], 1, results)
                 return
-        for own, *arguments in zip(results, *stacks, strict=True):
+        for k in range(len(results)):
             try:
-                self.flattened(self.function.forward(*[x if x.ndim else float(x) for x in arguments]), own)
+                arguments = map(_copied, [table[k] for table in tables], self.shapes)
+                self.flattened(self.function.forward(*arguments), results[k])
             except Exception:
-                own[:] = math.nan
+                results[k] = math.nan
 
     def _parts(self, returned: Any) -> list[np.ndarray]:
         return [np.asarray(x) for x in (returned if self.several else [returned])]
@@ -224,6 +211,10 @@ def _spans(shapes: Sequence[Extent]) -> Iterator[tuple[int, int]]:
     return pairwise(accumulate(map(math.prod, shapes), initial=0))
 
 
+def _copied(numbers: np.ndarray, shape: Extent) -> Any:
+    return numbers.astype(float, "C").reshape(shape) if shape else numbers.item()
+
+
 def _as_given(x: Any) -> Any:
     """An array that keeps its numbers plain if they are."""
     return x if type(x) is np.ndarray else numeric(x)
@@ -261,110 +252,3 @@ def _arrays(flat: Any, shapes: Sequence[Extent]) -> list[Any]:
 
 def _of_pieces(own: list[Scalar]) -> Any:
     return np.array(own) if all(type(x) is float for x in own) else array_of(own, [-1])
-
-
-# `backward` multiplies a node's gradient by a slope, and adds the product to an operand's gradient. So the
-# slope of a result gives a product that remembers which result it is from, and the hub's gradient is the
-# collection of those. Multiplying that by the hub's k-th "slope", which holds k, gives operand k's share.
-
-
-@dataclass(eq=False, slots=True)
-class ForwardPass:
-    """What a hub remembers of the forward pass."""
-
-    op: ArrayOp
-    numbers: np.ndarray  # of the operands
-    result_numbers: np.ndarray
-    wanted: list[bool]  # for each argument, whether it holds a Value
-
-
-class Position(float):
-    """The slope of a result with respect to its hub. It is no number, and reads as NaN."""
-
-    __slots__ = ("call", "index")
-    call: ForwardPass
-    index: int
-
-    def __rmul__(self, upstream: float) -> _Cotangents:
-        product = _Cotangents()
-        product.call, product.found = self.call, {self.index: upstream}
-        return product
-
-
-class _OperandIndex(float):
-    """The slope of a hub with respect to an operand. It too reads as NaN."""
-
-    __slots__ = ("index",)
-    index: int
-
-    def __rmul__(self, upstream: float) -> float:
-        if upstream:  # a plain number, which only a hand can have put there
-            raise ValueError(
-                "this node stands for all the results of an operation on arrays, so its grad is not one "
-                "number. Set the grad of a result, and call backward_step() on that and then on this node"
-            )
-        return 0.0
-
-
-@lru_cache(16)
-def _operand_indices(count: int) -> list[_OperandIndex]:
-    slopes = [_OperandIndex(math.nan) for _ in range(count)]
-    for index, slope in enumerate(slopes):
-        slope.index = index
-    return slopes
-
-
-class _Cotangents(float):
-    """The gradient of a hub. As a number it is 0."""
-
-    call: ForwardPass
-    found: dict[int, float]
-
-    def __radd__(self, _: float) -> _Cotangents:
-        return self
-
-    def __iadd__(self, other: Any) -> _Cotangents:  # type: ignore[misc]
-        for index, cotangent in other.found.items():
-            self.found[index] = self.found.get(index, 0.0) + cotangent
-        vars(self).pop("shares", None)
-        return self
-
-    def __mul__(self, slope: Any) -> float:
-        return self.shares[slope.index]  # type: ignore[no-any-return]
-
-    @cached_property
-    def shares(self) -> list[Any]:
-        call, cotangents = self.call, np.zeros(self.call.op.count)
-        cotangents[list(self.found)] = list(self.found.values())
-        with unwatched(), np.errstate(all="ignore"):
-            arrays = call.op.unflattened(call.numbers.copy(), call.result_numbers.copy(), cotangents)
-            found = call.op.gradients(arrays, call.wanted)
-        return np.concatenate([np.asarray(x, float).ravel() for x in found]).tolist()  # type: ignore[no-any-return]
-
-
-def _record(op: ArrayOp, operands: list[Scalar], numbers: np.ndarray, results: np.ndarray) -> list[Value]:
-    hub = record(op, 0.0, operands, _operand_indices(len(operands)), [], [])
-    call, nodes = ForwardPass(op, numbers, results, op.wanted(operands)), []
-    for index, result in enumerate(results.tolist()):
-        position = Position(math.nan)
-        position.call, position.index = call, index
-        nodes.append(record(ITEM, result, hub, position, float(index), 0.0))
-    vars(hub)["results"] = nodes
-    return nodes
-
-
-def _record_apart(
-    op: ArrayOp, operands: list[Scalar], numbers: np.ndarray, results: np.ndarray
-) -> list[Scalar]:
-    """A hub for each matrix of a stack, so that the way back visits only those whose results are used."""
-    one, nodes = op.of_one_matrix(), np.empty(len(results), object)
-    for own, its_results in zip(*op.by_matrix(), strict=True):
-        nodes[its_results] = _record(
-            one, [operands[k] for k in own.tolist()], numbers[own], results[its_results]
-        )
-    return list(nodes)
-
-
-def results_of(hub: Value) -> list[Value]:
-    """The nodes of all a hub's results, in order."""
-    return vars(hub)["results"]  # type: ignore[no-any-return]

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.array_op import ITEM, ArrayOp
+from ..arrays.array_nodes import ITEM
+from ..arrays.array_op import ArrayOp
 from ..engine import ops
 from ..engine.custom import CustomOp
 from .tape import ReplayTape, evaluate, evaluate_hub

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.array_op import ITEM
+from ..arrays.array_nodes import ITEM
 from ..engine.graph import birth_of, number, op_of, operands_of, slopes_of
 from ..engine.value import Scalar, Value
 from ..tags import Tag

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.array_op import ITEM
+from ..arrays.array_nodes import ITEM
 from ..arrays.traced.nodes import is_whole, width
 from ..engine.graph import now, op_of
 from ..engine.value import tracer

@@ -8,7 +8,8 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from ..arrays.array_op import ITEM, ArrayOp, results_of
+from ..arrays.array_nodes import ITEM, results_of
+from ..arrays.array_op import ArrayOp
 from ..engine import ops
 from ..engine.custom import CustomOp
 from ..engine.floats import real

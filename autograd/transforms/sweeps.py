@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..arrays.array_op import ITEM
+from ..arrays.array_nodes import ITEM
 from ..engine.graph import links_of, nodes, op_of, operands_of
 from ..engine.value import Scalar, Value
 

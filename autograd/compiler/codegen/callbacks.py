@@ -56,21 +56,23 @@ def call_on_arrays(op: Any, starts: list[Pointer], pitches: tuple[int, ...], use
 
     Each argument has a start, and so have the results. The numbers of one row are a pitch apart.
     """
-    number = ctypes.c_double if starts[0].kind == "double" else ctypes.c_float
-    counts = [*map(math.prod, op.shapes), op.count]
-    kinds = [number * (pitch * count) for pitch, count in zip(pitches, counts, strict=True)]
+    number = np.dtype(np.float64 if starts[0].kind == "double" else np.float32)
+    counts, size = [*map(math.prod, op.shapes), op.count], number.itemsize
+
+    @functools.lru_cache(64)  # a loop comes back to the same memory, and a new view is slow
+    def table(k: int, address: int) -> np.ndarray:
+        memory = (ctypes.c_char * (size * pitches[k] * counts[k])).from_address(address)
+        strides = size * (pitches[k] > 1), size * pitches[k]  # a pitch of 1 is one row for all
+        return np.ndarray((pitches[-1], counts[k]), number, memoryview(memory), 0, strides)
 
     def run(used: int, *addresses: int) -> None:
-        rows = min(max(1, used), pitches[-1])
-        *given, found = (
-            np.ndarray((pitches[-1], count), number, memoryview(kind.from_address(address)), 0, strides)
-            for kind, address, count, strides in zip(kinds, addresses, counts, steps, strict=True)
-        )
-        op.evaluate_rows([table[:rows] for table in given], found[:rows])
-        found[rows:] = found[rows - 1]  # or a while loop might not end
+        *given, found = map(table, range(len(counts)), addresses)
+        if (used := max(1, used)) >= len(found):
+            op.evaluate_rows(given, found)
+        else:
+            op.evaluate_rows([x[:used] for x in given], found[:used])
+            found[used:] = found[used - 1]  # or a while loop might not end
 
-    size = ctypes.sizeof(number)
-    steps = [(size * (pitch > 1), size * pitch) for pitch in pitches]  # a pitch of 1 is one row for all
     signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * len(starts))
     _call((id(op), pitches, number), signature, run, used, *starts)
 

@@ -15,7 +15,8 @@ from .instructions import Call, Instruction, Literal, Map
 from .symbols import Symbol, instruction
 from .views import gather, joined, spread, strided
 
-_MOST_WORK = 3500  # rows times entries, as in `solve` with 12 x 12 on both sides. Code grows with it
+_MOST_ROWS = 12
+_MOST_WORK = 2 * _MOST_ROWS**3  # rows times the entries of all arguments. Code grows with it
 
 
 def is_small(x: Call) -> bool:
@@ -23,7 +24,8 @@ def is_small(x: Call) -> bool:
     shapes = x.op.shapes
     if not x.op.function.formula or any(0 in shape for shape in shapes):
         return False
-    return bool(shapes[0][-1] * sum(shape[-2] * shape[-1] for shape in shapes) <= _MOST_WORK)
+    rows, entries = shapes[0][-1], sum(shape[-2] * shape[-1] for shape in shapes)
+    return bool(rows <= _MOST_ROWS and rows * entries <= _MOST_WORK)
 
 
 def written_out(

@@ -45,17 +45,17 @@ STEPS = [
 def random_program(seed, m):
     def f(a):
         rng, matrices = random.Random(seed), [a, np.cos(a.T)]
-        for step in STEPS[seed % len(STEPS)], rng.choice(STEPS):
+        for step in random.Random(seed // 7).sample(STEPS, 14)[seed % 7 :: 7]:  # seven seeds cover all
             matrices.append(step(m, matrices[-1], rng.choice(matrices)))
         return np.sin(matrices[-1]).mean()
 
     return f
 
 
-@pytest.mark.parametrize("seed", seeds(len(STEPS)))
+@pytest.mark.parametrize("seed", seeds(7))
 def test_a_random_program_agrees_however_it_is_run(seed):
     rng, f = random.Random(f"{seed} run"), random_program(seed, linalg)
-    size, both = rng.choice([2, 3, 13, 14]), value_and_grad(f)
+    size, both = rng.choice([2, 3, 16, 8 if seed > 6 else 2]), value_and_grad(f)
     points = np.random.default_rng(seed).normal(size=(2, size, size))
     values, slopes = map(np.array, zip(*map(both, points), strict=True))
     np.testing.assert_allclose(values, list(map(random_program(seed, scipy.linalg), points)), atol=1e-12)

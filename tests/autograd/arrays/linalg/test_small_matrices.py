@@ -9,6 +9,7 @@ from stress import STRESS
 
 import autograd
 from autograd import grad, hessian, jit, scan, value_and_grad, vmap
+from autograd.arrays import products
 from autograd.arrays.array_op import ArrayOp
 
 NAN = np.nan
@@ -35,7 +36,7 @@ def weighted(a):
     return found @ np.cos(np.arange(len(found)))
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 5, *range(6, min(5 + STRESS, 13))])
+@pytest.mark.parametrize("size", range(1, min(4 + STRESS, 13)))
 def test_random_matrices_that_need_pivoting_get_numpys_values_and_eager_gradients(size):
     rng = np.random.default_rng(size)
     matrices = rng.normal(size=(40, size, size))
@@ -150,12 +151,19 @@ either = pytest.mark.parametrize(
 )
 
 
+def test_a_masked_row_of_a_large_product_may_hold_nan():
+    a, ok = np.ones((80, 80)), np.arange(80)[:, None] != 3
+    a[3, 5] = NAN
+    assert (grad(lambda b: np.where(ok, a @ b, 0.0).sum())(np.ones((80, 80))) == 79).all()
+
+
 @either
-def test_a_masked_row_or_column_of_a_large_product_may_hold_nan(gradient):
-    data, ok = np.ones((2, 80, 80)), np.ones((80, 80), bool)
+def test_a_masked_row_and_column_of_a_product_may_hold_nan_however_it_is_run(gradient, monkeypatch):
+    monkeypatch.setattr(products, "LARGE", 500)
+    data, ok = np.ones((2, 12, 12)), np.ones((12, 12), bool)
     data[0, 3, 5], data[1, 2, 7], ok[3], ok[:, 7] = NAN, np.inf, False, False
     found = gradient(lambda w: np.where(ok, (w[0] * data[0]) @ (w[1] * data[1]), 0.0).sum())(np.ones(2))
-    assert found.tolist() == [79 * 79 * 80] * 2
+    assert found.tolist() == [11 * 11 * 12] * 2
 
 
 @either

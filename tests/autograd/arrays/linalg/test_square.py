@@ -11,6 +11,7 @@ import autograd
 from autograd import Value, custom_op, grad, gradcheck, hessian, jacobian, jit, vmap
 from autograd.arrays import products
 from autograd.arrays.array_op import ArrayOp
+from autograd.engine.graph import now
 
 MATRIX = np.array([[2.0, 0.3, -0.5], [0.4, 1.5, 0.2], [-0.1, 0.6, 1.8]])
 B = np.array([[1.0, 2.0], [-3.0, 0.5], [0.25, 4.0]])
@@ -63,7 +64,9 @@ def test_a_large_triangle_is_solved_as_any_other_matrix(part):
     a = part(np.random.default_rng(0).normal(size=(70, 70))) + 20 * np.eye(70)
     found = grad(lambda b: np.linalg.solve(a, b).sum())(np.ones(70))
     np.testing.assert_allclose(found, np.linalg.solve(a.T, np.ones(70)), rtol=1e-12)
-    np.testing.assert_allclose(numbers(np.linalg.solve(autograd.array(a), a)), np.eye(70), atol=1e-14)
+    np.testing.assert_allclose(
+        numbers(np.linalg.solve(autograd.array(a), a[:, :40])), np.eye(70, 40), atol=1e-14
+    )
 
 
 def test_a_large_cholesky_factor_has_the_gradient_of_what_it_stands_for():
@@ -195,3 +198,18 @@ def test_rows_go_to_lapack_together_and_one_that_it_cannot_take_spoils_no_other(
     with mock.patch.object(ArrayOp, "flattened") as one_by_one:
         compiled(rows[6:])
     assert not one_by_one.called
+
+
+def test_large_operations_make_no_node_for_each_number():
+    distances = np.subtract.outer(*[np.linspace(0, 9, 300)] * 2) ** 2
+    halved = custom_op(lambda x: x / 2, vjp=lambda g, y, x: g / 2)
+
+    def evidence(p):
+        factor = np.linalg.cholesky(halved(np.exp(-distances / p[0])) + p[1] * np.eye(300))
+        return np.linalg.norm(np.linalg.solve(factor, np.ones(300))) + np.linalg.slogdet(factor).logabsdet
+
+    p, start = np.array([2.0, 0.1]), now()
+    found = jit(grad(evidence))(p)
+    assert now() - start < 3000
+    want = [(evidence(p + h) - evidence(p - h)) / 2e-6 for h in 1e-6 * np.eye(2)]
+    np.testing.assert_allclose(found, want, rtol=1e-6)

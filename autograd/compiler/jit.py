@@ -43,11 +43,10 @@ class _Shortcuts(dict[Any, tuple[Version, Tree, Path, Function, bool]], Unwatche
 class Jit(Compiled):
     """What `jit` returns."""
 
-    _uses_state = False  # whether a trace has seen it read or write data, a grad or an optimiser
-
     def __init__(self, f: Function) -> None:
         super().__init__(f, "jit")
         self._shortcuts = _Shortcuts()
+        self._uses_state = False  # whether a trace has seen it read or write data, a grad or an optimiser
         # How many arguments f turns into Values itself, if it is a transform.
         self._variables = np.size(getattr(f, "argnums", ())) if is_library(type(f).__module__) else 0
 

@@ -17,6 +17,7 @@ from .elementwise import elementwise
 from .functions import by_numpy, implements
 from .linalg.matrices import as_array
 from .special import polynomial, sinc
+from .traced.operations import put
 
 
 @implements(np.sinc)
@@ -56,13 +57,14 @@ def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
         )
     if spacing.shape not in ((), (length,)):
         raise ValueError(f"gradient takes one spacing or {length} coordinates, got shape {spacing.shape}")
-    steps = spacing[1:] - spacing[:-1] if spacing.ndim else np.broadcast_to(spacing, length - 1, subok=True)
-    chords, before, after = (f[..., 1:] - f[..., :-1]) / steps, steps[:-1], steps[1:]
     if spacing.ndim:
+        steps = spacing[1:] - spacing[:-1]
+        chords, before, after = (f[..., 1:] - f[..., :-1]) / steps, steps[:-1], steps[1:]
         inner = (after * chords[..., :-1] + before * chords[..., 1:]) / (before + after)
+        first, last = chords[..., :1], chords[..., -1:]
     else:
-        inner = (f[..., 2:] - f[..., :-2]) / (2 * spacing)
-    first, last = chords[..., :1], chords[..., -1:]
+        inner = (f[..., 2:] - f[..., :-2]) * (0.5 / spacing)
+        first, last = (f[..., 1:2] - f[..., :1]) / spacing, (f[..., -1:] - f[..., -2:-1]) / spacing
     if edge_order == 2:  # a chord has the mean of the parabola's slopes at its ends
         first, last = 2 * first - inner[..., :1], 2 * last - inner[..., -1:]
     return np.concatenate([first, inner, last], axis=-1)
@@ -75,9 +77,11 @@ def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     if bins.ndim != 1 or amounts.shape != bins.shape:
         raise ValueError(f"bincount takes vectors of one length, got shapes {bins.shape} and {amounts.shape}")
     require(np.all((bins >= 0) & (bins == np.trunc(bins))), "bincount takes whole numbers from 0 up")
-    length = int(np.maximum(bins.max(initial=-1) + 1, minlength))
+    length = int(np.maximum(bins.max() + 1 if bins.size else 0, minlength))
+    if tracer.get() and bins.dtype == object:
+        return put(length, bins, amounts)
     totals = np.zeros(length, like=numeric(amounts))
-    np.add.at(totals, bins if tracer.get() and bins.dtype == object else bins.astype(int), amounts)
+    np.add.at(totals, bins.astype(int), amounts)
     return totals
 
 

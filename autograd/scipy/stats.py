@@ -104,7 +104,7 @@ def _if_positive(found: Any, *parameters: Any) -> Any:
 
 
 def _standard(x: Any, loc: Any, scale: Any) -> Any:
-    return (x - loc) / _if_positive(scale, scale)
+    return (x - loc) * (1 / _if_positive(scale, scale))  # one division serves all the rows
 
 
 def _normal(z: Any) -> Any:
@@ -145,7 +145,7 @@ def gamma(x: Any, a: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
 @_continuous
 def beta(x: Any, a: Any, b: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
     """The beta distribution, from `loc` to `loc + scale`."""
-    z = _standard(x, loc, scale)
+    z = (x - loc) / _if_positive(scale, scale)  # exactly 1 at the end of the support
     found = xlogy(a - 1, z) + xlog1py(b - 1, -z) - (betaln(a, b) + np.log(scale))
     return _if_positive(_outside((z < 0) | (z > 1), found), a, b)
 

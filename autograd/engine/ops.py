@@ -73,7 +73,7 @@ acos = declare("acos", None, lambda m, y, x: -1.0 / m.sqrt((1.0 - x) * (1.0 + x)
 atan = declare("atan", None, lambda m, y, x: 1.0 / (1.0 + x * x))
 sinh = declare("sinh", None, lambda m, y, x: m.cosh(x))
 cosh = declare("cosh", None, lambda m, y, x: m.sinh(x))
-tanh = declare("tanh", None, lambda m, y, x: 4.0 * m.sigmoid_slope(2.0 * x))
+tanh = declare("tanh", None, lambda m, y, x: 4.0 * m.sigmoid_slope(2.0 * x))  # 1 - y * y, with all its digits
 erf = declare("erf", None, lambda m, y, x: 2 / sqrt(pi) * m.exp(-(x * x)))
 erfc = declare("erfc", None, lambda m, y, x: -2 / sqrt(pi) * m.exp(-(x * x)))
 hypot = declare("hypot", None, lambda m, y, a, b: a / y, lambda m, y, a, b: b / y, domain=(REAL, POSITIVE))

@@ -1,6 +1,6 @@
 """`Value`: a number that remembers how it was computed, and `backward`, which retraces the steps.
 
-All of backpropagation comes first, down to `backward`. The rest adds more operations, and a number's manners.
+All of backpropagation comes first, down to `backward`. The rest adds operations and comparisons.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ clock = itertools.count()  # dates each node's birth, so operands are older than
 # looks at a Value's numbers asks this watcher instead. Skip each `if trace` on a first reading.
 tracer: ContextVar[Any] = ContextVar("tracer", default=None)
 
+NO_GRADIENT = float("0")  # a zero of its own, so an optimiser can tell by `is` that no gradient has come
+
 
 class Value:
     """A real number that records the operations applied to it.
@@ -37,11 +39,11 @@ class Value:
     _number: float  # what `data` gives
     _grad: float  # what `grad` gives
     _birth: float  # the clock's time when this node was made
-    _op: Any  # the operation that made it, or None for a leaf
-    _a: Any  # the two operands, each a Value or a plain float
-    _b: Any  # (a sum of many terms has a list on each side, and a list of slopes for each)
+    _op: Any  # which operation made it, or None for a leaf
+    _a: Any  # the two operands, each a Value or else a plain float, which needs no gradient
+    _b: Any
     _da: Any  # the slopes: how fast this node's number changes with a, and with b
-    _db: Any
+    _db: Any  # (in one node for a whole dot product, all four are lists)
 
     def __init__(self, data: Any, label: str = "") -> None:
         """Make a leaf: an input or a weight."""
@@ -82,7 +84,8 @@ class Value:
             raise TypeError("a Value's grad is always a number. To clear it, write v.grad = 0.0")
         self._grad = grad if type(grad) is float else real(grad)
 
-    # Each operation records a node: record(operation, result, a, slope for a, b, slope for b).
+    # An operation works out its result and its slopes at once. `record`, after this class, only stores them
+    # in a new node: record(op, number, a, da, b, db). The slope for each factor of a product is the other.
 
     def __add__(self, other: Any) -> Value:
         if type(other) is Value:
@@ -126,14 +129,18 @@ class Value:
         """
         if trace := tracer.get():
             return trace.backward(self)  # type: ignore[no-any-return]
-        # Find the inner nodes, and set their gradients to a zero made for this call: it marks them as found.
-        found, zero = [self] if self._op else [], float("0")
-        for node in found:
-            for x in node._a + node._b if type(node._a) is list else (node._a, node._b):
+        # Find the inner nodes, and reset their gradients. `zero` is a new object, so a node whose gradient
+        # `is` this one has been found already. That is quicker than keeping a set.
+        zero = float("0")
+        found = [self] if self._op else []
+        for node in found:  # the list grows as we go
+            a, b = node._a, node._b
+            operands = a + b if type(a) is list else (a, b)
+            for x in operands:
                 if type(x) is not float and x._op and x._grad is not zero:
                     x._grad = zero
                     found.append(x)
-        self._grad = 1.0 if self._op else self._grad + 1.0
+        self._grad = 1.0 if self._op else self._grad + 1.0  # a leaf adds up, even as the result
         # Youngest first, so that a node has its whole gradient before it passes that on.
         self._step_back(sorted(found, key=attrgetter("_birth"), reverse=True))
 
@@ -160,7 +167,9 @@ class Value:
         if self._op is None:
             return []
         if type(self._a) is list:
-            links = list(itertools.zip_longest(self._a + self._b, self._da + self._db))
+            links = list(
+                itertools.zip_longest(self._a + self._b, self._da + self._db)
+            )  # a trace omits slopes
         else:
             links = [(self._a, self._da), (self._b, self._db)]
         return [(x, slope) for x, slope in links if type(x) is not float]
@@ -189,15 +198,17 @@ class Value:
     def __format__(self, spec: str) -> str:
         return format(self._plain(), spec) if spec else repr(self)
 
-    # More operations. `ops.tanh` and its like are rows of a table, each a formula for the result and one
-    # for each slope. `unary`, `binary` and `apply`, below, work those out and call `record`.
+    # More operations. Each is a row of the table in ops.py: a formula for the result y, and one for each
+    # slope, its `partials`. That of sin is `lambda m, y, x: m.cos(x)`, where m is like the module `math`.
+    # `unary`, `binary` and `apply`, after this class, work those out and call `record`.
 
     __radd__ = __add__
 
     def __rmul__(self, other: Any) -> Value:
         if type(other) is float:
             return record(ops.mul, self._number * other, self, other, other, self._number)
-        return NotImplemented if isinstance(other, Sequence) else self.__mul__(other)  # [0] * v repeats
+        # As for an int, a list times a Value is that list repeated, which Python does if we decline.
+        return NotImplemented if isinstance(other, Sequence) else self.__mul__(other)
 
     def __sub__(self, other: Any) -> Value:
         if type(other) is Value:
@@ -401,29 +412,25 @@ class Value:
 
 Scalar = Value | float
 
-# Set while Values stand for a user's plain numbers, as under `grad`. `v in {5, 6}` would then mislead.
+# `v in {5, 6}` is False whatever v holds. Where v was made for a user's plain number, this check refuses it.
 key_check: ContextVar[Any] = ContextVar("key_check", default=None)
-
-# Adding to a float makes a new one, so an optimiser can tell by `is` that no `backward` has reached a leaf.
-NO_GRADIENT = float("0")
 
 last_write: float = next(clock)  # of any Value's data: until the next, a copy of some weights stays right
 
 
 def record(op: Op, result: float, a: Any, da: Any, b: Any = 0.0, db: Any = None) -> Value:
     """Make an inner node, which holds a result, its operands a and b, and its slope for each."""
-    node = _blank(Value)
+    node = _blank(Value)  # without `__init__`, which makes leaves
     node._op, node._number = op, result
     node._a, node._da = a, da
     node._b, node._db = b, db
-    node._birth = birth = next(clock)
-    node._grad = 0.0
-    if not birth & 255 and (trace := tracer.get()):  # now and then, so that it can stop an endless loop
-        trace.grow(256)
+    node._birth, node._grad = next(clock), 0.0
+    if trace := tracer.get():
+        trace.grow(1)
     return node
 
 
-_blank = object.__new__  # an instance on which `__init__` has not run
+_blank = object.__new__
 
 
 def apply(op: Op, *operands: Scalar) -> Value:

@@ -83,12 +83,13 @@ def array_of(owner: str, x: Any) -> np.ndarray:
     return pack(items, array.shape)
 
 
-def stays_whole(x: np.ndarray) -> bool:
+def stays_whole(x: np.ndarray, outputs: int = 0) -> bool:
     """Whether a layer should compute with whole arrays: under a trace, if the row has no Value for each item.
 
-    That builds far sooner. But item by item, the compiler can leave out what a later layer crops away.
+    That builds far sooner. But item by item, the compiler can leave out what a later layer crops away,
+    which is worth more unless the `outputs` are many.
     """
-    return type(x) is not ValueArray and bool(tracer.get())
+    return (type(x) is not ValueArray or outputs >= 2**14) and bool(tracer.get())
 
 
 def flat(owner: str, x: Any, width: int | None = None) -> Any:

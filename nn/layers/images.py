@@ -97,7 +97,7 @@ class Conv2d(Module):
         _, down, across, *_ = windows.shape
         kernels = self.weight.reshape(n_out, -1)
         patches = windows.transpose(1, 2, 0, 3, 4).reshape(down * across, -1)
-        if stays_whole(image):
+        if stays_whole(image, n_out * down * across):
             outputs = kernels @ patches.T + self.bias[:, None]
         else:
             columns = list(map(vector, patches.tolist()))

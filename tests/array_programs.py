@@ -87,7 +87,7 @@ ANY = [
     lambda r, a: np.nan_to_num(a, nan=0.75, posinf=2, neginf=-2),
     lambda r, a: np.asanyarray(a),
     lambda r, a: np.nansum(a, keepdims=True),
-    lambda r, a: np.append(a, r.choice(r.pool)),
+    lambda r, a: np.append(a, r.choice([*r.pool, []])),
     lambda r, a: np.multiply.outer(a, r.numbers(2)),
 ]
 # These need some items, and an axis.

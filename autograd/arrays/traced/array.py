@@ -359,7 +359,7 @@ def gathered(sources: Sequence[Storage], positions: Any, is_mask: bool) -> Any:
         for places, source, behind in blocks:
             storage.paste(places, sources[source].at(behind))
         return new_array(storage.current(), layout, is_mask)
-    pieces = [x.whole(Strides.run(x.count)) for x in sources]
+    pieces = [x.whole(Strides.run(x.count)) for x in sources if x.count]
     return new_array(trace.gather(trace.joined(pieces), in_order.ravel()), layout, is_mask)
 
 

@@ -87,12 +87,15 @@ def _outputs(model: Module, X: Any) -> np.ndarray:
         return _as_graph(model, X)
     if listen := cut_listener.get():
         listen("predict")
-    compiled, batch = None, _next_call(model)
+    predictor = None
     with or_eagerly():
         make = partial(_compiled, model, X)
-        compiled = paths_of(model).single([model], X.shape[1:], make, count, patient=count == 1)
-    outputs = _run(model, X, compiled, batch) if compiled else _eagerly(model, X, range(count), batch)
-    if compiled.draws if compiled else batch.sites:
+        predictor = paths_of(model).single([model], X.shape[1:], make, count, patient=count == 1)
+    if predictor:
+        outputs, draws = _run(model, X, predictor), predictor.draws
+    else:
+        outputs, draws = _eagerly(model, X, range(count), batch := _next_call(model)), batch.sites > 0
+    if draws:
         vars(model)["_predictions"] = model._predictions + 1
     return outputs
 
@@ -102,14 +105,14 @@ def _next_call(model: Module) -> modes.Batch:
     return modes.Batch(-model._predictions, training=False)
 
 
-def _run(model: Module, X: np.ndarray, compiled: _Predictor, batch: modes.Batch) -> np.ndarray:
+def _run(model: Module, X: np.ndarray, predictor: _Predictor) -> np.ndarray:
     count, arrays = len(X), [X.reshape(len(X), -1)]
-    if compiled.draws:
-        arrays.append(np.column_stack([np.arange(count), np.full(count, batch.step)]))
-    (numbers,), failed, _ = compiled.code.run(arrays, count, ())
-    outputs = numbers.reshape(count, *compiled.shape)
+    if predictor.draws:
+        arrays.append(np.column_stack([np.arange(count), np.full(count, _next_call(model).step)]))
+    (numbers,), failed, _ = predictor.code.run(arrays, count, ())
+    outputs = numbers.reshape(count, *predictor.shape)
     if len(failed):
-        outputs[failed] = _eagerly(model, X, failed.tolist(), batch)
+        outputs[failed] = _eagerly(model, X, failed.tolist(), _next_call(model))
     return outputs
 
 

@@ -133,7 +133,7 @@ class Kernel:
         header = memory.header
         header[Word.STOP], header[Word.LISTENER], header[Word.COUNT] = 0, listener(), count
         for position, array in enumerate(arrays, Word.ARRAYS):
-            header[position] = array.__array_interface__["data"][0]
+            header[position] = _address(array)
         if self.pool and self.workers and self.cost * work > _WAKING_COST:
             self.pool.wake(self.workers)
         first: float = self._run(memory.address)
@@ -144,6 +144,12 @@ class Kernel:
                 f"{MOST_BYTES / 2**30:g} GB, or the memory that there is. See that its condition ends it"
             )
         return first
+
+
+def _address(array: np.ndarray) -> int:
+    if array.flags.carray and array.size:  # four times as quick, but only for what may be written
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    return array.ctypes.data
 
 
 def _most_parts(steps: list[Step]) -> int:

@@ -163,8 +163,9 @@ def _same_referents(holders: list[Any], dicts: list[Any]) -> Callable[[], bool]:
             found += divider
         return found
 
-    seen = referents()
-    return lambda: len(now := referents()) == len(seen) and all(map(operator.is_, now, seen))
+    # Arrays of the very same objects have equal bytes, which take half the time of `is` to compare.
+    seen = np.fromiter(referents(), object)  # it keeps them alive, so that no other takes their place
+    return lambda: np.fromiter(now := referents(), object, len(now)).tobytes() == seen.tobytes()
 
 
 def _same_values(lists: list[list[Value]]) -> Callable[[], bool]:

@@ -27,7 +27,7 @@ from ...engine.custom import CustomOp
 from ...engine.graph import birth_of, constant, is_older, nodes, op_of, operands_of, sides_of, walk
 from ...engine.value import Scalar, Value, operand
 from ...tracing import TraceError
-from ...transforms.derivatives import grad
+from ...transforms.derivatives import differentiating, grad
 from ..trace.deferred import Across, Derivative, Enter, Lapses, Leave, Lookup, Loop, Opaque, RowOf
 from ..trace.recorder import Recorder
 from .arrays import ArrayLowering
@@ -410,7 +410,7 @@ class Lowering(ArrayLowering):
                 found, start = found + own, start + count
             return found
 
-        with trace.watching():
+        with trace.watching(), differentiating(len(self.derivatives)):  # a `root` in the rule asks how often
             given = [
                 node
                 for each, shape in zip(x.operands, op.shapes, strict=True)

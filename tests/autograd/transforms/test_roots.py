@@ -9,7 +9,7 @@ from scipy import optimize
 from scipy.special import lambertw
 
 import nn
-from autograd import Value, grad, gradcheck, hessian, jacobian, jit, jvp, root, scan, vmap, where
+from autograd import Value, custom_op, grad, gradcheck, hessian, jacobian, jit, jvp, root, scan, vmap, where
 
 ways = pytest.mark.parametrize("way", [lambda f: f, jit], ids=["eager", "jit"])
 CUBE_ROOT_AT_8 = [2, 1 / 12, -1 / 144, 5 / 3456, -5 / 10368]  # and its derivatives
@@ -192,3 +192,9 @@ def test_no_root_is_an_error_in_compiled_code_too():
 def test_mistakes_are_named(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@ways
+def test_a_root_in_a_users_own_vjp_has_every_order(way):
+    integral = custom_op(lambda a: 0.75 * a ** (4 / 3), vjp=lambda g, _, a: g * cube_root(a))
+    assert way(grad(hessian(integral)))(8.0) == pytest.approx(CUBE_ROOT_AT_8[2])

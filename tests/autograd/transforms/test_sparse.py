@@ -83,8 +83,15 @@ def late(state, row):
     return (*state[1:], row), term(state[0], row)
 
 
+def written_in_place(x):
+    y = np.sin(x)
+    y[2:] += x[:-2] ** 2
+    y[::3] = y[1::3] * x[2::3]
+    return y
+
+
 # Each takes a vector and gives another as long, in which an item depends on a few items, or on earlier ones.
-LOOPS = {
+LOCAL_STEPS = {
     "vmap": lambda x: vmap(term)(x, np.roll(x, 1)),
     "vmap with a shared variable": lambda x: vmap(lambda a: term(a, x[2]))(x),
     "vmap in vmap": lambda x: vmap(lambda row: vmap(lambda a: term(a, row[0]))(row))(
@@ -104,14 +111,22 @@ LOOPS = {
     "lookups": lambda x: grad(lambda x: sum_over(lambda i, j: term(take(x, i), take(x, j + 1)), *edges(x)))(
         x
     ),
+    "writes in place": written_in_place,
+    "the way back through slices": lambda x: grad(lambda x: term(x[2:], x[:-2]).sum() + x[::3] @ x[1::3])(x),
+    "running sums": lambda x: np.cumsum(np.sin(x).reshape(-1, 4), axis=1).ravel(),
+    "the way back through those": lambda x: grad(lambda x: np.sin(x.reshape(-1, 3).cumsum(1)).sum())(x),
+    "a stack of products": lambda x: (x.reshape(-1, 2, 2) @ np.sin(x[::-1].reshape(-1, 2, 2))).ravel(),
     "while_loop": lambda x: vmap(lambda a: while_loop(lambda s: abs(s) > 0.3, lambda s: s / 2, a))(x),
 }
 
 
-@pytest.mark.parametrize("name", LOOPS)
-def test_a_loop_keeps_the_pattern_that_eager_code_finds(name):
-    x = np.linspace(0.1, 1.5, 48)
-    found, want = jit(jacobian(LOOPS[name], sparse=True))(x), jacobian(LOOPS[name], sparse=True)(x)
+@pytest.mark.parametrize("name", LOCAL_STEPS)
+def test_a_loop_or_an_array_keeps_the_pattern_that_eager_code_finds(name):
+    x = np.linspace(0.1, 1.5, 72)
+    found, want = (
+        jit(jacobian(LOCAL_STEPS[name], sparse=True))(x),
+        jacobian(LOCAL_STEPS[name], sparse=True)(x),
+    )
     np.testing.assert_allclose(found.toarray(), want.toarray(), rtol=1e-11, atol=1e-13)
     assert found.nnz <= 1.05 * want.nnz
 
@@ -119,8 +134,8 @@ def test_a_loop_keeps_the_pattern_that_eager_code_finds(name):
 @pytest.mark.parametrize("seed", seeds(6))
 def test_random_loops_have_eager_derivatives_whether_dense_or_sparse(seed):
     rng = random.Random(seed)
-    first, second = rng.sample([f for name, f in LOOPS.items() if name != "while_loop"], 2)
-    turns, x = rng.choice([1, 2, 3]), np.random.default_rng(seed).uniform(-1, 1, rng.choice([12, 24]))
+    first, second = rng.sample([f for name, f in LOCAL_STEPS.items() if name != "while_loop"], 2)
+    turns, x = rng.choice([1, 2, 3]), np.random.default_rng(seed).uniform(-1, 1, rng.choice([12, 24, 72]))
     transform, f = rng.choice(
         [
             (jacobian, lambda x: second(first(x))),

@@ -112,11 +112,15 @@ class _Dependence:
     def _within_means(self, operands: list[VariableSets], count: int) -> list[VariableSets]:
         """The operands of `count` members, with their turns merged if the result would be too large."""
         turns = math.prod(np.broadcast_shapes(*(x.shape[:-1] for x in operands)))
-        if turns > 1 and turns * count > min(
-            self.most, _MOST_ENTRIES / max(1, *(x.fullness for x in operands))
-        ):
+        if turns > 1 and (turns * count > self.most or self._is_too_full(operands, turns * count)):
             return [x.merged(self.turn_axes) for x in operands]
         return operands
+
+    def _is_too_full(self, operands: list[VariableSets], count: int) -> bool:
+        """Whether `count` sets that are each as full as an operand's would take too much room."""
+        return count * self.width > _MOST_ENTRIES and any(
+            count * x.fullness > _MOST_ENTRIES for x in operands
+        )
 
     # Loops
 
@@ -142,9 +146,11 @@ class _Dependence:
             return late
 
         found = following.moved(delayed, initial)
-        if patient:
+        remembering = self.remembering[x]
+        if not patient:
+            remembering |= found.differs(before).any(self.turn_axes)
+        if not remembering.any():
             return found
-        remembering = self.remembering[x] = self.remembering[x] | found.differs(before).any(self.turn_axes)
         if found.first.size * self.width > _MOST_ENTRIES:
             return found.union(before).merged(axis)
         in_time = partial(np.flip, axis=axis if x.run.backward else ())
@@ -178,6 +184,8 @@ class _Dependence:
             operands = self._within_means(operands, x.count)
         first, *others = operands
         if type(x) is Map:
+            if self._is_too_full(operands, x.count):  # all can then share one set
+                operands = [each.merged(-1) for each in operands]
             union = reduce(VariableSets.union, [each for each in operands if each.bits.any()] or [first])
             return union if union.shape[-1] == x.count else union.at(members * 0)
         if type(x) is Gather or type(x) is Paste:

@@ -34,7 +34,9 @@ class VariableSets(NamedTuple):
     @property
     def entries(self) -> int:
         """How many variables the sets hold in all."""
-        return sum(map(int.bit_count, self.bits.flat))
+        sets = self.bits.ravel().tolist()
+        counts = {key: bits.bit_count() for key, bits in {id(x): x for x in sets}.items()}  # many may be one
+        return sum(map(counts.__getitem__, map(id, sets)))
 
     @property
     def fullness(self) -> float:

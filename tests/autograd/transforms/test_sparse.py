@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from stress import seeds
 
 from autograd import Value, grad, hessian, jacobian, jit, scan, sum_over, take, vmap, where, while_loop
+from autograd.tracing import TraceError
 
 either = pytest.mark.parametrize("wrap", [lambda f: f, jit], ids=["eager", "compiled"])
 X = np.linspace(0.1, 1.5, 40)
@@ -149,7 +150,15 @@ def test_random_loops_have_eager_derivatives_whether_dense_or_sparse(seed):
 
 
 def test_a_long_loop_keeps_its_pattern():
-    assert jit(jacobian(lambda x: vmap(np.sin)(x), sparse=True))(np.ones(5000)).nnz == 5000
+    def f(x):
+        return vmap(np.sin)(x) + scan(lambda before, a: (a, before), 0.0, x)[1]
+
+    assert jit(jacobian(f, sparse=True))(np.ones(12_000)).nnz == 23_999
+
+
+def test_a_pattern_too_full_for_the_memory_is_refused():
+    with pytest.raises(TraceError, match="400,000,000 entries"):
+        jit(jacobian(lambda x: x * x.sum(), sparse=True))(np.ones(20_000))
 
 
 @pytest.mark.parametrize("count", [5, 20_000])

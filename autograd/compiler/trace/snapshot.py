@@ -16,7 +16,7 @@ from ...tracing import Condition, quoted
 from .search import Dependencies, Unwatched, search
 from .watches import MISSING, Attributes, Draws, Entries, Field, Items, Variable, Watch, same
 
-_FEW = 24  # up to this many fields are quicker to test one by one than in bulk
+_FEW = 48  # up to this many things are quicker to test one by one than in bulk
 _DEEPEST = 20
 
 # A context in which no Value equals another.
@@ -108,39 +108,53 @@ class Snapshot(Unwatched):
 
     def _prepare(self, watches: list[Watch]) -> None:
         """Write `looks_same` as one expression, since a loop over the watches would cost more than a call."""
-        fields = sum(type(watch.holder) in (CellType, FunctionType) for watch in watches)
+        is_small = len(watches) <= _FEW
         terms, bulk, keyed, weights = ["True"], dict[int, Any](), [], []
-        space = {"__name__": __name__, "MISSING": MISSING}
-        for k, watch in enumerate(watches):
-            holder = space[f"holder{k}"] = watch.holder
+        space: dict[str, Any] = {"__name__": __name__, "MISSING": MISSING}
+
+        def add(term: str, *things: Any) -> None:
+            names = [f"x{len(space) + k}" for k in range(len(things))]
+            space.update(zip(names, things, strict=True))
+            terms.append(term.format(*names))
+
+        for watch in watches:
+            holder, is_quiet = watch.holder, type(watch) is Attributes and not self._is_restless(watch)
             if type(watch) is Variable:
-                space[f"name{k}"], (space[f"seen{k}"],) = watch.name, watch.look()
-                terms.append(f"holder{k}.get(name{k}, MISSING) is seen{k}")
-            elif type(watch) is Field and type(holder) in (CellType, FunctionType) and fields <= _FEW:
-                (space[f"seen{k}"],) = watch.look()
-                terms.append(f"holder{k}.{watch.name} is seen{k}")
-            elif type(watch) is Attributes and not self._is_restless(watch):
+                add("{}.get({}, MISSING) is {}", holder, watch.name, *watch.look())
+            elif type(watch) is Field and type(holder) in (CellType, FunctionType) and is_small:
+                add(f"{{}}.{watch.name} is {{}}", holder, *watch.look())
+            elif (
+                is_quiet
+                and is_small
+                and type(holder) in (FunctionType, SimpleNamespace)
+                and len(vars(holder)) < 4
+            ):
+                add("len({}.__dict__) == {}", holder, len(vars(holder)))
+                for name, held in vars(holder).items():
+                    add("{}.__dict__.get({}, MISSING) is {}", holder, name, held)
+            elif is_quiet:
                 # A class's `vars` is a proxy for a dict. An object's may be replaced, as may its class.
                 parts = gc.get_referents(vars(holder)) if isinstance(holder, type) else [vars(holder), holder]
                 bulk |= {id(part): part for part in parts}
             elif type(watch) is Items and type(holder) is list and set(map(type, holder)) == {Value}:
                 weights.append(holder)
+            elif type(watch) is Items and type(holder) is list and len(holder) > _FEW:
+                held = np.fromiter(holder, object)  # its bytes say which objects these are
+                add("{}({}, object, len({})).tobytes() == {}", np.fromiter, holder, holder, held.tobytes())
+                space[f"held{len(space)}"] = held
             elif type(watch) in (Field, Items):
                 bulk[id(holder)] = holder
             elif type(watch) is Entries and watch.kind is dict:
                 keyed.append(holder)
             else:
-                space[f"holds{k}"] = watch.holds
-                terms.append(f"holds{k}()")
+                add("{}()", watch.holds)
         if bulk or keyed:
-            space["bulk"] = _same_referents(list(bulk.values()), keyed)
-            terms.append("bulk()")
+            add("{}()", _same_referents(list(bulk.values()), keyed))
         if weights:
-            space["weights"] = _same_values(weights)
-            terms.append("weights()")
+            add("{}()", _same_values(weights))
         # Reading a cell that has been emptied raises ValueError.
         exec(f"def test():\n try: return {' and '.join(terms)}\n except ValueError: return False", space)
-        self.looks_same = space.pop("test")  # type: ignore[assignment]
+        self.looks_same = space.pop("test")
 
     def _is_restless(self, watch: Attributes) -> bool:
         """Whether attributes that do not matter have been changing, which would keep failing a bulk test."""

@@ -20,7 +20,7 @@ def forgiving(v):
 
 TELLING = [
     lambda v: 2 * v if isinstance(v, float) else 0.0,
-    lambda v: 2 * v if isinstance(v, numbers.Real) and type(v) is not Value else v,
+    lambda v: 2 * v if isinstance(v, numbers.Real) else v,
     lambda v: 2 * v if np.issubdtype(np.asarray(v).dtype, np.floating) else v,
     forgiving,
 ]

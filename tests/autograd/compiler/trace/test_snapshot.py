@@ -90,6 +90,11 @@ def under_a_computed_name(thing):
     return (lambda: getattr(holder, "k" + suffix)), functools.partial(setattr, holder, "k1")
 
 
+def in_a_namespace(thing):
+    holder = types.SimpleNamespace(k=thing)
+    return (lambda: holder.k), functools.partial(setattr, holder, "k")
+
+
 def in_a_slot(thing):
     holder = dataclasses.make_dataclass("Holder", ["k"], slots=True)(thing)
     return (lambda: holder.k), functools.partial(setattr, holder, "k")
@@ -140,7 +145,7 @@ def in_an_item(make):
 
 PLACES = [in_a_cell, in_a_global, in_a_module, in_a_helper, in_a_default, in_a_keyword, in_an_attribute]
 PLACES += [under_a_computed_name, in_a_slot, in_a_class, in_a_property, in_the_class_itself, on_a_value]
-PLACES += [in_a_cached_result, on_a_compiled_function]
+PLACES += [in_a_namespace, in_a_cached_result, on_a_compiled_function]
 PLACES += map(in_an_item, [dict, collections.OrderedDict, collections.UserDict, lambda: [0] * 50])
 PLACES += map(in_an_item, [lambda: collections.deque([0]), lambda: np.empty(2, object)])
 BUFFERS = [

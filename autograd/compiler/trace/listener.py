@@ -1,4 +1,4 @@
-"""Hears the two calls of trusted libraries that would spoil a trace, yet leave nothing to watch.
+"""Hears the two kinds of call of trusted libraries that would spoil a trace, yet leave nothing to watch.
 
 It is this thread's profile function, and only while a function that could make such a call is traced.
 """
@@ -13,23 +13,26 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.reductions import total
 from ...engine.value import Value
-from ...tracing import Trace, refusal, users_line
+from ...tracing import refusal, users_line
+from ...tracing.origins import library_of
+from .settling import Settling
 
-_MISSING = "asks pandas whether a Value is missing", "Use np.isnan: pandas would always say no"
+_MISSING = "has pandas look for NaN among Values", "Use np.isnan: pandas would find none"
 
 _SEED = random.Random.seed.__code__
 
 
 @contextmanager
-def listening(trace: Trace, is_needed: bool) -> Iterator[None]:
-    """Note a generator that the system seeds, and refuse `pd.isna` of Values."""
+def listening(trace: Settling, is_needed: bool) -> Iterator[None]:
+    """Note a generator that the system seeds, and refuse a NaN that pandas would overlook."""
 
     def hear(frame: FrameType, event: str, called: Any) -> None:
         code = frame.f_code
         if called is os.urandom or (code is _SEED and event == "call" and frame.f_locals["a"] is None):
             trace.seeding = trace.seeding or users_line(frame)
-        elif event == "call" and code.co_name in ("isna", "notna") and _is_given_values(frame):
+        elif event == "call" and code.co_name in ("isna", "notna") and _misleads(trace, frame):
             trace.error = trace.error or refusal(users_line(frame), *_MISSING)
 
     if not is_needed or sys.getprofile():  # a profiler that is at work could not be put back
@@ -42,10 +45,15 @@ def listening(trace: Trace, is_needed: bool) -> Iterator[None]:
         sys.setprofile(None)
 
 
-def _is_given_values(frame: FrameType) -> bool:
-    """Whether code outside pandas has called this function of pandas on Values."""
-    own, callers = (each and each.f_globals.get("__name__", "") for each in (frame, frame.f_back))
-    if not str(own).startswith("pandas.") or str(callers).startswith("pandas."):
+def _misleads(trace: Settling, frame: FrameType) -> bool:
+    """Whether a call is pandas asking what is missing among Values, of which one may be NaN."""
+    if not library_of(frame.f_globals).startswith("pandas.") or "obj" not in frame.f_locals:
         return False
-    given = frame.f_locals[frame.f_code.co_varnames[0]]
-    return any(isinstance(x, Value) for x in np.asarray(given, object).flat)
+    given = frame.f_locals["obj"]
+    items = np.asarray(given, object if isinstance(given, list | tuple) else None)
+    if items.dtype != object or not (values := [x for x in items.flat if isinstance(x, Value)]):
+        return False
+    summed = total(list(map(abs, values)))  # NaN if any of them is
+    if trace.can_branch_on(summed):  # then a call that brings a NaN is traced again, and refused
+        return bool(summed != summed)
+    return not library_of(frame.f_back.f_globals if frame.f_back else {})  # else only `pd.isna` itself is

@@ -72,13 +72,13 @@ def judge(walk: Walk, thing: Any, home: str, route: Route) -> bool:
         walk.found.needs_listener = True
     elif home.startswith("pandas"):
         note_pandas(walk, route)
-        walk.found.needs_listener |= thing.__name__ in ("isna", "notna")
     return True
 
 
 def note_pandas(walk: Walk, route: Route) -> None:
     """Of a frame's methods, two can read their caller's variables, and one draws random numbers."""
     walk.exceptions += [({"query", "eval"}, UNSEEN, route), ({"sample"}, global_generators()[1], route)]
+    walk.found.needs_listener = True
 
 
 def note_attributes(walk: Walk, names: Any) -> None:

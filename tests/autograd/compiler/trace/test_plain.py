@@ -53,10 +53,25 @@ def test_fit_says_so_too():
         nn.fit(nn.Neuron(1, None), [1.0, 2.0], [3.0, 4.0], loss=lambda y, t: y - forgiving(t), epochs=1)
 
 
-@pytest.mark.parametrize("f", [lambda x: 0.0 if pd.isna(x[0]) else x[0], lambda x: x[pd.notnull(x)].sum()])
-def test_asking_pandas_what_is_missing_is_refused_before_a_nan_comes(f):
-    with pytest.raises(TraceError, match=r"pd\.(isna|notnull).*np.isnan"):
-        vmap(f)([[1.0], [np.nan]])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: 0.0 if pd.isna(x[0]) else x[0],
+        lambda x: x[pd.notnull(x)].sum(),
+        lambda x: pd.Series(x).fillna(0).sum(),
+        lambda x: pd.DataFrame({"a": x}).count().a * 1.0,
+    ],
+)
+def test_a_nan_that_pandas_would_overlook_is_refused_when_it_comes(f):
+    compiled = vmap(f)
+    assert compiled([[1.0], [1.0]]).tolist() == [1, 1]
+    with pytest.raises(TraceError, match=r"test_plain.py.*pd\..*np.isnan"):
+        compiled([[1.0], [np.nan]])
+
+
+def test_a_loops_body_may_not_ask_pandas_at_all():
+    with pytest.raises(TraceError, match=r"pd.isna.*np.isnan"):
+        jit(lambda x: sum_over(lambda t: 0.0 if pd.isna(t) else t, x))(np.ones(3))
 
 
 @pytest.mark.parametrize("x", [1.0, -1.0])

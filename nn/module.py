@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from inspect import signature
 from itertools import chain, product
 from reprlib import recursive_repr
 from textwrap import indent
@@ -52,6 +53,9 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not self._named:
             self._name_parts()
+        if kwargs and not args:  # the row came by name
+            bound = signature(self.forward).bind(**kwargs)
+            args, kwargs = bound.args, bound.kwargs
         if args and hasattr(type(args[0]), "keys"):
             args = by_name(type(self).__name__, args[0], self._columns), *args[1:]
         if args and not self._is_built_in:  # those read any row themselves

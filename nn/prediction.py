@@ -51,15 +51,17 @@ def traced_or_eager(first_row: Callable[[], Any], snapshot: Snapshot) -> Iterato
 
 def predict(model: Module, X: Any) -> np.ndarray:
     """The outputs as an array of floats, or of Values if their graph is wanted."""
+    if _holds_values(X):  # as a plain array, so that its numbers become Values too
+        rows = np.asarray(as_array(X))
+        rows, find = rows.reshape(len(rows), -1) if rows.ndim < 2 else rows, _as_graph
+    else:
+        rows, find = table("X", X, columns=model._columns), _outputs
     try:
-        outputs = _outputs(model, X)
+        outputs = find(model, rows)
     except (IndexError, ValueError) as error:
-        is_flat = getattr(X, "ndim", None) == 1 or (
-            isinstance(X, (list, tuple)) and not any(map(np.iterable, X))
-        )
-        if is_flat and len(X) > 1:
+        if len(rows) > 1 and np.ndim(X) == 1:
             error.args = (
-                f"predict takes rows, and read these {len(X)} numbers as {len(X)} rows of one: {error}. "
+                f"predict takes rows, and read these {len(rows)} numbers as one column: {error}. "
                 "For one row x, use predict([x])",
             )
         raise
@@ -74,14 +76,8 @@ class _Predictor(NamedTuple):
     draws: bool  # whether it has Noise, and so reads each row's position and the step
 
 
-def _outputs(model: Module, X: Any) -> np.ndarray:
-    if _holds_values(X):
-        X = as_array(X)
-        rows = np.asarray(
-            X.reshape(len(X), -1) if X.ndim < 2 else X
-        )  # plain, so its numbers become Values too
-        return _as_graph(model, rows)
-    if not (count := len(X := table("X", X, columns=model._columns))):
+def _outputs(model: Module, X: np.ndarray) -> np.ndarray:
+    if not (count := len(X)):
         return _eagerly(model, np.ones((1, *X.shape[1:])), [0], _next_call(model))[:0]
     if needs_graph.get():
         return _as_graph(model, X)

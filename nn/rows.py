@@ -32,7 +32,9 @@ def rows_of(X: Any) -> Any:
     """X as something that gives its rows by position."""
     if isinstance(X, (Mapping, Set, str)) or not np.iterable(X):
         raise TypeError(f"expected an array or a list of rows, got {type(X).__name__}")
-    return np.asanyarray(X) if hasattr(X, "__array__") else list(X)
+    if isinstance(X, np.ndarray):  # a traced one stays whole
+        return X
+    return np.asarray(X) if hasattr(X, "__array__") else list(X)
 
 
 def by_name(owner: str, x: Any, columns: tuple[Any, ...] | None) -> Any:

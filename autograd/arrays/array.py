@@ -112,6 +112,8 @@ class ValueArray(np.ndarray):
         return wrap(look_up(self, index))
 
     def __setitem__(self, index: Any, new: Any) -> None:
+        if not self.flags.writeable:
+            raise ValueError("this array is read-only. To change its leaves' numbers, assign to its .data")
         if type(index) is not int and write_by_choosing(self, index, new):
             return
         if type(new) is not Value and self.dtype == object:

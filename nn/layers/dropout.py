@@ -1,16 +1,18 @@
 """The layers that draw random numbers: `Dropout` and `Noise`."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd import cos, log, sqrt, where
+from autograd import cos, log, sqrt
+from autograd.arrays.elementwise import elementwise
+from autograd.engine.functions import pick
 from autograd.engine.graph import as_value, now
 from autograd.engine.value import Scalar
 from autograd.tracing.scramble import RANGE, scramble
 from autograd.tracing.tracked import Count
-from autograd.transforms.structure import pack
 
 from ..arguments import amount, count
 from ..modes import Batch, this_batch
@@ -28,11 +30,15 @@ class RandomLayer(Module):
         self.key = int(np.random.default_rng(seed).integers(RANGE))
         self.draws = 0
 
-    def _drawn(self, size: int) -> list[Any]:
-        """Whole numbers from 0 to RANGE - 1."""
+    def _drawn(self, draw: Callable[[Any, Any], Any], size: int, sites_each: int = 1) -> np.ndarray:
+        """A vector of `draw(key, site)`, where `scramble(key, site)` is a fresh number below RANGE."""
         batch = this_batch()
         key = scramble(scramble(self.key, self._step(batch)), batch.row)
-        return [scramble(key, site) for site in batch.next_sites(type(self).__name__, size)]
+        sites = batch.next_sites(type(self).__name__, size * sites_each)
+        drawn: np.ndarray = elementwise(
+            draw, key, np.arange(sites.start, sites.stop, sites_each, dtype=float)
+        )
+        return drawn
 
     def _step(self, batch: Batch) -> Scalar:
         if batch.step is not None:
@@ -59,8 +65,10 @@ class Dropout(RandomLayer):
         """An array of the row's shape, or a number for a number."""
         x, p, start = array_of("Dropout", x), amount("p", self.p, below=1), now()
         if self.training and p:
-            mask = [where(drawn < p * RANGE, 0.0, 1 / (1 - p)) for drawn in self._drawn(x.size)]
-            x = self._tagged((x.ravel() * pack(mask, (x.size,))).reshape(x.shape), start)
+            mask = self._drawn(
+                lambda key, site: pick(scramble(key, site) < p * RANGE, 0.0, 1 / (1 - p)), x.size
+            )
+            x = self._tagged((x.ravel() * mask).reshape(x.shape), start)
         return x if x.ndim else x.item()
 
     def __repr__(self) -> str:
@@ -80,15 +88,14 @@ class Noise(RandomLayer):
         """An array of this shape, or one Value for the shape (). They are constants, not leaves."""
         lengths = shape if isinstance(shape, (tuple, list)) else [shape]
         shape, start = tuple(count("each length of a Noise's shape", n, least=0) for n in lengths), now()
-        drawn = self._drawn(2 * math.prod(shape))
-        numbers = map(_normal, drawn[::2], drawn[1::2])
-        normal = self._tagged(pack(list(map(as_value, numbers)), shape), start)
+        normal = self._tagged(self._drawn(_normal, math.prod(shape), sites_each=2).reshape(shape), start)
         return normal if shape else normal.item()
 
     def __repr__(self) -> str:
         return "Noise()"
 
 
-def _normal(a: Any, b: Any) -> Any:
+def _normal(key: Any, site: Any) -> Any:
     """Box and Muller's transform: two even draws give the distance and the angle of a normal point."""
-    return sqrt(-2 * log((a + 1) / RANGE)) * cos(b * (2 * math.pi / RANGE))
+    a, b = scramble(key, site), scramble(key, site + 1)
+    return as_value(sqrt(-2 * log((a + 1) / RANGE)) * cos(b * (2 * math.pi / RANGE)))

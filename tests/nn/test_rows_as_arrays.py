@@ -127,6 +127,8 @@ def test_a_layers_weights_can_be_tied_but_not_replaced_unseen():
     assert decoder.neurons[2].w[1] is encoder.neurons[1].w[2]
     with pytest.raises(ValueError, match="read-only"):
         decoder.weight[0, 0] = Value(1)
+    with pytest.raises(ValueError, match=r"\.data"):
+        decoder.weight -= 0.1 * decoder.weight.grad
     with pytest.raises(TypeError, match=r"\.data"):
         decoder.bias = [1, 2, 3]
 
@@ -166,3 +168,7 @@ def test_a_width_mismatch_is_one_error_that_names_the_layer_and_blames_no_row(co
 def test_predict_on_one_flat_row_says_that_it_takes_rows(model):
     with pytest.raises((ValueError, IndexError), match=r"predict takes rows.*predict\(\[x\]\)"):
         model.predict(X[0])
+
+
+def test_a_row_that_is_passed_by_name_is_an_array_too():
+    assert Own(lambda x: x + x)(x=[1, 2]).data.tolist() == [2, 4]

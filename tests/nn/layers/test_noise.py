@@ -71,3 +71,11 @@ def test_a_checkpoint_goes_on_to_the_numbers_that_would_have_come_next(tmp_path)
     noise(3)
     nn.save(tmp_path / "noise", noise)
     assert (nn.load(tmp_path / "noise")(3) == noise(3)).all()
+
+
+def test_many_numbers_at_once_are_eagers_too():
+    def run(compile):
+        model, wide = nn.Sequential(Jitter(), nn.Dropout(0.3, seed=1)), np.ones((2, 1100))
+        return nn.fit(model, wide, wide, epochs=2, compile=compile).loss
+
+    assert run(True) == pytest.approx(run(False), rel=1e-12)

@@ -139,9 +139,7 @@ class Snapshot(Unwatched):
             elif type(watch) is Items and type(holder) is list and set(map(type, holder)) == {Value}:
                 weights.append(holder)
             elif type(watch) is Items and type(holder) is list and len(holder) > _FEW:
-                held = np.fromiter(holder, object)  # its bytes say which objects these are
-                add("{}({}, object, len({})).tobytes() == {}", np.fromiter, holder, holder, held.tobytes())
-                space[f"held{len(space)}"] = held
+                add("{}()", _same_objects(lambda items=holder: items))  # type: ignore[misc]
             elif type(watch) in (Field, Items):
                 bulk[id(holder)] = holder
             elif type(watch) is Entries and watch.kind is dict:
@@ -177,9 +175,16 @@ def _same_referents(holders: list[Any], dicts: list[Any]) -> Callable[[], bool]:
             found += divider
         return found
 
-    # Arrays of the very same objects have equal bytes, which take half the time of `is` to compare.
-    seen = np.fromiter(referents(), object)  # it keeps them alive, so that no other takes their place
-    return lambda: np.fromiter(now := referents(), object, len(now)).tobytes() == seen.tobytes()
+    return _same_objects(referents)
+
+
+def _same_objects(look: Callable[[], list[Any]]) -> Callable[[], bool]:
+    """A test that a list has the very same items. Comparing arrays' bytes is quicker than `is`."""
+    seen = list(look())  # kept, so that no other takes one's place; in a list, where the collector sees them
+    expected = np.fromiter(seen, object).tobytes()
+    return lambda: (
+        len(now := look()) == len(seen) and np.fromiter(now, object, len(now)).tobytes() == expected
+    )
 
 
 def _same_values(lists: list[list[Value]]) -> Callable[[], bool]:

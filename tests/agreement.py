@@ -7,7 +7,7 @@ import numpy as np
 import autograd
 from autograd import Value, jacobian, jit, vmap
 from autograd.compiler.codegen import llvm
-from autograd.compiler.trace.settling import Settling
+from autograd.compiler.trace.resolver import Resolver
 
 
 def numbers(result):
@@ -33,7 +33,7 @@ def assert_same_slopes(f, point):
 
 def assert_no_branch(f, point):
     x = autograd.array(point)
-    with Settling(may_branch=False).watching():
+    with Resolver(may_branch=False).watching():
         f(x)
 
 

@@ -132,7 +132,7 @@ class Trace:
         """Count the operands of a wide node, such as a `dot`."""
         self.grow(operands / 2)
 
-    def settle(self, node: Value) -> None:
+    def resolve(self, node: Value) -> None:
         """Make a node's number true before Python looks at it. A subclass may have left a placeholder."""
 
     def check(self, condition: Value) -> bool:
@@ -196,6 +196,6 @@ class Trace:
                 "branches or indexes on a Value",
                 "Use where(condition, a, b), maximum, minimum, take or an Embedding",
             )
-        self.settle(condition)
+        self.resolve(condition)
         self.branch_lines[first_of_users(traceback.walk_stack(sys._getframe()))] += 1
         self.guards.append(condition if number(condition) else apply(ops.equal, condition, 0.0))

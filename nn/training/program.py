@@ -145,7 +145,7 @@ class ProgramWriter:
             step = ir.mapped(ops.sub, step, missed)
         memory = [self._carry(name, block.values, ir.Given(weights.count)) for name in rule.names]
         operands = [step, self.rate, weights, gradient, *memory]
-        after = lowering.abreast(captured.inputs, operands, captured.results, captured.trace.start)
+        after = lowering.on_vectors(captured.inputs, operands, captured.results, captured.trace.start)
         for old, new in zip([weights, *memory], after, strict=True):
             old.close(ir.spread(new, old.count))
 

@@ -7,7 +7,7 @@ from ...arrays.traced.nodes import is_short, width
 from ...engine import ops
 from ...engine.graph import is_older
 from ..ir.checks import faults, leading
-from ..ir.instructions import Array, Given, Instruction, Literal, Product, needs, reach
+from ..ir.instructions import Array, Given, Instruction, Literal, Product, needs, reachable
 from ..ir.lowering import Lowering
 from ..ir.program import Program
 from ..ir.views import mapped
@@ -29,11 +29,11 @@ class BuiltPath:
         guards = list(map(lowering.single, captured.guards))
         self.results = [lowering.flat(part) for part in results if part]
         checks = list(map(lowering.single, [*trace.checks, *lowering.checks]))
-        wrong = faults(checks, self.results, lowering.doubtful, lowering.around)
+        wrong = faults(checks, self.results, lowering.may_make_nan, lowering.around)
         conditions = [*guards, *([mapped(ops.equal, wrong, Literal(0))] if wrong else [])]
         self.held, self.guards = leading(conditions), len(conditions)
         self.branches = len(guards)  # a failure beyond these is for eager code to explain
-        self.deciding = set(reach(guards, lambda x: () if type(x) is Product else needs(x)))
+        self.deciding = set(reachable(guards, lambda x: () if type(x) is Product else needs(x)))
         self.captured = lowering.captured
 
     def _compile(

@@ -12,6 +12,7 @@ from ...arrays.traced.nodes import is_whole, width
 from ...engine import ops
 from ...engine.graph import op_of, sides_of
 from ...engine.value import Scalar, Value
+from .elements import Elements
 from .instructions import (
     Cumulative,
     Data,
@@ -26,7 +27,6 @@ from .instructions import (
     Put,
     Take,
 )
-from .members import Members
 from .views import joined, mapped, spread, strided, transposed
 
 _BUILT_IN_POWERS = (-3, -2, -1, 0, 0.5, 1, 2, 3, 4, 5, 6)  # exponents that have code of their own
@@ -34,7 +34,7 @@ _TABLED = 1024  # in a shorter vector, a table of positions costs less than a co
 _FEW_PARTS = 16
 
 
-class ArrayLowering(Members):
+class ArrayLowering(Elements):
     """Knows the instructions for *pieces*: scalars, and nodes that stand for arrays."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class ArrayLowering(Members):
 
     def define(self, hub: Value, parts: Sequence[Instruction]) -> None:
         """Say that a hub's numbers are those of some instructions, end to end."""
-        self.numbers[id(hub)] = min([self.add(x) for x in parts])
+        self.slots[id(hub)] = min([self.add(x) for x in parts])
         self.counts[id(hub)] = sum(x.count for x in parts)
 
     def whole(self, hub: Value) -> Instruction:
@@ -75,7 +75,7 @@ class ArrayLowering(Members):
 
     def _at(self, hub: Value, positions: Strides | np.ndarray) -> Instruction:
         if isinstance(positions, Strides):
-            positions = positions.shifted(self.numbers[id(hub)])
+            positions = positions.shifted(self.slots[id(hub)])
             owner, (low, high) = self.owner(positions.start), positions.span
             if self.starts[owner] <= low and high < self.starts[owner + 1]:
                 return strided(self.owners[owner], positions.shifted(-self.starts[owner]))
@@ -83,7 +83,7 @@ class ArrayLowering(Members):
         if type(op_of(hub)) is nodes.Join:  # a table can point into its parts, which need no copy
             starts = [self.add(x) for x in self.parts(sides_of(hub)[0])]
             return self.at(starts[0] + positions)
-        return self.at(self.numbers[id(hub)] + positions)
+        return self.at(self.slots[id(hub)] + positions)
 
     def folded(self, op: ops.Op, operands: Sequence[Scalar], xs: list[Instruction]) -> list[Instruction]:
         """The instructions for some operands, with those as literals that the code depends on."""
@@ -161,7 +161,7 @@ class ArrayLowering(Members):
             return strided(self.vector(pieces), Strides.of(0, (len(pieces), count), (1, 0)))
         found = joined([spread(self.piece(x), count) for x in pieces])
         if type(found) is Gather and len(found.operands) == 1:
-            regular = Strides.matching(found.member.reshape(-1, count))
+            regular = Strides.matching(found.element.reshape(-1, count))
             return strided(found.operands[0], regular) if regular else found
         return found
 

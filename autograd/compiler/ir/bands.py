@@ -1,6 +1,6 @@
 """The Jacobian of a stencil, in one sweep that carries only the entries which are not 0.
 
-A *band* is the derivative of some results, each with respect to one member of an instruction. While an
+A *band* is the derivative of some results, each with respect to one element of an instruction. While an
 instruction has few bands, they need neither colours nor masks, and are read from consecutive addresses.
 """
 
@@ -20,7 +20,7 @@ _MOST = 12  # bands at one instruction: each has code of its own
 
 class _Band(NamedTuple):
     rows: np.ndarray
-    members: np.ndarray
+    elements: np.ndarray
     gradient: Gradient
 
 
@@ -44,8 +44,8 @@ class Bands(Sweep):
             if len(bands) > _MOST:
                 return None
             if len(bands) > 1:  # bands that overlap meet an infinity apart, where `backward` adds them first
-                places = np.concatenate([band.rows * x.count + band.members for band in bands])
-                self.rules.doubtful |= len(np.unique(places)) < len(places)
+                places = np.concatenate([band.rows * x.count + band.elements for band in bands])
+                self.rules.may_make_nan |= len(np.unique(places)) < len(places)
             for self.band in bands:
                 if type(x) is Map:
                     self._through_map(x, self.band.gradient)
@@ -59,7 +59,7 @@ class Bands(Sweep):
         if not found:
             return None
         rows = np.concatenate([band.rows for _, band in found])
-        columns = np.concatenate([starts[k] + band.members for k, band in found])
+        columns = np.concatenate([starts[k] + band.elements for k, band in found])
         amounts = joined([spread(band.gradient.masked(), len(band.rows)) for _, band in found])
         by_diagonals = (columns - rows) * self.result.count + rows
         order = np.argsort(by_diagonals, kind="stable")
@@ -74,7 +74,7 @@ class Bands(Sweep):
         return rows[np.concatenate(places)], columns[np.concatenate(places)], joined(sums)
 
     def _through_sum(self, x: Fold, band: _Band) -> None:
-        starts, lengths = x.bounds[band.members], np.diff(x.bounds)[band.members]
+        starts, lengths = x.bounds[band.elements], np.diff(x.bounds)[band.elements]
         for k in range(lengths.max()):
             (own,) = np.nonzero(lengths > k)
             self._add(x.operands[0], _Band(band.rows[own], starts[own] + k, band.gradient.of(own)))
@@ -84,21 +84,21 @@ class Bands(Sweep):
             return
         if isinstance(x, (Gather, Paste)) and x not in self.variables:
             return self._split(x, band)
-        key = band.rows.tobytes() + band.members.tobytes()
+        key = band.rows.tobytes() + band.elements.tobytes()
         if earlier := self.bands[x].get(key):
             band = band._replace(gradient=self._merge(earlier.gradient, band.gradient))
         self.bands[x][key] = band
 
     def _split(self, x: Gather | Paste, band: _Band) -> None:
-        which, members = (table[band.members] for table in picked(x))
+        which, elements = (table[band.elements] for table in picked(x))
         if adding := isinstance(x, Paste) and x.adding:  # nothing hides the base
-            self._add(x.operands[0], band._replace(members=band.members % x.operands[0].count))
+            self._add(x.operands[0], band._replace(elements=band.elements % x.operands[0].count))
         for k, own in by_source(which):
             if k or not adding:
-                self._add(x.operands[k], _Band(band.rows[own], members[own], band.gradient.of(own)))
+                self._add(x.operands[k], _Band(band.rows[own], elements[own], band.gradient.of(own)))
 
     def _aligned(self, x: Instruction) -> Instruction:
-        return x if x.count == 1 else gather(x, self.band.members)
+        return x if x.count == 1 else gather(x, self.band.elements)
 
     def _send(self, x: Instruction, gradient: Gradient, axes: Axes, count: int = 0) -> None:
-        self._add(x, _Band(self.band.rows, self.band.members % x.count, gradient))
+        self._add(x, _Band(self.band.rows, self.band.elements % x.count, gradient))

@@ -8,26 +8,26 @@ import numpy as np
 from ...engine import ops
 from ...engine.custom import CustomOp
 from .groups import SHORT
-from .instructions import Axes, Call, Instruction, Literal, Map, reach
+from .instructions import Axes, Call, Instruction, Literal, Map, reachable
 from .reverse import summed
 from .views import gather, mapped, total
 
 
 def faults(
-    checks: Sequence[Instruction], results: Sequence[Instruction], doubtful: bool, around: Axes
+    checks: Sequence[Instruction], results: Sequence[Instruction], may_make_nan: bool, around: Axes
 ) -> Instruction | None:
     """How many things went wrong in all the turns of the loops that are not `around`, if any can.
 
-    A check must hold. A user's own operation reports an error by NaN. In a `doubtful` program, a NaN
+    A check must hold. A user's own operation reports an error by NaN. In a program that `may_make_nan`, a NaN
     among the results may be one that eager code does not have.
     """
     found = [mapped(ops.equal, check, Literal(0)) for check in checks]
     own = (
         x
-        for x in reach([*checks, *results])
+        for x in reachable([*checks, *results])
         if type(x) is Call or (type(x) is Map and isinstance(x.op, CustomOp))
     )
-    found += [mapped(ops.not_equal, x, x) for x in [*own, *(results if doubtful else ())]]
+    found += [mapped(ops.not_equal, x, x) for x in [*own, *(results if may_make_nan else ())]]
     by_loops: dict[Axes, list[Instruction]] = {}
     for x in found:
         # A few are added one by one, so that a turn with a small `solve` can stay in registers.

@@ -1,6 +1,6 @@
-"""Which variables each member of a result may depend on: the pattern of a Jacobian's zeros.
+"""Which variables each element of a result may depend on: the pattern of a Jacobian's zeros.
 
-Each instruction gets an array of sets. Its last axis is the members, and the others are the turns of the
+Each instruction gets an array of sets. Its last axis is the elements, and the others are the turns of the
 loops that the instruction lies in. Such an axis has length 1 where one set stands for every turn.
 """
 
@@ -35,13 +35,13 @@ from .instructions import (
     State,
     Sum,
     Take,
-    reach,
+    reachable,
 )
 from .reverse import Sweep, differentiable
 from .variable_sets import VariableSets
 from .views import by_source, picked
 
-_LONGEST_DELAY = 32  # turns. A state that remembers further back is taken to remember everything
+_LONGEST_DELAY = 32  # turns. A state that reelements further back is taken to reelement everything
 _MOST_ENTRIES = 2**27  # in all the sets of one instruction
 
 
@@ -74,7 +74,7 @@ class _Dependence:
         for x in sweep.variables:
             self.sets[x] = VariableSets.single(self.width + np.arange(x.count).reshape(*self.once, -1))
             self.width += x.count
-        self.remembering: dict[State, np.ndarray] = {}  # which members of a state never forget
+        self.reelementing: dict[State, np.ndarray] = {}  # which elements of a state never forget
 
     def of_result(self) -> VariableSets:
         """Go through the steps, and round each loop until its states stay the same or its turns are up."""
@@ -92,7 +92,7 @@ class _Dependence:
             if type(x := steps[k]) is not State:
                 self.sets[x] = self._through(x)
             elif not rounds[x.run]:
-                self.sets[x], self.remembering[x] = self._of(x.operands[0]), np.zeros(x.count, bool)
+                self.sets[x], self.reelementing[x] = self._of(x.operands[0]), np.zeros(x.count, bool)
             if run := ending.get(k):
                 rounds[run] += 1
                 if rounds[run] != run.body.turns and self._advance(states[run], rounds[run]):
@@ -110,7 +110,7 @@ class _Dependence:
         return body.turns or 0 if body in self.axis and not body.batches else 0
 
     def _within_means(self, operands: list[VariableSets], count: int) -> list[VariableSets]:
-        """The operands of `count` members, with their turns merged if the result would be too large."""
+        """The operands of `count` elements, with their turns merged if the result would be too large."""
         turns = math.prod(np.broadcast_shapes(*(x.shape[:-1] for x in operands)))
         if turns > 1 and (turns * count > self.most or self._is_too_full(operands, turns * count)):
             return [x.merged(self.turn_axes) for x in operands]
@@ -146,16 +146,16 @@ class _Dependence:
             return late
 
         found = following.moved(delayed, initial)
-        remembering = self.remembering[x]
+        reelementing = self.reelementing[x]
         if not patient:
-            remembering |= found.differs(before).any(self.turn_axes)
-        if not remembering.any():
+            reelementing |= found.differs(before).any(self.turn_axes)
+        if not reelementing.any():
             return found
         if found.first.size * self.width > _MOST_ENTRIES:
             return found.union(before).merged(axis)
         in_time = partial(np.flip, axis=axis if x.run.backward else ())
         so_far = found.union(before).moved(in_time).accumulated(axis).moved(in_time)
-        return VariableSets(*(np.where(remembering, a, b) for a, b in zip(so_far, found, strict=True)))
+        return VariableSets(*(np.where(reelementing, a, b) for a, b in zip(so_far, found, strict=True)))
 
     def _row(self, x: Row, table: np.ndarray) -> np.ndarray:
         """A table with its rows along their loop's axis."""
@@ -171,7 +171,7 @@ class _Dependence:
     # The rule for each kind of instruction
 
     def _through(self, x: Instruction) -> VariableSets:
-        members = np.arange(x.count)
+        elements = np.arange(x.count)
         if type(x) is Final:
             (state,) = x.operands
             assert isinstance(state, State) and state.next
@@ -187,20 +187,20 @@ class _Dependence:
             if self._is_too_full(operands, x.count):  # all can then share one set
                 operands = [each.merged(-1) for each in operands]
             union = reduce(VariableSets.union, [each for each in operands if each.bits.any()] or [first])
-            return union if union.shape[-1] == x.count else union.at(members * 0)
+            return union if union.shape[-1] == x.count else union.at(elements * 0)
         if type(x) is Gather or type(x) is Paste:
             found = first.moved(partial(_viewed, x), *others)
             return found.union(first) if type(x) is Paste and x.adding else found
         if type(x) is Fold:
             return first.folded(x.bounds)
         if type(x) is Cumulative:
-            order = members[:: -1 if x.backward else 1]
+            order = elements[:: -1 if x.backward else 1]
             stretches = first.at(order.reshape(-1, x.length)).accumulated(-1)
             return stretches.moved(lambda sets: sets.reshape(first.shape)).at(order)
         if type(x) is Product:
             left, right = (each.by_rows(x.depth) for each in operands)
             width, each = right.shape[-1] // x.batch, x.count // x.batch
-            return left.at(members // width).union(right.at(members // each * width + members % width))
+            return left.at(elements // width).union(right.at(elements // each * width + elements % width))
         if type(x) is Sum:
             return first.merged(self.axis[x.body])
         if type(x) is Stack:
@@ -214,15 +214,15 @@ class _Dependence:
         if type(x) is Row or type(x) is Take:  # any row of the table
             width = x.width if type(x) is Take else x.count
             rows = first.moved(lambda table: table.reshape(*table.shape[:-1], -1, width)).merged(-2)
-            return rows.moved(lambda table: table[..., 0, members % width])
+            return rows.moved(lambda table: table[..., 0, elements % width])
         if type(x) is Call and (count := x.op.matrices) > 1:
             stacks = [each.by_rows(each.shape[-1] // count) for each in operands if each.shape[-1] >= count]
             results = x.op.by_matrix()[1]
             return reduce(VariableSets.union, stacks).at(np.argsort(results, None) // results.shape[1])
-        return reduce(VariableSets.union, [each.merged(-1) for each in operands]).at(members * 0)
+        return reduce(VariableSets.union, [each.merged(-1) for each in operands]).at(elements * 0)
 
     def _places(self, x: Instruction) -> np.ndarray | None:
-        """The members of the table that a lookup reads, or its reverse writes, if constants settle them."""
+        """The elements of the table that a lookup reads, or its reverse writes, if constants fix them."""
         moved, indices = x if type(x) is Take else x.operands[0], x.operands[1]
         if (numbers := self._constant(indices)) is None:
             return None
@@ -234,7 +234,7 @@ class _Dependence:
     def _constant(self, root: Instruction) -> np.ndarray | None:
         """An instruction's numbers on each turn, unless they can change from call to call."""
         known: dict[Instruction, Any] = {}
-        if not all(map(self._is_constant, program := reach([root]))):
+        if not all(map(self._is_constant, program := reachable([root]))):
             return None
         for x in program:
             operands = [known[each] for each in x.operands]
@@ -263,11 +263,11 @@ class _Dependence:
 
 def _viewed(x: Gather | Paste, *operands: np.ndarray) -> np.ndarray:
     """The items that a view picks, along the last axis."""
-    which, member = picked(x)
+    which, element = picked(x)
     turns = np.broadcast_shapes(*(each.shape[:-1] for each in operands))
     found = np.empty((*turns, x.count), operands[0].dtype)
     for k, own in by_source(which):
-        found[..., own] = operands[k][..., member[own]]
+        found[..., own] = operands[k][..., element[own]]
     return found
 
 

@@ -23,7 +23,7 @@ from .instructions import (
     Stack,
     State,
     Sum,
-    reach,
+    reachable,
 )
 from .symbols import instruction, library, symbol, where
 from .views import STRIDED, mapped, spread, strided, tabled, view
@@ -110,7 +110,7 @@ class _Expansion:
 def expanded(roots: list[Instruction], exact: Container[Instruction]) -> list[Instruction]:
     """The roots in the new program. Those in `exact` call the same C library as eager code."""
     expansion, new = _Expansion(), dict[Instruction, Instruction]()
-    program = reach(roots)
+    program = reachable(roots)
     if finals := {x.final for x in program if type(x) is State}.difference(program):  # they close the states
         program = sorted([*program, *finals], key=lambda x: x.serial)
     for x in program:
@@ -120,7 +120,7 @@ def expanded(roots: list[Instruction], exact: Container[Instruction]) -> list[In
         elif type(x) is Map:
             new[x] = spread(expansion.formula(x.op, operands, x in exact), x.count)
         elif type(x) is Gather:
-            new[x] = strided(operands[0], x.strides) if x.strides else view(operands, x.which, x.member)
+            new[x] = strided(operands[0], x.strides) if x.strides else view(operands, x.which, x.element)
             new[x] = expansion.once(new[x]) if type(new[x]) is Gather else new[x]
         elif type(x) is Paste:
             paste = Paste(x.count, operands[0], operands[1], x.strides, x.adding)

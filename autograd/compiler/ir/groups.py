@@ -1,7 +1,7 @@
 """Sorts a graph's nodes into groups, each of which can be one instruction.
 
-Nodes that apply one operation to members of the same groups form a group: a layer's `relu`s, say. So do
-all dots that have the same number of dots behind them. No member of a group can depend on another.
+Nodes that apply one operation to nodes of the same groups form a group: a layer's `relu`s, say. So do
+all dots that have the same number of dots behind them. No node of a group can depend on another.
 """
 
 from collections.abc import Callable, Hashable
@@ -22,20 +22,20 @@ _MOST_WIDTH, _LONGEST = 128, 4096  # of the arrays in a group: for each of them,
 class Group:
     """Nodes that are computed together."""
 
-    __slots__ = ("depth", "loops", "members", "op")
+    __slots__ = ("depth", "loops", "nodes", "op")
 
     def __init__(self, op: Any = None, depth: int = 0, loops: frozenset[Any] = frozenset()) -> None:
-        self.op, self.loops = op, loops  # the loops that the members vary over
+        self.op, self.loops = op, loops  # the loops that the nodes vary over
         self.depth = depth  # the most dots on a way here
-        self.members: list[Value] = []
+        self.nodes: list[Value] = []
 
     def is_wide(self, summed_over_rows: bool) -> bool:
-        """Whether a loop over the members is better than code for each."""
-        members = self.members
+        """Whether a loop over the nodes is better than code for each."""
+        nodes = self.nodes
         if isinstance(self.op, Whole):  # few and long ones are better apart, where they keep their strides
-            if type(self.op) not in (Each, Reduction, Contraction, Lookups) or len(members) < SHORT:
+            if type(self.op) not in (Each, Reduction, Contraction, Lookups) or len(nodes) < SHORT:
                 return False
-            columns = zip(*map(operands_of, members), strict=True)
+            columns = zip(*map(operands_of, nodes), strict=True)
             widths = [
                 width(own[0])
                 for own in columns
@@ -43,18 +43,16 @@ class Group:
             ]
             is_variable = getattr(self.op, "op", None) is ops.identity
             return not is_variable and max([self.op.count, *widths]) <= min(
-                _MOST_WIDTH * len(members), _LONGEST
+                _MOST_WIDTH * len(nodes), _LONGEST
             )
         if self.op is ops.dot:
-            return sum(len(sides_of(node)[0]) for node in members) >= (
-                4 if summed_over_rows else _FEW_PRODUCTS
-            )
+            return sum(len(sides_of(node)[0]) for node in nodes) >= (4 if summed_over_rows else _FEW_PRODUCTS)
         if self.op is ops.total:
-            return len(members) >= SHORT or sum(len(sides_of(node)[0]) for node in members) >= 2 * SHORT
-        if len(members) < SHORT:
+            return len(nodes) >= SHORT or sum(len(sides_of(node)[0]) for node in nodes) >= 2 * SHORT
+        if len(nodes) < SHORT:
             return type(self.op) is Lookup
-        first = _identities(members[0])
-        return any(_identities(node) != first for node in members)
+        first = _identities(nodes[0])
+        return any(_identities(node) != first for node in nodes)
 
 
 def _identities(node: Value) -> list[Any]:
@@ -108,6 +106,6 @@ def grouped(
                 loops = loops - {op.loop} if type(op) is Leave else loops | {*op.loop.around, op.loop}
             group = Group(op, depth, loops)
             groups[key] = group = groups.setdefault((depth, loops), group) if op is ops.dot else group
-        group.members.append(node)
+        group.nodes.append(node)
         known[id(node)] = known[originals.get(id(node), id(node))] = group
     return sorted(dict.fromkeys(groups.values()), key=lambda group: (group.depth, group.op is not ops.dot))

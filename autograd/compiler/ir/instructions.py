@@ -1,4 +1,4 @@
-"""The instructions of a program. Each computes a vector of numbers, its *members*, from earlier vectors.
+"""The instructions of a program. Each computes a vector of numbers, its *elements*, from earlier vectors.
 
 A loop is a `Body`. An instruction lies in the bodies that it varies over, its `axes`, and so is hoisted
 out of all others. `Row` and `State` bring numbers into a body; `Sum`, `Stack` and `Final` take them out.
@@ -123,47 +123,47 @@ class Literal(Instruction):
 
 
 class Gather(Instruction):
-    """Members of other vectors: number i is `operands[which[i]][member[i]]`. It is a view, not a copy.
+    """Elements of other vectors: number i is `operands[which[i]][element[i]]`. It is a view, not a copy.
 
     A large and regular view of one vector has `strides`, and makes those two tables only if asked.
     """
 
-    __slots__ = ("_member", "_which", "strides")
+    __slots__ = ("_element", "_which", "strides")
     strides: Strides | None
-    _member: np.ndarray | None
+    _element: np.ndarray | None
 
     def __init__(
-        self, sources: Iterable[Instruction], which: np.ndarray | None, member: np.ndarray | Strides
+        self, sources: Iterable[Instruction], which: np.ndarray | None, element: np.ndarray | Strides
     ) -> None:
-        self.strides, self._member = (member, None) if isinstance(member, Strides) else (None, member)
+        self.strides, self._element = (element, None) if isinstance(element, Strides) else (None, element)
         self._which = which
-        super().__init__(member.count if isinstance(member, Strides) else len(member), *sources)
+        super().__init__(element.count if isinstance(element, Strides) else len(element), *sources)
 
     @property
     def which(self) -> np.ndarray:
-        """The operand that each member comes from."""
+        """The operand that each element comes from."""
         return np.broadcast_to(np.int64(0), self.count) if self._which is None else self._which
 
     @property
-    def member(self) -> np.ndarray:
+    def element(self) -> np.ndarray:
         """Its position there."""
-        if self._member is None:
+        if self._element is None:
             assert self.strides
-            self._member = self.strides.positions()
-        return self._member
+            self._element = self.strides.positions()
+        return self._element
 
     def position(self, k: int) -> int:
-        """`member[k]`."""
-        return self.strides.at(k) if self.strides else int(self.member[k])
+        """`element[k]`."""
+        return self.strides.at(k) if self.strides else int(self.element[k])
 
     def detail(self) -> Hashable:
-        return self.strides or (self.which.tobytes(), self.member.tobytes())
+        return self.strides or (self.which.tobytes(), self.element.tobytes())
 
 
 class Paste(Instruction):
     """A copy of the first operand, with the second written, or added, at some distinct places.
 
-    An operand of one member serves for all.
+    An operand of one element serves for all.
     """
 
     __slots__ = ("adding", "strides")
@@ -179,7 +179,7 @@ class Paste(Instruction):
 
 
 class Map(Instruction):
-    """An operation on each member. An operand of one member serves all."""
+    """An operation on each element. An operand of one element serves all."""
 
     __slots__ = ("exact", "op")
 
@@ -345,7 +345,7 @@ class Sum(Exit):
 
 
 class Stack(Exit):
-    """A table with a row for each turn. With an `array` it is written there, and has no members."""
+    """A table with a row for each turn. With an `array` it is written there, and has no elements."""
 
     __slots__ = ("array",)
 
@@ -365,7 +365,7 @@ def needs(x: Instruction) -> Iterable[Instruction]:
     return [*x.operands, *following, *([x.body.going] if x.body.going else [])]
 
 
-def reach(
+def reachable(
     roots: Iterable[Instruction], follow: Callable[[Instruction], Iterable[Instruction]] = needs
 ) -> list[Instruction]:
     """The roots and all that `follow` leads to from them, in order."""
@@ -383,7 +383,7 @@ def reach(
 def listing(roots: Iterable[Instruction]) -> str:
     """A program as text: a line for each instruction, indented by the loops that it lies in."""
     names: dict[Instruction, str] = {}
-    program = reach(roots)
+    program = reachable(roots)
     for x in program:
         names[x] = f"v{len(names)}"
     lines = []

@@ -20,7 +20,7 @@ from .views import by_source, gather, joined, mapped, total
 
 _WRITTEN_OUT = 6  # up to this many colours get a sweep each
 _LONG = 16  # fewer results than this are written out, and gain nothing from bands
-# How many members of one instruction, over all turns, are followed for a sparse derivative and a dense one.
+# How many elements of one instruction, over all turns, are followed for a sparse derivative and a dense one.
 _THOROUGH, _BRIEF = 2**22, 2**14
 
 
@@ -42,7 +42,7 @@ def pattern(
 def entries(
     result: Instruction, variables: Sequence[Instruction], rules: Rules, outermost: bool, sparse: bool
 ) -> Nonzeros:
-    """The derivative of each member of `result` with respect to each member of the variables, end to end."""
+    """The derivative of each element of `result` by each element of the variables, end to end."""
     sweep, width = Sweep(result, variables, rules), sum(x.count for x in variables)
     kinds = set(map(type, sweep.steps))
     may_turn = Call not in kinds  # an operation on arrays has only a rule for the way back
@@ -117,7 +117,7 @@ def _swept(
     colours = np.pad(colours, (0, sweep.result.count - len(colours)))
     # A loop over seeds cannot be differentiated again if it holds a loop of the function's own.
     if count <= _WRITTEN_OUT or (sweep.closed and not outermost):
-        table = joined([_from_some(sweep, members) for _, members in by_source(colours)])
+        table = joined([_from_some(sweep, elements) for _, elements in by_source(colours)])
     else:
         body = Body(count)
         body.serial = nextafter(min(x.serial for x in (body, *sweep.closed)), -1)  # it encloses those
@@ -126,11 +126,11 @@ def _swept(
     return gather(table, colours[rows] * width + columns)
 
 
-def _from_some(sweep: Sweep, members: np.ndarray) -> Instruction:
+def _from_some(sweep: Sweep, elements: np.ndarray) -> Instruction:
     """The gradient of the sum of some results."""
     if not sweep.closed or sweep.result.count < _LONG:
-        return joined(sweep(Gradient(Literal(1)), members))
-    chosen = Data(np.bincount(members, minlength=sweep.result.count))  # a loop reads this where it lies
+        return joined(sweep(Gradient(Literal(1)), elements))
+    chosen = Data(np.bincount(elements, minlength=sweep.result.count))  # a loop reads this where it lies
     return joined(sweep(Gradient(chosen, chosen, True)))
 
 

@@ -63,7 +63,7 @@ class Liveness:
             case Gather() if len(x.operands) == 1:
                 if (truths := self._truths(x.operands[0], depth)).size == 1:
                     return truths
-                return _view(truths, x.strides).flatten() if x.strides else truths[x.member]
+                return _view(truths, x.strides).flatten() if x.strides else truths[x.element]
             case Fold(op=ops.total) if x.length:
                 truths = self._truths(x.operands[0], depth)
                 return truths if truths.size == 1 else truths.reshape(-1, x.length).any(axis=1)

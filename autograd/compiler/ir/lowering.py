@@ -28,13 +28,10 @@ from ...engine.graph import birth_of, constant, is_older, nodes, op_of, operands
 from ...engine.value import Scalar, Value, operand
 from ...tracing import TraceError
 from ...transforms.derivatives import differentiating, grad
-from ..trace.deferred import Across, Derivative, Enter, Lapses, Leave, Lookup, Loop, Opaque, RowOf
+from ..trace.deferred import Derivative, Lookup, Opaque
 from ..trace.recorder import Recorder
-from .arrays import ArrayLowering
-from .groups import SHORT, Group, grouped
+from .groups import Group, grouped
 from .instructions import (
-    NOWHERE,
-    Axes,
     Body,
     Call,
     Fold,
@@ -43,14 +40,10 @@ from .instructions import (
     Literal,
     Map,
     Product,
-    Row,
-    Run,
-    Stack,
-    State,
-    Sum,
     Take,
 )
 from .jacobian import entries, pattern, tangent
+from .loops import LoopLowering
 from .products import Block, blocks
 from .reached import reached_by
 from .reverse import Gradient, Sweep
@@ -58,25 +51,22 @@ from .sums import regrouped
 from .views import gather, joined, mapped, scattered, spread, strided, total
 
 
-class Lowering(ArrayLowering):
+class Lowering(LoopLowering):
     """The instructions for the nodes of a trace. With `rows`, its inputs are a row of that loop."""
 
     def __init__(self, rows: Body | None = None) -> None:
-        super().__init__()
-        self.rows = rows
-        self.around: Axes = rows.around | {rows} if rows else NOWHERE
-        self.doubtful, self.size = False, 0  # in nodes
+        super().__init__(rows)
+        self.may_make_nan = False
+        self.size = 0  # in nodes
         self.checks: list[Scalar] = []  # conditions that derivatives require
         self.groups: dict[int, Group] = {}
-        self.bodies: dict[Loop, Body] = {}
-        self.states: dict[Loop, list[State]] = {}
         self.derivatives: list[Value] = []
         self.last: Value | None = None  # the node of which nothing more is made
         self.pending: Value | None = None  # a derivative of which only the pattern is wanted
         self.kept: list[Any] = []  # nodes are known by id, so they must live
 
     def start_from(self, nodes: Sequence[Value], x: Instruction) -> None:
-        """Say that some nodes, such as the inputs, are the members of x."""
+        """Say that some nodes, such as the inputs, are the elements of x."""
         self.kept.append(nodes)
         starts = np.cumsum([0, *map(width, nodes)])[:-1]
         self.bind(nodes, x, starts)
@@ -98,14 +88,8 @@ class Lowering(ArrayLowering):
         self.size += len(graph)
         hubs = [node for node in graph if type(op_of(node)) is Derivative]
         self.derivatives += hubs
-        self.last = next(
-            (
-                node
-                for node in reversed(graph)
-                if op_of(node) is not item and type(op_of(node)) is not Selection
-            ),
-            None,
-        )
+        computed = (x for x in reversed(graph) if op_of(x) is not item and type(op_of(x)) is not Selection)
+        self.last = next(computed, None)
         variables = {id(x): id(node) for node in hubs for x in sides_of(node)[0][op_of(node).results :]}  # type: ignore[union-attr]
         groups = grouped(summed, self.groups, replaced, lambda node: variables.get(id(node)))
         wide = {group for group in groups if group.is_wide(bool(self.rows and self.rows.batches))}
@@ -117,8 +101,8 @@ class Lowering(ArrayLowering):
                     and op_of(node) is ops.identity
                     and id(node) in variables
                 ):
-                    if node is group.members[-1]:
-                        self._wide(group.op, group.members)
+                    if node is group.nodes[-1]:
+                        self._wide(group.op, group.nodes)
                 else:
                     self._one(node)
             return
@@ -127,16 +111,16 @@ class Lowering(ArrayLowering):
         for node in graph:
             if op_of(node) is item:
                 items.setdefault(id(sides_of(node)[0]), []).append(node)
-        for node in [x for hub, own in items.items() if hub in self.numbers for x in own]:
+        for node in [x for hub, own in items.items() if hub in self.slots for x in own]:
             self._one(node)
         for group in groups:
             if group in wide:
-                self._wide(group.op, group.members)
-            for node in group.members:
+                self._wide(group.op, group.nodes)
+            for node in group.nodes:
                 if group not in wide:
                     self._one(node)
                 if old := originals.get(id(node)):
-                    self.numbers[old] = self.number(node)
+                    self.slots[old] = self.slot(node)
                 for each in items.get(id(node), ()):
                     self._one(each)
 
@@ -146,7 +130,7 @@ class Lowering(ArrayLowering):
         op: Any = op_of(node)
         if op is item:
             hub, position = sides_of(node)
-            self.numbers[id(node)] = self.numbers[id(hub)] + int(position)
+            self.slots[id(node)] = self.slots[id(hub)] + int(position)
         elif type(op) is Lookup:
             self._wide(op, [node])
         elif isinstance(op, Hub):
@@ -185,12 +169,12 @@ class Lowering(ArrayLowering):
             operands = list(map(operands_of, nodes))
             # In the order of an operand that has its place already, so that addresses advance evenly.
             placed = [k for k, x in enumerate(operands[0]) if type(x) is not float and not self.is_new(x)]
-            keys = [self.numbered([xs[k] for xs in operands]) for k in placed]
+            keys = [self.slots_of([xs[k] for xs in operands]) for k in placed]
             keys.sort(key=lambda key: len(np.unique(key)) if len(placed) > 1 else 0)
             order = np.lexsort(keys).tolist() if keys else range(len(nodes))
             columns = [self.vector(column) for column in zip(*[operands[k] for k in order], strict=True)]
             result = mapped(op, *self.folded(op, operands[0], columns))
-            if result.count < len(nodes):  # each node needs a member of its own, for its own gradient
+            if result.count < len(nodes):  # each node needs an element of its own, for its own gradient
                 result = Map(op, len(nodes), *result.operands)
             self.bind([nodes[k] for k in order], result)
 
@@ -205,9 +189,8 @@ class Lowering(ArrayLowering):
             block = block.T
         depth = len(block.left[0])
         if len(block.right) == 1 and depth < min(len(block.left), 32) and self.is_new(block.left[0][0]):
-            self.numbered(
-                list(chain(*zip(*block.left, strict=True)))
-            )  # lay it out in columns that fill vectors
+            # Lay it out in columns that fill vectors.
+            self.slots_of(list(chain(*zip(*block.left, strict=True))))
         left, right = (self.vector(list(chain(*rows))) for rows in (block.left, block.right))
         self.bind(block.dots, Product(left, right, depth), block.rows * len(block.right) + block.columns)
 
@@ -225,55 +208,7 @@ class Lowering(ArrayLowering):
                 if is_plain and any(map(is_whole, operands))
                 else [self._derivative(op, node)]
             )
-        if type(op) is Across:
-            if not self.rows:
-                raise TraceError("a mean over the batch cannot be compiled here")
-            return [Sum(self.rows, self.flat(operands))]
-        assert isinstance(op, (Enter, RowOf, Leave, Lapses))
-        body = self._body(op.loop)
-        if type(op) is Lapses:
-            return [Sum(body, mapped(ops.equal, self.vector(operands[1:]), Literal(0)))]
-        around = frozenset(map(self._body, op.loop.around))
-        if type(op) is RowOf:  # only a batch's rows are ever summed over
-            batch = self.around if self.rows and self.rows.batches else NOWHERE
-            return [Row(body, self.whole(operands[0]), around | batch)]
-        if type(op) is Enter:
-            around, run = self.around | around, Run(body)
-            self.states[op.loop] = states = [State(run, x, around) for x in self._carried(op.loop, operands)]
-            body.going = states[-1] if op.loop.turns is None else None
-            return list(states)
-        carried = op.loop.states
-        following, outputs = operands[1 : carried + 1], operands[carried + bool(carried) :]
-        vectors = self._carried(op.loop, following)
-        results: list[Instruction] = list(map(State.close, self.states.get(op.loop, []), vectors))
-        if op.loop.summed:
-            results += [Sum(body, terms) for terms in self._apart(outputs)]
-        elif outputs:
-            results.append(Stack(body, self.flat(outputs)))
-        return results or [Literal(0)]
-
-    def _carried(self, loop: Loop, pieces: list[Scalar]) -> list[Instruction]:
-        """A loop's state as vectors. The condition of a while loop is one of its own."""
-        return (
-            self._apart(pieces)
-            if loop.turns is not None
-            else [*self._apart(pieces[:-1]), self.single(pieces[-1])]
-        )
-
-    def _apart(self, pieces: list[Scalar]) -> list[Instruction]:
-        """Many scalars are one vector, and few are apart so that they can stay in registers."""
-        runs = [(wholes, list(run)) for wholes, run in groupby(pieces, is_whole)]
-        return [
-            x
-            for wholes, run in runs
-            for x in (map(self.piece, run) if wholes or len(run) < SHORT else [self.vector(run)])
-        ]
-
-    def _body(self, loop: Loop) -> Body:
-        for each in (*loop.around, loop):  # a body must be younger than those around it
-            if each not in self.bodies:
-                self.bodies[each] = Body(each.turns)
-        return self.bodies[loop]
+        return self.of_a_loop(op, operands)
 
     def pattern(self, hub: Value, is_given: Callable[[Value], bool]) -> np.ndarray:
         """The sorted places of the numbers of a `Derivative` hub that may not be 0."""
@@ -285,9 +220,9 @@ class Lowering(ArrayLowering):
         return np.sort((rows * (position.max() + 1) + columns)[columns >= 0])
 
     def _sides(self, hub: Value) -> tuple[Instruction, list[Instruction], np.ndarray]:
-        """A derivative's results, the vectors that hold its variables, and which variable each member is.
+        """A derivative's results, the vectors that hold its variables, and which variable each element is.
 
-        A member that is none has -1.
+        An element that is none has -1.
         """
         op: Any = op_of(hub)
         operands = sides_of(hub)[0]
@@ -299,7 +234,7 @@ class Lowering(ArrayLowering):
             return [wrt], np.arange(wrt.count)
         starts = np.cumsum([0] + [x.count for x in wrt.operands])
         position = np.full(starts[-1], -1)
-        position[starts[wrt.which] + wrt.member] = np.arange(wrt.count)
+        position[starts[wrt.which] + wrt.element] = np.arange(wrt.count)
         return list(wrt.operands), position
 
     def _gradient(self, node: Value) -> list[Instruction]:
@@ -311,17 +246,17 @@ class Lowering(ArrayLowering):
         )
         holders, position = self._holders(scalars) if scalars else ([], np.arange(0))
         found = Sweep(self.single(result), [*arrays, *holders], self)(Gradient(Literal(1)))
-        for x in found if self.doubtful and node is not self.last else ():
+        for x in found if self.may_make_nan and node is not self.last else ():
             self.require(mapped(ops.equal, whole := total(x), whole))
-        members, parts = np.argsort(position)[len(position) - len(scalars) :], list[Instruction]()
+        elements, parts = np.argsort(position)[len(position) - len(scalars) :], list[Instruction]()
         of_arrays, of_scalars = iter(found), found[len(arrays) :]
         for wholes, run in groupby(variables, is_whole):
             count = len(list(run))
             if wholes:
                 parts += islice(of_arrays, count)
             else:
-                parts.append(gather(joined(of_scalars), members[:count]))
-                members = members[count:]
+                parts.append(gather(joined(of_scalars), elements[:count]))
+                elements = elements[count:]
         return parts
 
     def _derivative(self, op: Derivative, node: Value) -> Instruction:
@@ -339,7 +274,9 @@ class Lowering(ArrayLowering):
             if op.only_reach
             else entries(result, variables, self, outermost, op.places is not None)
         )
-        if values and self.doubtful and not is_last:  # a comparison could keep a false NaN from the results
+        if (
+            values and self.may_make_nan and not is_last
+        ):  # a comparison could keep a false NaN from the results
             self.require(mapped(ops.equal, whole := total(values), whole))
         length, kept = int(position.max()) + 1, position[columns] >= 0
         places, count = rows * length + position[columns], result.count * length
@@ -373,12 +310,12 @@ class Lowering(ArrayLowering):
                 type(op)(f"{op.name}'", forward=grad(function, k), derivative=None) for k in range(len(xs))
             )
             return [mapped(each, *operands) for each in partials]
-        return self.abreast(xs, operands, found, trace.start)
+        return self.on_vectors(xs, operands, found, trace.start)
 
-    def abreast(
+    def on_vectors(
         self, inputs: Sequence[Value], vectors: Sequence[Instruction], results: Sequence[Scalar], since: float
     ) -> list[Instruction]:
-        """A function of scalars that was traced `since` a moment, applied to each member of some vectors."""
+        """A function of scalars that was traced `since` a moment, applied to each element of some vectors."""
         self.kept.append(inputs)
         self.singles.update(zip(map(id, inputs), vectors, strict=True))
         given = set(map(id, inputs))

@@ -85,8 +85,8 @@ def blocks(dots: list[Value]) -> tuple[list[Block], list[Value]]:
         else:
             found[k].append((dot, row, right))
     result = []
-    for k, members in found.items():
-        own, rows, others = zip(*members, strict=True)
+    for k, elements in found.items():
+        own, rows, others = zip(*elements, strict=True)
         lefts, order = sorted(merged[k][0]), sorted(merged[k][1])
         result.append(
             Block(

@@ -6,7 +6,20 @@ from collections.abc import Container, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from ...engine.ops import Op
-from .instructions import Array, Data, Exit, Fold, Gather, Given, Instruction, Map, Row, Stack, State, reach
+from .instructions import (
+    Array,
+    Data,
+    Exit,
+    Fold,
+    Gather,
+    Given,
+    Instruction,
+    Map,
+    Row,
+    Stack,
+    State,
+    reachable,
+)
 
 
 class Program(NamedTuple):
@@ -27,31 +40,31 @@ class _Numbering(dict[Any, int]):
 
 def outline(program: Program) -> tuple[Hashable, list[Data]]:
     """All that a program's code depends on, and the constants that it does not depend on, in order."""
-    instructions = reach(program.outputs)
-    number, exact, maps = _Numbering(), program.exact, list[int]()
+    instructions = reachable(program.outputs)
+    index, exact, maps = _Numbering(), program.exact, list[int]()
     parts: list[Any] = [
-        [(number[x], x.count, number[x.array]) for x in program.inputs],
-        [(number[x], x.width, x.rare) for x in program.arrays],
+        [(index[x], x.count, index[x.array]) for x in program.inputs],
+        [(index[x], x.width, x.rare) for x in program.arrays],
     ]
     for x in instructions:
         if type(x) is Map:  # there may be millions
-            maps += number[x], number[x.op], x.count, x in exact, *map(number.__getitem__, x.operands), -1
+            maps += index[x], index[x.op], x.count, x in exact, *map(index.__getitem__, x.operands), -1
             continue
         own: Any = None
         if isinstance(x, (Row, State, Exit)):
             body = x.body
-            own = [body.turns, body.in_order, sorted(number[axis] for axis in x.axes)]
-            own += [number[y] for y in (body, body.going, *(body.batches or ()))]
-            own += (number[x.run], x.run.backward, number[x.next]) if type(x) is State else ()
-            own += [number[x.array]] if isinstance(x, (Row, Stack)) else []
+            own = [body.turns, body.in_order, sorted(index[axis] for axis in x.axes)]
+            own += [index[y] for y in (body, body.going, *(body.batches or ()))]
+            own += (index[x.run], x.run.backward, index[x.next]) if type(x) is State else ()
+            own += [index[x.array]] if isinstance(x, (Row, Stack)) else []
         elif type(x) is Gather:
-            own = x.strides or hashlib.sha256(x.which.tobytes() + x.member.tobytes()).digest()
+            own = x.strides or hashlib.sha256(x.which.tobytes() + x.element.tobytes()).digest()
         elif type(x) is Fold:
             own = x.op.name, x.length or hashlib.sha256(x.bounds.tobytes()).digest()
         elif type(x) not in (Data, Given):
             own = x.detail()
-        parts.append((number[x], type(x).__name__, x.count, own, *map(number.__getitem__, x.operands)))
-    parts.append([number[x] for x in program.outputs])
+        parts.append((index[x], type(x).__name__, x.count, own, *map(index.__getitem__, x.operands)))
+    parts.append([index[x] for x in program.outputs])
     digest = hashlib.sha256(repr(parts).encode() + array("q", maps).tobytes()).digest()
-    operations = tuple([thing for thing in number if isinstance(thing, Op)])
+    operations = tuple([thing for thing in index if isinstance(thing, Op)])
     return (digest, operations), [x for x in instructions if type(x) is Data]

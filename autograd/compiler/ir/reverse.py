@@ -42,7 +42,7 @@ from .instructions import (
     Sum,
     Take,
     needs,
-    reach,
+    reachable,
 )
 from .liveness import Liveness
 from .symbols import call, instruction, library, symbol, where
@@ -50,7 +50,7 @@ from .views import by_source, gather, joined, mapped, scattered, spread, transpo
 
 
 class Gradient(NamedTuple):
-    """The gradient of each member of a vector. Either part may be one member, which serves for all."""
+    """The gradient of each element of a vector. Either part may be one element, which serves for all."""
 
     amount: Instruction
     live: Instruction | None = None  # None is always
@@ -62,16 +62,16 @@ class Gradient(NamedTuple):
             return self.amount
         return mapped(ops.select, self.live, self.amount, Literal(0))
 
-    def of(self, members: np.ndarray | Strides) -> "Gradient":
-        """The gradient of some members."""
-        amount, live = (x and (x if x.count == 1 else gather(x, members)) for x in (self.amount, self.live))
+    def of(self, elements: np.ndarray | Strides) -> "Gradient":
+        """The gradient of some elements."""
+        amount, live = (x and (x if x.count == 1 else gather(x, elements)) for x in (self.amount, self.live))
         return Gradient(amount or self.amount, live, self.clean)
 
 
 class Rules(Protocol):
     """Traces the derivatives that users wrote for their own operations."""
 
-    doubtful: bool  # set once a dead 0 may have met a NaN, so that a NaN in a result needs eager code's word
+    may_make_nan: bool  # set once a dead 0 may have met a NaN, which eager code would not have
 
     def slopes(self, op: CustomOp, operands: Sequence[Instruction]) -> list[Instruction]: ...
 
@@ -116,22 +116,22 @@ def _times(a: Instruction, b: Instruction) -> Instruction:
 
 
 def summed(bodies: Iterable[Body], x: Instruction) -> Instruction:
-    """The sum over the turns of some nested loops. A product is summed before its members are rearranged."""
+    """The sum over the turns of some nested loops. A product is summed before its elements are rearranged."""
     if type(x) is Gather and len(x.operands) == 1 and type(x.operands[0]) in (Product, Put):
-        return gather(summed(bodies, x.operands[0]), x.strides or x.member)
+        return gather(summed(bodies, x.operands[0]), x.strides or x.element)
     for body in sorted(bodies, key=lambda body: -body.serial):
         x = Sum(body, x)
     return x
 
 
 class Sweep:
-    """Differentiates the members of `result` with respect to some variables."""
+    """Differentiates the elements of `result` with respect to some variables."""
 
     def __init__(self, result: Instruction, variables: Sequence[Instruction], rules: Rules) -> None:
         self.result, self.variables, self.rules = result, variables, rules
         self.active = set(variables)  # all that depends on a variable
         oldest = min(x.serial for x in variables)
-        behind = reach(
+        behind = reachable(
             [result],
             lambda x: () if x in self.active or (x.serial < oldest and not x.axes) else differentiable(x),
         )
@@ -155,15 +155,15 @@ class Sweep:
         self.active.add(x)
         return x
 
-    def __call__(self, seed: Gradient, members: np.ndarray | None = None) -> list[Instruction]:
-        """The gradient of each variable, given that of the result or of some of its members."""
+    def __call__(self, seed: Gradient, elements: np.ndarray | None = None) -> list[Instruction]:
+        """The gradient of each variable, given that of the result or of some of its elements."""
         self.whole: dict[Instruction, dict[Axes, Gradient]] = defaultdict(dict)  # by the loops to sum over
         self.parts: dict[Instruction, list[tuple[np.ndarray, Gradient]]] = defaultdict(list)
         self.sliced: dict[Instruction, Gradient] = {}  # what has come through views with strides
         self.around = self.result.axes | seed.amount.axes
         self.runs: dict[Run, Run] = {}
         self.adjoints: dict[Instruction, State] = {}
-        start = self.result if members is None else gather(self.result, members)
+        start = self.result if elements is None else gather(self.result, elements)
         if type(start) is Gather:
             self._through_view(start, seed)
         else:
@@ -188,7 +188,7 @@ class Sweep:
     # Gradients on their way to an instruction
 
     def _send(self, x: Instruction, gradient: Gradient, axes: Axes, count: int = 0) -> None:
-        """Pass a gradient from an instruction with these axes, which used x for each of `count` members."""
+        """Pass a gradient from an instruction with these axes, which used x for each of `count` elements."""
         if x not in self.active:
             return
         if count > x.count:
@@ -197,11 +197,11 @@ class Sweep:
         if crossing and _is_table(gradient.amount):
             gradient, crossing = self._sum(crossing, gradient), frozenset()
         elif crossing and type(x) is Gather and x.count > 1:
-            # Add up the uses of a shared member, such as a convolution's bias, before adding up the rows.
-            _, first, members = np.unique(x.which << 32 | x.member, return_index=True, return_inverse=True)
-            distinct = Gather(x.operands, x.which[first], x.member[first])
+            # Add up the uses of a shared element, such as a convolution's bias, before adding up the rows.
+            _, first, elements = np.unique(x.which << 32 | x.element, return_index=True, return_inverse=True)
+            distinct = Gather(x.operands, x.which[first], x.element[first])
             return self._through_view(
-                distinct, self._sum(crossing, self._scatter(len(first), [(members, gradient)]))
+                distinct, self._sum(crossing, self._scatter(len(first), [(elements, gradient)]))
             )
         earlier = self.whole[x].get(crossing)
         self.whole[x][crossing] = self._merge(earlier, gradient) if earlier else gradient
@@ -221,7 +221,7 @@ class Sweep:
         return found
 
     def _add_up(self, gradient: Gradient, order: Strides, length: int) -> Gradient:
-        """The sum of each stretch of a length, once the members are in an order."""
+        """The sum of each stretch of a length, once the elements are in an order."""
         if order.count == length < views.STRIDED:
             return self._scatter(1, [(np.zeros(length, np.int64), gradient)])
 
@@ -236,7 +236,7 @@ class Sweep:
     def _add_slice(
         self, count: int, found: Gradient | None, strides: Strides, gradient: Gradient
     ) -> Gradient:
-        """The gradient of a vector: what was `found` so far, and that of its members at some strides."""
+        """The gradient of a vector: what was `found` so far, and that of its elements at some strides."""
         kept = [axis for axis, step in enumerate(strides.steps) if step]
         if repeated := [axis for axis, step in enumerate(strides.steps) if not step]:
             order = Strides.permuting(strides.shape, kept + repeated)
@@ -271,15 +271,15 @@ class Sweep:
         return Gradient(mapped(ops.add, a.masked(), b.masked()), self._widen(a.live, b.live), True)
 
     def _scatter(self, count: int, parts: list[tuple[np.ndarray, Gradient]]) -> Gradient:
-        """One gradient for a vector, from those of some of its members."""
-        members = np.concatenate([own for own, _ in parts])
+        """One gradient for a vector, from those of some of its elements."""
+        elements = np.concatenate([own for own, _ in parts])
 
         def add_up(amounts: Iterable[Instruction]) -> Instruction:
             spreads = [spread(x, len(own)) for x, (own, _) in zip(amounts, parts, strict=True)]
-            return scattered(count, members, joined(spreads))
+            return scattered(count, elements, joined(spreads))
 
         gradients = [gradient for _, gradient in parts]
-        live, reached = gradients[0].live, np.bincount(members, minlength=count) > 0
+        live, reached = gradients[0].live, np.bincount(elements, minlength=count) > 0
         if all(g.live is live for g in gradients) and (live is None or live.count == 1):
             clean = live is None or all(g.clean for g in gradients)
             if not reached.all():
@@ -328,7 +328,7 @@ class Sweep:
             self._send(operand, share, x.axes, x.count)
 
     def _aligned(self, x: Instruction) -> Instruction:
-        """The members of a slope or a condition that the gradient has: here, all."""
+        """The elements of a slope or a condition that the gradient has: here, all."""
         return x
 
     def _through_view(self, x: Gather, gradient: Gradient) -> None:
@@ -342,15 +342,15 @@ class Sweep:
         for k, positions in by_source(x.which) if len(x.operands) > 1 else [(0, None)]:
             if (source := x.operands[k]) not in self.active:
                 continue
-            members, share = (
-                (x.member, gradient) if positions is None else (x.member[positions], gradient.of(positions))
+            elements, share = (
+                (x.element, gradient) if positions is None else (x.element[positions], gradient.of(positions))
             )
-            if source.count == len(members) == 1:
+            if source.count == len(elements) == 1:
                 self._send(source, share, x.axes)
             elif (x.axes - source.axes) & self.closed:
-                self._send(source, self._scatter(source.count, [(members, share)]), x.axes)
+                self._send(source, self._scatter(source.count, [(elements, share)]), x.axes)
             else:
-                self.parts[source].append((members, share))
+                self.parts[source].append((elements, share))
 
     def _through(self, x: Instruction, gradient: Gradient) -> None:
         first, axes = x.operands[0], x.axes
@@ -367,7 +367,7 @@ class Sweep:
         elif type(x) is Sum:
             self._send(first, gradient, axes | {x.body})
         elif type(x) is Call:
-            self.rules.doubtful |= gradient.live is not None
+            self.rules.may_make_nan |= gradient.live is not None
             wanted = [operand in self.active for operand in x.operands]
             amounts = self.rules.pulled_back(x, spread(gradient.masked(), x.count), wanted)
             for operand, amount in zip(x.operands, amounts, strict=True):
@@ -385,7 +385,7 @@ class Sweep:
             else:
                 move = partial(Take, indices=x.operands[1], width=first.count // x.operands[1].count)
             live = gradient.live
-            self.rules.doubtful |= type(x) is Take  # the rows that nobody took get a dead 0
+            self.rules.may_make_nan |= type(x) is Take  # the rows that nobody took get a dead 0
             self._send(
                 first,
                 Gradient(
@@ -410,7 +410,7 @@ class Sweep:
         # as a loss's own, stops here, which spares the earlier layers their masks.
         live = gradient.live
         if live and (live.count > 1 or self._follows_a_product(live)):
-            live, self.rules.doubtful = None, True
+            live, self.rules.may_make_nan = None, True
         left, right = x.operands
         batch, upstream = x.batch, spread(gradient.masked(), x.count)
         height = left.count // x.depth // batch
@@ -435,7 +435,7 @@ class Sweep:
 
     def _follows_a_product(self, condition: Instruction) -> bool:
         known = self.before_products
-        behind = reach([condition], lambda x: () if x in known or type(x) is Product else needs(x))
+        behind = reachable([condition], lambda x: () if x in known or type(x) is Product else needs(x))
         if Product in map(type, behind):
             return True
         known.update(behind)
@@ -448,7 +448,7 @@ class Sweep:
         run = self.runs.setdefault(state.run, Run(x.body, not state.run.backward))
         initial = spread(gradient.masked() if gradient else Literal(0), x.count)
         self.adjoints[state] = adjoint = State(run, initial, state.axes | self.around)
-        self.rules.doubtful = True
+        self.rules.may_make_nan = True
         self._send(state.next, Gradient(adjoint), state.axes)
 
 

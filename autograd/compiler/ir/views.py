@@ -1,4 +1,4 @@
-"""Picks, joins and repeats the members of vectors. A view of a view is a view of the vectors behind it."""
+"""Picks, joins and repeats the elements of vectors. A view of a view is a view of the vectors behind it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -21,15 +21,15 @@ def by_source(which: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         yield int(which[positions[0]]), positions
 
 
-def view(sources: Sequence[Instruction], which: np.ndarray, member: np.ndarray) -> Instruction:
-    """The vector of `sources[which[i]][member[i]]`."""
-    if len(member) == 1:
-        return pick(sources[which[0]], int(member[0]))
+def view(sources: Sequence[Instruction], which: np.ndarray, element: np.ndarray) -> Instruction:
+    """The vector of `sources[which[i]][element[i]]`."""
+    if len(element) == 1:
+        return pick(sources[which[0]], int(element[0]))
     kept: dict[Instruction, int] = {}
     if (which == which[0]).all() and type(source := sources[which[0]]) is not Gather:
-        kept[source], which = 0, np.zeros(len(member), np.int64)
+        kept[source], which = 0, np.zeros(len(element), np.int64)
     else:
-        member, renumbered = member.copy(), np.empty(len(member), np.int64)
+        element, renumbered = element.copy(), np.empty(len(element), np.int64)
         used, which = np.unique(which, return_inverse=True)
         direct = [
             -1 if type(x := sources[k]) is Gather else kept.setdefault(x, len(kept)) for k in used.tolist()
@@ -39,35 +39,35 @@ def view(sources: Sequence[Instruction], which: np.ndarray, member: np.ndarray) 
         for k, among in by_source(which[nested]) if len(nested) else ():
             inner, positions = sources[used[k]], nested[among]
             assert isinstance(inner, Gather)
-            behind, inverse = np.unique(inner.which[member[positions]], return_inverse=True)
+            behind, inverse = np.unique(inner.which[element[positions]], return_inverse=True)
             numbers = [kept.setdefault(inner.operands[j], len(kept)) for j in behind.tolist()]
-            renumbered[positions], member[positions] = (
+            renumbered[positions], element[positions] = (
                 np.array(numbers)[inverse],
-                inner.member[member[positions]],
+                inner.element[element[positions]],
             )
         which = renumbered
-    if len(kept) == 1 and np.array_equal(member, np.arange((whole := next(iter(kept))).count)):
+    if len(kept) == 1 and np.array_equal(element, np.arange((whole := next(iter(kept))).count)):
         return whole
-    return Gather(kept, which, member)
+    return Gather(kept, which, element)
 
 
 def pick(x: Instruction, k: int) -> Instruction:
-    """One member."""
+    """One element."""
     if type(x) is Gather:
         return pick(x.operands[0 if x.strides else x.which[k]], x.position(k))
     return x if x.count == 1 else Gather([x], _FIRST, np.array([k]))
 
 
-def gather(x: Instruction, members: np.ndarray | Strides) -> Instruction:
-    """Some members. A vector of one member stands for any number of them."""
-    if isinstance(members, Strides):
-        return strided(x, members)
-    zeros = np.zeros(members.size, np.int64)
-    return view([x], zeros, members.ravel() if x.count > 1 else zeros)
+def gather(x: Instruction, elements: np.ndarray | Strides) -> Instruction:
+    """Some elements. A vector of one element stands for any number of them."""
+    if isinstance(elements, Strides):
+        return strided(x, elements)
+    zeros = np.zeros(elements.size, np.int64)
+    return view([x], zeros, elements.ravel() if x.count > 1 else zeros)
 
 
 def strided(x: Instruction, strides: Strides) -> Instruction:
-    """The members at some evenly spaced positions. A vector of one member stands for any number of them."""
+    """The elements at some evenly spaced positions. A vector of one element stands for any number of them."""
     if x.count == 1:
         strides = Strides.run(strides.count, step=0)
     if strides == Strides.run(x.count):
@@ -90,13 +90,13 @@ def permuted(x: Instruction, shape: Sequence[int], order: Iterable[int]) -> Inst
 
 
 def picked(x: Gather | Paste) -> tuple[np.ndarray, np.ndarray]:
-    """For each member, the operand that it comes from, or that was pasted last, and the position in that."""
+    """For each element, the operand that it comes from, or that was pasted last, and the position in that."""
     if isinstance(x, Gather):
-        return x.which, x.member
+        return x.which, x.element
     (base, piece), places = x.operands, x.strides.positions()
-    which, member = np.zeros(x.count, np.int64), np.arange(x.count) % base.count
-    which[places], member[places] = 1, np.arange(len(places)) % piece.count
-    return which, member
+    which, element = np.zeros(x.count, np.int64), np.arange(x.count) % base.count
+    which[places], element[places] = 1, np.arange(len(places)) % piece.count
+    return which, element
 
 
 def tabled(x: Paste) -> Instruction:
@@ -108,7 +108,7 @@ def tabled(x: Paste) -> Instruction:
 
 
 def spread(x: Instruction, count: int) -> Instruction:
-    """A vector that has `count` members or one, with `count`."""
+    """A vector that has `count` elements or one, with `count`."""
     return x if x.count == count else strided(x, Strides.run(count, step=0))
 
 
@@ -127,14 +127,14 @@ def transposed(x: Instruction, rows: int, batch: int = 1) -> Instruction:
 
 
 def narrowed(x: Instruction) -> Instruction:
-    """One member, if all are the same one."""
+    """One element, if all are the same one."""
     if type(x) is not Gather or len(x.operands) > 1 or x.count == 1:
         return x
-    return x if (any(x.strides.steps) if x.strides else (x.member != x.member[0]).any()) else pick(x, 0)
+    return x if (any(x.strides.steps) if x.strides else (x.element != x.element[0]).any()) else pick(x, 0)
 
 
 def mapped(op: ops.Op, *operands: Instruction) -> Map:
-    """An operation on each member, or on one if no operand has more."""
+    """An operation on each element, or on one if no operand has more."""
     for x in operands:
         if x.count > 1:
             operands = tuple(map(narrowed, operands))
@@ -143,16 +143,16 @@ def mapped(op: ops.Op, *operands: Instruction) -> Map:
 
 
 def total(x: Instruction) -> Instruction:
-    """The sum of the members."""
+    """The sum of the elements."""
     return x if x.count == 1 else Fold(ops.total, x, x.count)
 
 
-def scattered(count: int, members: np.ndarray, amounts: Instruction) -> Instruction:
-    """A vector of zeros with each amount added to its member, the last first as `backward` would."""
-    order = len(members) - 1 - np.argsort(members[::-1], kind="stable")
-    hits = np.bincount(members, minlength=count)
+def scattered(count: int, elements: np.ndarray, amounts: Instruction) -> Instruction:
+    """A vector of zeros with each amount added to its element, the last first as `backward` would."""
+    order = len(elements) - 1 - np.argsort(elements[::-1], kind="stable")
+    hits = np.bincount(elements, minlength=count)
     bounds, most = np.concatenate([[0], np.cumsum(hits)]), int(hits.max())
-    if most > 1 and (most > 3 or count * most > 2 * len(members)):
+    if most > 1 and (most > 3 or count * most > 2 * len(elements)):
         return Fold(ops.total, gather(amounts, order), bounds)
     layers = []  # a few plain additions join the loops around them, where a fold would end those
     for layer in range(most):

@@ -1,6 +1,6 @@
 """Writes out linear algebra on small matrices as arithmetic, so that machine code need not call Python.
 
-Each entry of a matrix is a vector with a member for each matrix of the stack. The way back has been built
+Each entry of a matrix is a vector with an element for each matrix of the stack. The way back has been built
 by now, from the same rules as eager code's.
 """
 

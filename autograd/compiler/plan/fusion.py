@@ -25,7 +25,7 @@ from ..ir.instructions import (
     State,
     Sum,
     Take,
-    reach,
+    reachable,
 )
 from ..ir.views import mapped, narrowed, strided, view
 from .axes import WHOLE, Cut, cut, loop_nest, row_strides, source_of, split, units_for
@@ -45,7 +45,7 @@ class Region(NamedTuple):
 
 def fused(roots: list[Instruction]) -> list[Instruction]:
     """The roots, with loops where those repay their cost. The instructions behind them are used up."""
-    program = reach(roots)
+    program = reachable(roots)
     if not any(x.count >= LARGE and not x.axes for x in program):
         return roots
     search = _AxisSearch(program, roots)
@@ -211,7 +211,7 @@ class _Rewriting:
             elif type(x) is Gather and x.strides:
                 self.whole[x] = strided(operands[0], x.strides)
             elif type(x) is Gather:
-                self.whole[x] = view(operands, x.which, x.member)
+                self.whole[x] = view(operands, x.which, x.element)
             elif not operands:  # inputs are the caller's own
                 self.whole[x] = x
             else:

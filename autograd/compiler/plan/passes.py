@@ -25,7 +25,7 @@ from ..ir.instructions import (
     Run,
     State,
     needs,
-    reach,
+    reachable,
 )
 
 _TAPED_ROWS = 4096  # beyond this many independent rows, computing again is quicker than reading back
@@ -60,7 +60,7 @@ def schedule(
     # Outside all loops only the inputs are known, and those have no operands.
     program = [
         x
-        for x in reach(wanted, (lambda x: () if is_known(x) else needs(x)) if axes else needs)
+        for x in reachable(wanted, (lambda x: () if is_known(x) else needs(x)) if axes else needs)
         if not is_known(x)
     ]
     exits = [x for x in program if isinstance(x, Exit) and x.axes <= axes]
@@ -68,7 +68,7 @@ def schedule(
         raise TraceError("a mean over the batch cannot be compiled inside a loop")
     done: set[Instruction] = set()
     for each in _passes(program, exits, axes) if exits else ():
-        ready = reach(
+        ready = reachable(
             (x for x in each.outside if x not in done and not is_known(x)),
             lambda x: [y for y in unknown(x) if y not in done],
         )
@@ -132,7 +132,7 @@ def _passes(program: list[Instruction], exits: list[Exit], axes: Axes) -> list[P
 def _cut(each: Pass, axes: Axes, taped: dict[Instruction, Pass]) -> None:
     """Find what a pass computes and reads."""
     roots = [*each.states, *(y for x in each.exits for y in needs(x))]
-    for x in reach(roots, lambda x: () if x.axes <= axes or x in taped else needs(x)):
+    for x in reachable(roots, lambda x: () if x.axes <= axes or x in taped else needs(x)):
         if x.axes <= axes:
             each.outside.append(x)
         elif x in taped:

@@ -23,7 +23,7 @@ from ..ir.instructions import (
     Stack,
     State,
     Sum,
-    reach,
+    reachable,
 )
 from ..ir.views import joined
 from .fusion import fused
@@ -53,7 +53,7 @@ class Plan(NamedTuple):
 def plan(inputs: list[Given], outputs: list[Instruction], hardware: Hardware, reserved: int = 0) -> Plan:
     """Plan a program. Its inputs follow some reserved numbers, and each output is contiguous."""
     outputs = fused(outputs)
-    top, program = Scope(Frame(hardware), NOWHERE), reach(outputs)
+    top, program = Scope(Frame(hardware), NOWHERE), reachable(outputs)
     top.frame.size = reserved
     for x in inputs:
         top.define(x, Location(False, range(x.count), x.array) if x.array else top.frame.place(x.count))

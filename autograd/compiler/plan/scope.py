@@ -179,11 +179,11 @@ class Scope:
                 return found._replace(at=range(found.start, found.start + x.count * pitch, pitch))
             return found
         if len(places) == 1:
-            return places[0]._replace(at=_picked(places[0], x.member))
+            return places[0]._replace(at=_picked(places[0], x.element))
         local = self.frame.local and any(place.local or place.array for place in places)
         offsets = np.empty(x.count, np.int64)
         for k, positions in by_source(x.which):
-            elements, place = x.member[positions], places[k]
+            elements, place = x.element[positions], places[k]
             if place.local != local or place.array:  # a view lies all in one memory
                 distinct, elements = np.unique(elements, return_inverse=True)
                 self.add(copy := Map(ops.identity, len(distinct), gather(x.operands[k], distinct)))

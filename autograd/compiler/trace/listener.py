@@ -17,7 +17,7 @@ from ...engine.reductions import total
 from ...engine.value import Value
 from ...tracing import refusal, users_line
 from ...tracing.origins import library_of
-from .settling import Settling
+from .resolver import Resolver
 
 _MISSING = "has pandas look for NaN among Values", "Use np.isnan: pandas would find none"
 
@@ -25,7 +25,7 @@ _SEED = random.Random.seed.__code__
 
 
 @contextmanager
-def listening(trace: Settling, is_needed: bool) -> Iterator[None]:
+def listening(trace: Resolver, is_needed: bool) -> Iterator[None]:
     """Note a generator that the system seeds, and refuse a NaN that pandas would overlook."""
 
     def hear(frame: FrameType, event: str, called: Any) -> None:
@@ -45,7 +45,7 @@ def listening(trace: Settling, is_needed: bool) -> Iterator[None]:
         sys.setprofile(None)
 
 
-def _misleads(trace: Settling, frame: FrameType) -> bool:
+def _misleads(trace: Resolver, frame: FrameType) -> bool:
     """Whether a call is pandas asking what is missing among Values, of which one may be NaN."""
     if not library_of(frame.f_globals).startswith("pandas.") or "obj" not in frame.f_locals:
         return False

@@ -36,7 +36,7 @@ from ...tracing import RETURN_IT, line_of, refusal, users_line
 from ...tracing.tracked import Tracked
 from ...transforms.structure import pack
 from .deferred import Derivative
-from .settling import Settling
+from .resolver import Resolver
 from .versions import Versions
 from .writes import Writes
 
@@ -61,7 +61,7 @@ class Live(Value):
         backdate(self, birth)
 
 
-class Stateful(Settling):
+class Stateful(Resolver):
     """A recorder that follows state. Only if it `may_write` can that of its surroundings change."""
 
     def __init__(self, may_branch: bool, may_write: bool = False) -> None:
@@ -276,9 +276,9 @@ class Stateful(Settling):
 
     # The end of the trace, and each look at a number before it
 
-    def settle(self, node: Value) -> None:
+    def resolve(self, node: Value) -> None:
         self.versions.redirect([node])
-        super().settle(node)
+        super().resolve(node)
 
     def sparse_derivatives(self, results: list[Scalar], *others: Any) -> Any:
         self.versions.redirect(results)

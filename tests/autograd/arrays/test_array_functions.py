@@ -14,7 +14,7 @@ from stress import seeds
 import autograd
 from autograd import Value, grad, jit, value_and_grad, vmap
 from autograd.arrays.array import ValueArray
-from autograd.compiler.trace.settling import Settling
+from autograd.compiler.trace.resolver import Resolver
 from autograd.transforms.structure import flatten
 
 POINT = np.array([[0.3, -0.7, 1.2], [0.9, 0.1, -0.4]])
@@ -114,7 +114,7 @@ def test_the_functions_compile(group):
 def test_a_function_has_numpys_values_on_whole_arrays(name, whole_from):
     whole_from(2, 2)
     for point in np.array([POINT, AWKWARD[0]]):
-        trace = Settling(may_branch=False)
+        trace = Resolver(may_branch=False)
         with trace.watching():
             found = flatten(ALL[name](trace.given(point.copy)), bools=True, whole=True)[0]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

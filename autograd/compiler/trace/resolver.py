@@ -21,7 +21,7 @@ from .recorder import Recorder
 Evaluate = Callable[[list[Value], Callable[[Value], bool]], list[np.ndarray | None]]
 
 
-class Settling(Recorder):
+class Resolver(Recorder):
     """A recorder that can compute what it has put off."""
 
     evaluate: ClassVar[Evaluate]  # it takes all the later stages, so `build` supplies it
@@ -29,19 +29,19 @@ class Settling(Recorder):
 
     def __init__(self, may_branch: bool) -> None:
         super().__init__(may_branch)
-        self.settled: dict[int, tuple[Value, Any]] = {}  # by id: a node, and a hub's numbers
+        self.resolved: dict[int, tuple[Value, Any]] = {}  # by id: a node, and a hub's numbers
 
     def sparse_derivatives(
         self, results: list[Scalar], variables: list[Value], start: float
     ) -> tuple[np.ndarray, list[Value]]:
         operands = [*results, *variables]
         whole = hub(Derivative(results=len(results), start=start), operands)
-        places = Settling.pattern(whole, lambda x: is_older(x, start) and not isinstance(op_of(x), Hub))
+        places = Resolver.pattern(whole, lambda x: is_older(x, start) and not isinstance(op_of(x), Hub))
         op = Derivative(results=len(results), start=start, places=places)
         return places, cut(self.hub(op, operands), [len(places)])
 
     def _pending(self, node: Value) -> list[Value]:
-        return walk([node], lambda x: not is_older(x, self.placeholders_since) and id(x) not in self.settled)
+        return walk([node], lambda x: not is_older(x, self.placeholders_since) and id(x) not in self.resolved)
 
     def can_branch_on(self, piece: Scalar) -> bool:
         """Whether Python may look at a piece's numbers."""
@@ -50,14 +50,14 @@ class Settling(Recorder):
     def numbers(self, piece: Scalar) -> np.ndarray:
         """The true numbers of a piece, as a flat array."""
         if isinstance(piece, Value):
-            self.settle(piece)
+            self.resolve(piece)
         return self._numbers(piece)
 
     def _numbers(self, x: Scalar) -> np.ndarray:
         is_hub = isinstance(x, Value) and isinstance(op_of(x), Hub)
-        return self.settled[id(x)][1] if is_hub else np.array([number(x)])
+        return self.resolved[id(x)][1] if is_hub else np.array([number(x)])
 
-    def settle(self, node: Value) -> None:
+    def resolve(self, node: Value) -> None:
         graph = self._pending(node)
         if _varies_by_turn(graph):
             self.refuse(
@@ -71,35 +71,35 @@ class Settling(Recorder):
             if isinstance(op := op_of(x), Whole):  # NumPy is quicker than a build
                 with unwatched(), np.errstate(all="ignore"):
                     found = op.compute(*map(self._numbers, operands_of(x)))
-                self.settled[id(x)] = x, np.broadcast_to(np.asarray(found, float), op.count)
+                self.resolved[id(x)] = x, np.broadcast_to(np.asarray(found, float), op.count)
             elif isinstance(op, Lookup | Opaque):
-                self.settled[id(x)] = x, _outcome(op, list(map(self._numbers, operands_of(x))))
+                self.resolved[id(x)] = x, _outcome(op, list(map(self._numbers, operands_of(x))))
             else:
                 set_numbers([x], [self._replayed(x)])
-                self.settled[id(x)] = x, None
+                self.resolved[id(x)] = x, None
 
     def _compute(self, hubs: list[Value]) -> None:
         """Find the numbers of loops and derivatives, by machine code."""
-        # A derivative needs the whole graph of its function, even what has been settled.
+        # A derivative needs the whole graph of its function, even what has been resolved.
         since = min([op.start for op in map(op_of, hubs) if type(op) is Derivative], default=np.inf)
 
         def is_true(x: Value) -> bool:
-            exact = id(x) in self.settled or birth_of(x) < self.placeholders_since
+            exact = id(x) in self.resolved or birth_of(x) < self.placeholders_since
             return not isinstance(op_of(x), Hub) and (
                 is_older(x, self.start) or (exact and birth_of(x) < since)
             )
 
         with unwatched():  # machine code may call the user's own operations
-            computed = Settling.evaluate(hubs, is_true)
+            computed = Resolver.evaluate(hubs, is_true)
         for each, found in zip(hubs, computed, strict=True):
             if found is not None:
-                self.settled[id(each)] = each, found
+                self.resolved[id(each)] = each, found
 
     def _replayed(self, node: Value) -> float:
         op: Any = op_of(node)
         if op is item:
             whole, position = sides_of(node)
-            return float(self.settled[id(whole)][1][int(position)])
+            return float(self.resolved[id(whole)][1][int(position)])
         xs = list(map(number, operands_of(node)))
         if isinstance(op, CustomOp):
             with unwatched():

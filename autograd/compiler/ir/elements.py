@@ -1,4 +1,4 @@
-"""Keeps track of which member of which instruction each node of a graph has become."""
+"""Keeps track of which element of which instruction each node of a graph has become."""
 
 from array import array
 from bisect import bisect
@@ -13,11 +13,11 @@ from .instructions import Data, Given, Instruction
 from .views import pick, view
 
 
-class Members:
-    """Numbers the members of instructions consecutively. A captured Value gets its place when first used."""
+class Elements:
+    """Gives each element a *slot*, counting from 0. A captured Value gets one when first used."""
 
     def __init__(self) -> None:
-        self.numbers: dict[int, int] = {}  # by the id of a node
+        self.slots: dict[int, int] = {}  # by the id of a node
         self.singles: dict[Hashable, Instruction] = {}  # likewise; and a constant's by its hex
         self.owners: list[Instruction] = []
         self.starts = array("q", [0])
@@ -27,16 +27,16 @@ class Members:
         self.wrap: Callable[[Given, list[Value]], Instruction] = lambda given, _: given
 
     def add(self, x: Instruction) -> int:
-        """Number an instruction's members, and give the first number."""
+        """Give an instruction's elements their slots, and return the first."""
         self.owners.append(x)
         self.starts.append(self.starts[-1] + x.count)
         return self.starts[-2]
 
-    def bind(self, nodes: Sequence[Value], x: Instruction, members: np.ndarray | None = None) -> None:
-        """Say which members of x some nodes are: by default all, in order."""
+    def bind(self, nodes: Sequence[Value], x: Instruction, elements: np.ndarray | None = None) -> None:
+        """Say which elements of x some nodes are: by default all, in order."""
         start = self.add(x)
-        numbers = range(start, start + len(nodes)) if members is None else (members + start).tolist()
-        self.numbers.update(zip(map(id, nodes), numbers, strict=True))
+        slots = range(start, start + len(nodes)) if elements is None else (elements + start).tolist()
+        self.slots.update(zip(map(id, nodes), slots, strict=True))
 
     def single(self, x: Any) -> Instruction:
         """The instruction for one node or constant."""
@@ -45,45 +45,43 @@ class Members:
             if type(x) is float:
                 found = Data(x)
             else:
-                number = self.number(x)
-                owner = self.owner(number)
-                found = pick(self.owners[owner], number - self.starts[owner])
+                slot = self.slot(x)
+                owner = self.owner(slot)
+                found = pick(self.owners[owner], slot - self.starts[owner])
             self.singles[key] = found
         return found
 
-    def owner(self, number: int) -> int:
-        """Which of the `owners` has the member of a number."""
-        return bisect(self.starts, number) - 1
+    def owner(self, slot: int) -> int:
+        """Which of the `owners` has the element of a slot."""
+        return bisect(self.starts, slot) - 1
 
-    def number(self, x: Value) -> int:
-        """The number of a node's member, or of a hub's first."""
-        return self.numbers[id(x)] if id(x) in self.numbers else int(self.numbered([x])[0])
+    def slot(self, x: Value) -> int:
+        """The slot of a node's element, or of a hub's first."""
+        return self.slots[id(x)] if id(x) in self.slots else int(self.slots_of([x])[0])
 
     def is_new(self, x: Any) -> bool:
         """Whether x is a captured Value that has no place yet."""
-        return type(x) is not float and id(x) not in self.numbers and id(x) not in self.singles
+        return type(x) is not float and id(x) not in self.slots and id(x) not in self.singles
 
-    def numbered(self, xs: Sequence[Any]) -> np.ndarray:
-        """The member of each node or constant."""
+    def slots_of(self, xs: Sequence[Any]) -> np.ndarray:
+        """The slot of each node or constant."""
         if type(xs[0]) is float and set(map(type, xs)) == {float}:
             return self._constants(xs)
-        numbers = np.fromiter(map(self.numbers.get, map(id, xs), repeat(-1)), np.int64, len(xs))
-        missing = np.flatnonzero(numbers < 0)
+        slots = np.fromiter(map(self.slots.get, map(id, xs), repeat(-1)), np.int64, len(xs))
+        missing = np.flatnonzero(slots < 0)
         others = xs if len(missing) == len(xs) else [xs[k] for k in missing.tolist()]
         if float in set(map(type, others)):
             plain = np.array([type(x) is float for x in others])
-            numbers[missing[plain]] = self._constants([x for x in others if type(x) is float])
+            slots[missing[plain]] = self._constants([x for x in others if type(x) is float])
             missing, others = missing[~plain], [x for x in others if type(x) is not float]
         if others:
             first, owners = self.starts[-1], len(self.owners)
             self._place(dict(zip(map(id, others), others, strict=True)))
             if len(self.owners) == owners + 1 and self.starts[-1] == first + len(others):  # the usual case
-                numbers[missing] = np.arange(first, self.starts[-1])
-                return numbers
-            numbers[missing] = np.fromiter(
-                map(self.numbers.__getitem__, map(id, others)), np.int64, len(others)
-            )
-        return numbers
+                slots[missing] = np.arange(first, self.starts[-1])
+                return slots
+            slots[missing] = np.fromiter(map(self.slots.__getitem__, map(id, others)), np.int64, len(others))
+        return slots
 
     def _constants(self, xs: Sequence[float]) -> np.ndarray:
         numbers = np.array(xs)
@@ -93,7 +91,7 @@ class Members:
 
     def _place(self, nodes: dict[int, Value]) -> None:
         for key in list(filter(self.singles.__contains__, nodes)):
-            self.numbers[key] = self.add(self.singles[key])
+            self.slots[key] = self.add(self.singles[key])
             del nodes[key]
         values, kinds = list(nodes.values()), list(map(self.kinds.get, nodes))
         for kind in (distinct := dict.fromkeys(kinds)):
@@ -101,12 +99,12 @@ class Members:
             self.captured.append((given := Given(len(own)), own))
             self.bind(own, self.wrap(given, own))
 
-    def at(self, numbers: np.ndarray) -> Instruction:
-        """The vector of the members that have these numbers."""
+    def at(self, slots: np.ndarray) -> Instruction:
+        """The vector of the elements that have these slots."""
         starts = np.frombuffer(self.starts, np.int64)
-        which = np.searchsorted(starts, numbers.ravel(), "right") - 1
-        return view(self.owners, which, numbers.ravel() - starts[which])
+        which = np.searchsorted(starts, slots.ravel(), "right") - 1
+        return view(self.owners, which, slots.ravel() - starts[which])
 
     def vector(self, xs: Sequence[Any]) -> Instruction:
         """The vector of some nodes and constants."""
-        return self.single(xs[0]) if len(xs) == 1 else self.at(self.numbered(xs))
+        return self.single(xs[0]) if len(xs) == 1 else self.at(self.slots_of(xs))

@@ -77,7 +77,7 @@ def strided(x: Instruction, strides: Strides) -> Instruction:
         x = x.operands[0]
     elif type(x) is Gather and x.strides and (behind := strides.within(x.strides)):
         return strided(x.operands[0], behind)
-    elif type(x) is Gather and strides.count > _LONGEST_TABLE:
+    elif type(x) is Gather and strides.count > max(_LONGEST_TABLE, 0 if x.strides else x.count):
         x = Map(ops.identity, x.count, x)
     if max(strides.count, x.count) < STRIDED or strides.count == 1 or type(x) is Gather:
         return gather(x, strides.positions())

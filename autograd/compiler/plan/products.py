@@ -11,7 +11,7 @@ from .steps import Multiply, Pack, Step
 
 _PANEL_BYTES = 2**18  # of the part of b that stays in a core's own cache while all of a passes by
 _PANEL_DEPTH = 512
-_PANEL_ROWS = 96  # of a, with fewer of which copying a panel costs more than it saves
+_PANEL_ROWS = 96  # and columns of a, with fewer of which copying a panel costs more than it saves
 
 
 class Way(NamedTuple):
@@ -80,7 +80,7 @@ def is_blocked(way: Way, frame: Frame) -> bool:
     """Whether b is too large for the cache, and read often enough to be taken a panel at a time."""
     _, a, b, kind = way.product[:4]
     is_large = len(b.down) * len(b.across) * frame.hardware.size > 2 * _PANEL_BYTES
-    return kind == "broadcast" and is_large and len(a.down) >= _PANEL_ROWS
+    return kind == "broadcast" and is_large and min(len(a.down), len(a.across)) >= _PANEL_ROWS
 
 
 def _is_contiguous(offsets: np.ndarray) -> bool:

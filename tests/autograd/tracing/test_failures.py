@@ -31,6 +31,7 @@ FAILURES = {
 
 @pytest.mark.parametrize("words", FAILURES)
 @pytest.mark.parametrize("transform", [grad, lambda f: jit(grad(f))], ids=["eager", "jit"])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # newer SciPy warns of objects, and then fails
 def test_a_failure_is_explained_once(transform, words):
     with pytest.raises(TypeError, match=words) as caught:
         transform(FAILURES[words])(X)

@@ -4,6 +4,7 @@ import copy
 import math
 import operator
 import random
+import warnings
 
 import numpy as np
 import pytest
@@ -91,6 +92,8 @@ def test_wild_programs_and_their_gradients_compile_to_the_same_bits(seed, monkey
     monkeypatch.setattr(vectormath, "FUNCTIONS", {})  # their last bits differ, and have tests of their own
     f, rows = value_and_grad(wild_program(seed)), rows_for(seed, 1 + seed % 37)
     want, compiled = [np.hstack(f(row)) for row in rows], jit(f)
+    if np.isnan(want).any(axis=1).all():  # so must one that has NaN on every row
+        warnings.filterwarnings("ignore", "running eagerly.*meets NaN")
     np.testing.assert_array_equal([np.hstack(compiled(row)) for row in rows], want)
     np.testing.assert_array_equal(np.column_stack(vmap(f)(rows)), want)
 

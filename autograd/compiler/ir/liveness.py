@@ -18,7 +18,7 @@ _MOST = 2**25  # truths that are kept
 _UNKNOWN = np.zeros(1, bool)
 
 
-class Liveness:
+class KnownTruths:
     """Works out where conditions surely hold. One truth serves for all."""
 
     def __init__(self) -> None:

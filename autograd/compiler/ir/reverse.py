@@ -44,7 +44,7 @@ from .instructions import (
     needs,
     reachable,
 )
-from .liveness import Liveness
+from .liveness import KnownTruths
 from .symbols import call, instruction, library, symbol, where
 from .views import by_source, gather, joined, mapped, scattered, spread, transposed
 
@@ -144,7 +144,7 @@ class Sweep:
         self.closed = frozenset(x.body for x in self.steps if isinstance(x, Exit))
         if self.closed & result.axes:
             raise TraceError("a derivative for one row cannot be compiled through a mean over the batch")
-        self.liveness, self.before_products = Liveness(), set[Instruction]()
+        self.truths, self.before_products = KnownTruths(), set[Instruction]()
         self.conditions: dict[tuple[Instruction | None, Instruction, bool], Instruction] = {}
         self.sides: dict[Instruction | None, tuple[Instruction | None, Instruction]] = {}
 
@@ -216,7 +216,7 @@ class Sweep:
             found = self._merge(found, gradient) if found else gradient
         if sliced := self.sliced.pop(x, None):
             found = self._merge(found, sliced) if found else sliced
-        if found and found.live and self.liveness.is_everywhere(found.live):
+        if found and found.live and self.truths.is_everywhere(found.live):
             return Gradient(found.amount)
         return found
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,6 +38,7 @@ class ForwardPass:
     numbers: np.ndarray  # of the operands
     result_numbers: np.ndarray
     wanted: list[bool]  # for each argument, whether it holds a Value
+    waiting: list[_Cotangents]  # what has reached the hubs of its stack. They go back together, in one call
 
 
 class Position(float):
@@ -82,6 +84,7 @@ class _Cotangents(float):
     found: dict[int, float]
 
     def __radd__(self, _: float) -> _Cotangents:
+        self.call.waiting.append(self)
         return self
 
     def __iadd__(self, other: Any) -> _Cotangents:  # type: ignore[misc]
@@ -94,38 +97,55 @@ class _Cotangents(float):
         return self.shares[slope.index]  # type: ignore[no-any-return]
 
     @cached_property
-    def shares(self) -> list[Any]:
-        call, cotangents = self.call, np.zeros(self.call.op.count)
-        cotangents[list(self.found)] = list(self.found.values())
-        with unwatched(), np.errstate(all="ignore"):
-            arrays = call.op.unflattened(call.numbers.copy(), call.result_numbers.copy(), cotangents)
-            found = call.op.gradients(arrays, call.wanted)
-        return np.concatenate([np.asarray(x, float).ravel() for x in found]).tolist()  # type: ignore[no-any-return]
+    def shares(self) -> list[float]:
+        """The gradient of each operand."""
+        others = [x for x in self.call.waiting if x.call is not self.call]
+        self.call.waiting.clear()
+        own, *theirs = _pulled_back([self, *others])
+        for each, shares in zip(others, theirs, strict=True):
+            each.shares = shares
+        return own
 
 
-def _record(op: ArrayOp, operands: list[Scalar], numbers: np.ndarray, results: np.ndarray) -> list[Value]:
-    hub = record(op, 0.0, operands, _operand_indices(len(operands)), [], [])
-    call, nodes = ForwardPass(op, numbers, results, op.wanted(operands)), []
-    for index, result in enumerate(results.tolist()):
-        position = Position(math.nan)
-        position.call, position.index = call, index
-        nodes.append(record(ITEM, result, hub, position, float(index), 0.0))
-    vars(hub)["results"] = nodes
-    return nodes
+def _pulled_back(arrived: list[_Cotangents]) -> list[list[float]]:
+    """The gradients of the operands of some hubs of one stack."""
+    op, calls = arrived[0].call.op, [x.call for x in arrived]
+    cotangents = np.zeros((len(arrived), op.count))
+    for row, each in zip(cotangents, arrived, strict=True):
+        row[list(each.found)] = list(each.found.values())
+    tables = np.array([x.numbers for x in calls]), np.array([x.result_numbers for x in calls]), cotangents
+    with unwatched(), np.errstate(all="ignore"):
+        return op.pull_back_rows(tables, calls[0].wanted).tolist()  # type: ignore[no-any-return]
 
 
 def record_call(
     op: ArrayOp, operands: list[Scalar], numbers: np.ndarray, results: np.ndarray
 ) -> list[Scalar]:
     """The nodes of the results. Each matrix of a stack has its own hub, so the way back skips unused ones."""
+    wanted, waiting = op.wanted(operands), list[_Cotangents]()
     if op.matrices <= 1:
-        return list(_record(op, operands, numbers, results))
-    one, nodes = op.of_one_matrix(), np.empty(len(results), object)
-    for own, its_results in zip(*op.by_matrix(), strict=True):
-        nodes[its_results] = _record(
-            one, [operands[k] for k in own.tolist()], numbers[own], results[its_results]
-        )
-    return list(nodes)
+        return _results(_hub(op, operands), ForwardPass(op, numbers, results, wanted, waiting))
+    one, (given, found) = op.of_one_matrix(), op.by_matrix()
+    # All are older than any result, so all have their cotangents before the first goes back.
+    hubs = [_hub(one, [operands[k] for k in own]) for own in given.tolist()]
+    calls = [
+        ForwardPass(one, x, y, wanted, waiting) for x, y in zip(numbers[given], results[found], strict=True)
+    ]
+    nodes = list(chain.from_iterable(map(_results, hubs, calls)))
+    return [nodes[k] for k in np.argsort(found, None).tolist()]
+
+
+def _hub(op: ArrayOp, operands: list[Scalar]) -> Value:
+    return record(op, 0.0, operands, _operand_indices(len(operands)), [], [])
+
+
+def _results(hub: Value, call: ForwardPass) -> list[Any]:
+    nodes = vars(hub)["results"] = []
+    for index, result in enumerate(call.result_numbers.tolist()):
+        position = Position(math.nan)
+        position.call, position.index = call, index
+        nodes.append(record(ITEM, result, hub, position, float(index), 0.0))
+    return nodes
 
 
 def results_of(hub: Value) -> list[Value]:

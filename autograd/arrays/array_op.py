@@ -144,6 +144,23 @@ class ArrayOp(Op):
         found = self.pull_back_arrays(self.unflattened(operands, results, cotangents), self.wanted(operands))
         return [x for array in found for x in _scalars(array)]
 
+    def pull_back_rows(self, tables: Sequence[np.ndarray], wanted: list[bool]) -> np.ndarray:
+        """The same as numbers, from tables of operands, results and cotangents with a row for each matrix."""
+        rows = len(tables[0])
+        if rows == 1:
+            found = self.gradients(self.unflattened(*(table[0] for table in tables)), wanted)
+        else:
+            shapes, results = (tuple((rows, *x) for x in each) for each in (self.shapes, self.result_shapes))
+            arrays = [
+                table[:, start:stop].reshape(rows, *shape)
+                for table, own in zip(
+                    tables, (self.shapes, self.result_shapes, self.result_shapes), strict=True
+                )
+                for (start, stop), shape in zip(_spans(own), own, strict=True)
+            ]
+            found = replace(self, shapes=shapes, result_shapes=results).gradients(arrays, wanted)
+        return np.hstack([np.asarray(x, float).reshape(rows, -1) for x in found])
+
     def wanted(self, operands: Sequence[Scalar]) -> list[bool]:
         """For each argument, whether it holds a Value."""
         return [any(type(x) is not float for x in operands[a:b]) for a, b in _spans(self.shapes)]

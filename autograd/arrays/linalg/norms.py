@@ -12,7 +12,6 @@ from ...engine.reductions import dot
 from ..array import numeric
 from ..axes import along
 from ..elementwise import each
-from ..formulas import root
 from ..functions import implements
 from ..traced.array import is_large
 from .decompositions import svdvals
@@ -25,8 +24,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
         if is_large(x.size, x):
-            return root((x * x).sum(axes, keepdims=keepdims))
-        return root(along(lambda xs: dot(xs, xs), x, axes, keepdims))
+            return each(lambda x: _root(x, 2), (x * x).sum(axes, keepdims=keepdims))
+        return along(lambda xs: _root(dot(xs, xs), 2), x, axes, keepdims)
     if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):
         sums = abs(x).sum(axes[abs(ord) != 1], keepdims=True)
         return (np.max if ord > 0 else np.min)(sums, axes, keepdims=keepdims)
@@ -45,5 +44,5 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 
 def _root(x: Any, order: float) -> Any:
-    found = compute(ops.power, x, 1 / order)
+    found = compute(ops.root, x) if order == 2 else compute(ops.power, x, 1 / order)
     return pick(x == 0, 0.0, found) if order > 0 else found

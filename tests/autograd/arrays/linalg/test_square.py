@@ -94,6 +94,14 @@ def test_each_backward_pass_starts_the_cotangents_afresh():
     assert [x.grad for x in a.flat] == [-1 / 4, 0, 0, -1 / 16]
 
 
+def test_each_pass_through_a_stack_reaches_only_the_matrices_that_it_uses():
+    a = autograd.array([[[2.0]], [[4.0]], [[5.0]]])
+    first, second, third = np.linalg.inv(a).ravel()
+    (first + 2 * third).backward()
+    (third + second * third).backward()
+    assert a.grad.ravel() == pytest.approx([-1 / 4, -1 / 80, -3.25 / 25])
+
+
 def test_a_change_of_data_during_a_transform_is_an_error():
     w = Value(2)
 

@@ -9,6 +9,7 @@ from autograd.arrays.traced.nodes import source
 from autograd.engine import ops
 from autograd.engine.functions import pick
 from autograd.engine.reductions import argmax
+from autograd.engine.value import tracer
 from autograd.tracing import setting
 
 from . import losses, modes
@@ -56,6 +57,8 @@ def accuracy(model: Module, X: Any, y: Any, threshold: float | None = None) -> f
     and 0 if it is a logit or the labels are -1 and 1. The loss that `fit` last used says which.
     If nothing says, you must pass it.
     """
+    if trace := tracer.get():
+        trace.refuse("calls accuracy", "Call it outside, or compare the model's outputs with the labels")
     X, y = examples(X, y, None, model._columns, target_order(y, model._targets))
     outputs = model.predict(X)
     if outputs.ndim > 2 or y.ndim > 2:

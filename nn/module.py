@@ -19,7 +19,7 @@ from autograd.engine.value import NO_GRADIENT
 from autograd.tags import Place, tag
 from autograd.tracing import is_library, setting
 from autograd.tracing.collector import collector_paused
-from autograd.transforms.structure import as_array
+from autograd.transforms.structure import as_array, pack
 
 from . import modes
 from .holdings import PLAIN, Stray, Tensor, WeightSearch, attributes_of, fields_of
@@ -147,7 +147,7 @@ class Module:
     def state_dict(self) -> dict[str, np.ndarray]:
         """Copies of the weights and running statistics as arrays, named and laid out as in PyTorch."""
         return {
-            name: np.array([x.data for x in values], dtype=float).reshape(shape)
+            name: pack([x.data for x in values], shape)
             for name, (shape, values) in self.named_tensors().items()
         }
 

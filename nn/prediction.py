@@ -15,7 +15,7 @@ from autograd.compiler import Capture, ForRows, Paths, Snapshot, capture, or_eag
 from autograd.engine.graph import as_value, number
 from autograd.engine.value import Scalar
 from autograd.tracing import line_of, needs_graph, setting
-from autograd.tracing.cuts import cut_listener
+from autograd.tracing.cuts import cut_listener, for_the_graph
 from autograd.tracing.keys import plain_numbers
 from autograd.transforms.structure import as_array, flatten_results, pack
 
@@ -145,7 +145,9 @@ def _holds_values(X: Any) -> bool:
 
 
 def _as_graph(model: Module, X: np.ndarray) -> np.ndarray:
-    return _eagerly(model, X, range(len(X)), modes.Batch(training=False), as_value)
+    call = partial(_eagerly, model, X, range(len(X)), modes.Batch(training=False), as_value)
+    outputs: np.ndarray = for_the_graph([X], call)
+    return outputs
 
 
 def _eagerly(

@@ -10,6 +10,7 @@ from autograd.arrays.array import ValueArray, value_array
 from autograd.arrays.boxing import boxed
 from autograd.engine.graph import as_value, constant
 from autograd.engine.value import Scalar, operand, tracer
+from autograd.tracing.cuts import as_values
 from autograd.transforms.structure import pack
 
 from .labels import order_of
@@ -54,7 +55,7 @@ def as_row(x: Any) -> Any:
     Plain numbers become constants, not leaves, so a module that keeps one has not gained a weight.
     """
     if isinstance(x, ValueArray):
-        return x
+        return as_values(x)
     is_array = hasattr(type(x), "__array__") and getattr(x, "ndim", 0) > 0 and not is_frame(x)
     if not (is_array or type(x) in (list, tuple, range)) or not len(x):
         return x
@@ -63,7 +64,7 @@ def as_row(x: Any) -> Any:
     except (TypeError, ValueError):  # words, say, or a pair of rows of two lengths
         return x
     convert = as_value if array.dtype == object else constant
-    return value_array(list(map(convert, array.ravel().tolist())), array.shape)
+    return as_values(value_array(list(map(convert, array.ravel().tolist())), array.shape))
 
 
 def array_of(owner: str, x: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ from ..engine.graph import as_value, op_of
 from ..engine.reductions import total
 from ..engine.value import Value, operand, tracer
 from ..tracing import Condition
+from ..tracing.cuts import traced_step
 from .boxing import boxed
 from .indexing import has_values, look_up, write_by_choosing
 from .masks import is_boolean
@@ -169,6 +170,8 @@ def array(numbers: Any) -> ValueArray:
     >>> x.grad
     array([0.6, 0.8])
     """
+    if (step := traced_step()) and step.is_plain(items := boxed(numbers).ravel().tolist()):
+        return value_array(list(map(Value, items)), boxed(numbers).shape)
     if TracedArray in map(type, numbers if isinstance(numbers, (list, tuple)) else [numbers]):
         return numeric(numbers).copy()  # type: ignore[no-any-return]
     given = boxed(numbers)

@@ -17,7 +17,15 @@ from ..engine.value import Scalar
 from ..tracing import needs_graph, quoted, refusal, rehearsal, setting
 from ..tracing.keys import plain_numbers
 from ..transforms.derivatives import Function
-from ..transforms.structure import Tree, flatten_results, named_parts, others, own_classes, rebuild
+from ..transforms.structure import (
+    Tree,
+    flatten_results,
+    is_an_actor,
+    named_parts,
+    others,
+    own_classes,
+    rebuild,
+)
 from .paths import Paths, Version
 
 _STATIC = (str, bytes, int, np.integer, enum.Enum, type(None))
@@ -73,12 +81,13 @@ class Compiled:
     def _version(self, shape: Tree) -> Version:
         """The paths for arguments like these, which hold no Value."""
         for thing in others(shape):
-            if not (isinstance(thing, _STATIC) or callable(thing)):
+            if not (isinstance(thing, _STATIC) or is_an_actor(thing)):
                 raise TypeError(
                     "a compiled function takes numbers, arrays, lists, tuples, dicts and dataclasses of "
-                    f"them, strings, bools, None, functions and modules; got {type(thing).__name__}"
+                    f"them, strings, bools, None, functions, modules, optimisers and your own objects; "
+                    f"got {type(thing).__name__}"
                 )
-        things = [x for x in others(shape) if callable(x) or isinstance(x, enum.Enum)]
+        things = [x for x in others(shape) if is_an_actor(x) or isinstance(x, enum.Enum)]
         return self._paths.version([self._f, *things, *own_classes(shape)])
 
     def _call(self, shape: Tree, items: Sequence[Scalar]) -> Any:
@@ -107,7 +116,7 @@ class Compiled:
         wrap, unwrap = (as_value, as_value) if keep_graph else (ageless, number)
         if run := rehearsal.get():
             wrap = unwrap = run.given
-        with setting(needs_graph, True), plain_numbers():
+        with setting(needs_graph, needs_graph.get() or True), plain_numbers():
             returned = self._call(shape, list(map(wrap, items)))
             results, tree = flatten_results(returned, keeps_ints, whole=keep_graph)
         return list(map(unwrap, results)), tree

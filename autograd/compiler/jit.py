@@ -1,5 +1,7 @@
 """`jit`: a function as machine code, one call at a time."""
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from ..engine.graph import ageless, number
 from ..engine.value import Value
 from ..tracing import is_library, needs_graph
-from ..tracing.cuts import cut_listener
+from ..tracing.cuts import cut_listener, for_the_graph
 from ..tracing.keys import plain_numbers
 from ..transforms.derivatives import Function
 from ..transforms.structure import (
@@ -20,6 +22,7 @@ from ..transforms.structure import (
     scalars,
     split,
 )
+from .budget import warn_eager
 from .building import Failed, ForCall
 from .compiled import Compiled
 from .paths import Path, Version
@@ -68,8 +71,7 @@ class Jit(Compiled):
         blocks: list[Any] = []
         shape = split((args, kwargs), blocks, ints=False)
         if needs_graph.get() or holds_values(blocks):
-            results, tree = self._eagerly(shape, pieces(blocks), True, _has_ints(shape))
-            return rebuild(tree, iter(results))
+            return for_the_graph(blocks, partial(self._on_values, shape, blocks))
         if listen := cut_listener.get():
             listen("jit")
         version = self._version(shape)
@@ -79,6 +81,14 @@ class Jit(Compiled):
         if not kwargs and (type(key) is int or None not in key) and (path := version.first.get(shape)):
             self._shortcuts[key] = version, shape, path, path.code.run, _has_ints(shape)
         return result
+
+    def _on_values(self, shape: Tree, blocks: list[Any]) -> Any:
+        """Run f as Python, for the sake of its graph."""
+        before = [] if needs_graph.get() else [(x, number(x)) for x in scalars(blocks) if type(x) is Value]
+        results, tree = self._eagerly(shape, pieces(blocks), True, _has_ints(shape))
+        if any(number(x) is not old for x, old in before):
+            warn_eager("a step that is passed Values runs as Python. Pass their model, or capture them")
+        return rebuild(tree, iter(results))
 
     def _follow(
         self,
@@ -130,15 +140,13 @@ class Jit(Compiled):
         """Answer a call in Python. After an error or Ctrl-C, the state is as it was."""
         restore = saved_state(version.snapshot)
         try:
-            try:
-                return self._without_a_path(shape, blocks, keeps_ints, are_floats=False)
-            except (TypeError, ValueError):
-                if not self._uses_state:
-                    raise
-            restore()  # only a trace can write a Value into `data`, so try the arguments as they came
-            args, kwargs = rebuild(shape, iter(scalars(blocks)))
-            results, tree = flatten_results(self._f(*args, **kwargs), keeps_ints)
-            return rebuild(tree, map(number, results))
+            if self._uses_state:  # as if there were no decorator, unless f needs Values for its numbers
+                with suppress(ArithmeticError, AttributeError, TypeError):
+                    args, kwargs = rebuild(shape, iter(scalars(blocks)))
+                    results, tree = flatten_results(self._f(*args, **kwargs), keeps_ints)
+                    return rebuild(tree, map(number, results))
+                restore()
+            return self._without_a_path(shape, blocks, keeps_ints, are_floats=False)
         except BaseException:
             restore()
             raise

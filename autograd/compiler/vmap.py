@@ -2,13 +2,14 @@
 
 import itertools
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..engine.value import tracer
 from ..tracing import Trace, TraceError, needs_graph, quoted, rehearsal
-from ..tracing.cuts import cut_listener
+from ..tracing.cuts import cut_listener, for_the_graph
 from ..transforms.derivatives import Function
 from ..transforms.structure import (
     NUMBER,
@@ -84,14 +85,18 @@ class Vmap(Compiled):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         given = Mapped(args, kwargs, self._in_axes)
         if needs_graph.get() or holds_values(given.arrays + given.blocks):
-            given.count = min(given.count, 1) if rehearsal.get() else given.count
-            results, trace = _Results(given.count), None if rehearsal.get() else tracer.get()
-            if not (trace and given.count and self._as_a_loop(trace, given, results)):
-                self._in_python(given, results, None, keep_graph=True)
-            return run.note(results.assembled()) if (run := rehearsal.get()) else results.assembled()
+            return for_the_graph(given.arrays + given.blocks, partial(self._on_values, given))
         if listen := cut_listener.get():
             listen("vmap")
         return self._run(given, self._version(given.shape)).assembled()
+
+    def _on_values(self, given: Mapped) -> Any:
+        """Run f as Python, for the sake of its graph."""
+        given.count = min(given.count, 1) if rehearsal.get() else given.count
+        results, trace = _Results(given.count), None if rehearsal.get() else tracer.get()
+        if not (trace and given.count and self._as_a_loop(trace, given, results)):
+            self._in_python(given, results, None, keep_graph=True)
+        return run.note(results.assembled()) if (run := rehearsal.get()) else results.assembled()
 
     def _run(self, given: Mapped, version: Version) -> _Results:
         """Run all rows on the first path, then those that left it on the path that they took, and so on."""

@@ -28,7 +28,8 @@ from .origins import library_of
 T = TypeVar("T")
 
 # True while someone needs the graph of whatever runs, so compiled functions must run as Python.
-needs_graph: ContextVar[bool] = ContextVar("needs_graph", default=False)
+# If only the trace of a training step needs it, this holds that trace.
+needs_graph: ContextVar[Any] = ContextVar("needs_graph", default=False)
 
 # Set while a trace is checked against a plain run. Loops and derivatives then leave their work to it.
 rehearsal: ContextVar[Any] = ContextVar("rehearsal", default=None)

@@ -19,6 +19,7 @@ from ..arrays.traced.operations import array_of
 from ..engine.floats import REAL_TYPES
 from ..engine.value import Scalar, Value, operand, tracer
 from ..tracing import Condition
+from ..tracing.origins import OURS, is_library
 from .sparse import Pattern, taken_apart
 
 
@@ -49,6 +50,13 @@ class _Itself(tuple[type, Any]):
 
     def __hash__(self) -> int:
         return hash(identity(self[1]))
+
+
+def is_an_actor(x: Any) -> bool:
+    """Whether x is known by its identity: a function, a model, an optimiser or an object of the user's."""
+    kind = type(x)
+    is_ours = kind.__module__.startswith(OURS)
+    return callable(x) or (hasattr(x, "__dict__") and (is_ours or not is_library(kind.__module__)))
 
 
 def has_labels(x: Any) -> bool:
@@ -141,7 +149,7 @@ def split(x: Any, blocks: list[Any], bools: bool = False, ints: bool = True, res
                 "methods such as std() would differ. Pass .to_numpy(), or a dict of its items"
             )
         return array_shape(blocks[-1].dtype, blocks[-1].shape)
-    return Tree(None, _Itself((type(x), x)) if callable(x) else (type(x), x))
+    return Tree(None, _Itself((type(x), x)) if is_an_actor(x) else (type(x), x))
 
 
 def array_shape(dtype: np.dtype, extent: tuple[int, ...]) -> Tree:

@@ -14,6 +14,7 @@ from autograd.engine.graph import as_value, now
 from autograd.engine.reductions import Vector, vector
 from autograd.engine.value import Value
 from autograd.tracing.collector import collector_paused
+from autograd.tracing.cuts import as_values
 
 from ..arguments import amount, count
 from ..holdings import Tensor
@@ -225,7 +226,7 @@ def _unwrapped(outputs: Any) -> Any:
 def _activated(activation: Activation, x: Any) -> Any:
     """An activation on a row of any shape. Softmax acts along the last axis."""
     zs, name = array_of("Sequential", x), name_of(activation)
-    zs = zs if zs.ndim else zs.reshape(1)
+    zs = as_values(zs if zs.ndim else zs.reshape(1))
     if name == "softmax":
         return softmax(as_row(zs))
     if stays_whole(zs) and not callable(name):  # each call of a user's function may do something else

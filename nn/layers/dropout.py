@@ -11,6 +11,7 @@ from autograd.arrays.elementwise import elementwise
 from autograd.engine.functions import pick
 from autograd.engine.graph import as_value, now
 from autograd.engine.value import Scalar
+from autograd.tracing.cuts import as_values
 from autograd.tracing.scramble import RANGE, scramble
 from autograd.tracing.tracked import Count
 
@@ -88,7 +89,8 @@ class Noise(RandomLayer):
         """An array of this shape, or one Value for the shape (). They are constants, not leaves."""
         lengths = shape if isinstance(shape, (tuple, list)) else [shape]
         shape, start = tuple(count("each length of a Noise's shape", n, least=0) for n in lengths), now()
-        normal = self._tagged(self._drawn(_normal, math.prod(shape), sites_each=2).reshape(shape), start)
+        normal = as_values(self._drawn(_normal, math.prod(shape), sites_each=2).reshape(shape))
+        normal = self._tagged(normal, start)
         return normal if shape else normal.item()
 
     def __repr__(self) -> str:

@@ -125,7 +125,7 @@ def _run(
     answers: dict[int, bool] | None = None,
 ) -> Capture:
     trace = Stateful(may_branch, may_write)
-    trace.answers = answers or {}
+    trace.answers, trace.is_a_step = answers or {}, may_write and "backward" in snapshot.found.named
     trace.loop = _with_unchanging_body(trace, snapshot)  # type: ignore[method-assign]
     with plain_numbers():
         inputs = [trace.input(x) if isinstance(x, np.ndarray) else constant(x) for x in row]

@@ -117,6 +117,8 @@ def refuse_another_answer(
         return
     if trace.uses_state and not all(trace.numbers(check).all() for check in trace.checks):
         return  # eager code will answer this call
+    if trace.cut_a_call:  # a rehearsal would keep that call's graph
+        return
     writes = trace.outputs()[0]
 
     def with_state(*arguments: Any) -> Any:

@@ -5,16 +5,14 @@ reads to find, and whatever was written last becomes an output of the program.
 """
 
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays.traced.array import TracedArray, of_shape
+from ...arrays.traced.array import TracedArray
 from ...arrays.traced.nodes import Each, Hub, Reduction, item, items
 from ...engine import ops
 from ...engine.custom import CustomOp
@@ -31,12 +29,12 @@ from ...engine.graph import (
     sides_of,
     walk,
 )
-from ...engine.value import NO_GRADIENT, Scalar, Value, apply, operand
-from ...tracing import RETURN_IT, line_of, refusal, users_line
+from ...engine.value import NO_GRADIENT, Scalar, Value, operand
+from ...tracing import RETURN_IT, refusal, users_line
 from ...tracing.tracked import Tracked
 from ...transforms.structure import pack
 from .deferred import Derivative
-from .resolver import Resolver
+from .reads import Live, NumberReader
 from .versions import Versions
 from .writes import Writes
 
@@ -50,18 +48,7 @@ class LeafGrad(NamedTuple):
     reached: Scalar
 
 
-class Live(Value):
-    """A leaf whose number is looked up whenever compiled code reads it."""
-
-    _number = property(methodcaller("fetch"))
-    _op = None
-
-    def __init__(self, fetch: Callable[[], float], birth: float) -> None:
-        self.fetch = fetch
-        backdate(self, birth)
-
-
-class Stateful(Resolver):
+class Stateful(NumberReader):
     """A recorder that follows state. Only if it `may_write` can that of its surroundings change."""
 
     def __init__(self, may_branch: bool, may_write: bool = False) -> None:
@@ -73,9 +60,8 @@ class Stateful(Resolver):
         self.attributes: dict[tuple[int, Tracked], Any] = {}  # by the owner's id
         self.stored: dict[tuple[int, Tracked], Any] = {}  # the owners of those that were written
         self.own: dict[Any, Any] = {}  # by the same keys, what the function made: it is new on each call
-        self.reads: dict[int, tuple[Value, Scalar]] = {}  # by id, each number read, and `reached` for a grad
+        self.flags: dict[int, Scalar] = {}  # by the id of a grad that was read, its `reached`
         self.written: list[Value] = []  # the numbers that went into leaves
-        self.plain: dict[int, Value] = {}  # by id, nodes known to pass no gradient to a leaf
         self.printed = ""  # a line that made text of a Value
 
     @property
@@ -85,14 +71,8 @@ class Stateful(Resolver):
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        try:
-            with super().watching():
-                yield
-        except (TypeError, ValueError) as error:
-            if self.reads and _wanted_a_float(error):
-                advice = f"{RETURN_IT}. To compute with it, write x ** 0.5 or np.sqrt(x) for math.sqrt(x)"
-                raise refusal(line_of(error), "needs a plain float", advice) from None
-            raise
+        with super().watching():
+            yield
         if self.printed and self.uses_state:
             raise refusal(self.printed, "makes text of a number", RETURN_IT)
 
@@ -100,20 +80,17 @@ class Stateful(Resolver):
 
     def read(self, node: Value, name: str) -> Any:
         if name == "data":
-            return self._detached(node)
+            return self.as_numbers(node)
         if name == "grad":
             amount, reached = self._gradient(node)
-            return self._detached(amount, reached) if isinstance(amount, Value) else amount
+            if isinstance(read := self.as_numbers(amount), Value):
+                self.flags[id(read)] = reached
+            return read
         if name == "reached":
-            return compute(ops.detach, self._gradient(node).reached)
+            return self.as_numbers(self._gradient(node).reached)
         if name == "text":
             self.printed = self.printed or users_line(sys._getframe())
         return super().read(node, name)
-
-    def _detached(self, node: Value, reached: Scalar = 1.0) -> Value:
-        read = apply(ops.detach, node)
-        self.reads[id(read)] = read, reached
-        return read
 
     def _gradient(self, node: Value) -> LeafGrad:
         if id(node) in self.gradients:
@@ -132,8 +109,6 @@ class Stateful(Resolver):
     def write(self, node: Value, name: str, new: Any) -> None:
         is_new = type(number(node)) is not float  # `Value(new)` is making it
         new = NO_GRADIENT if new is NO_GRADIENT else operand(new)
-        if isinstance(new, Value):
-            self._need_plain(new, name)
         if is_new:
             set_numbers([node], [np.nan if isinstance(new, Value) else new])
             if not isinstance(new, Value):
@@ -143,21 +118,19 @@ class Stateful(Resolver):
         elif op_of(node):
             self.refuse(f"writes the {name} of a Value that is no leaf", "Make a new Value instead")
         self._note_write(node, is_new)
+        if isinstance(new, Value):
+            if not self.is_plain([new]):
+                self.refuse(f"makes a Value the {name} of a leaf", _ITS_DATA)
+            self.written.append(new)
         if name == "grad":
-            _, reached = self.reads.get(id(new), (new, float(new is not NO_GRADIENT)))
+            reached = self.flags.get(id(new), float(new is not NO_GRADIENT))
             self.gradients[id(node)] = LeafGrad(self.versions.latest(new), reached)
         else:
             self.placeholders_since = min(self.placeholders_since, now())
             self.versions.write(node, new)
+            version = self.versions.latest(node)
+            self._made_values[id(version)] = version
             self.tables.clear()
-
-    def _need_plain(self, new: Value, name: str) -> None:
-        """Refuse what eager code would: a Value that has a gradient to lose, in place of a number."""
-        ends = self._ends([new], lambda x: id(x) not in self.plain and _may_pass(x))
-        if any(not op_of(x) or id(x) in self.versions.leaf_of for x in ends.values()):
-            self.refuse(f"makes a Value the {name} of a leaf", _ITS_DATA)
-        self.plain |= ends
-        self.written.append(new)
 
     def derivatives(self, results: list[Scalar], variables: list[Value], start: float) -> list[Value]:
         ends = self._ends([x for x in self.written if not is_older(x, start)], _may_pass)
@@ -168,8 +141,7 @@ class Stateful(Resolver):
     def read_array(self, array: Any, name: str) -> Any:
         if name != "data" or type(array) is not TracedArray:
             return super().read_array(array, name)
-        read = self.hub(Each(op=ops.detach, count=array.size), [array.whole()])
-        self.reads[id(read)], readout = (read, 1.0), of_shape(read, array.shape)
+        readout = self.as_numbers(array)
         readout.flags.writeable = False
         return readout
 
@@ -238,23 +210,6 @@ class Stateful(Resolver):
 
     # Attributes, such as an optimiser's count of steps
 
-    def live(self, fetch: Callable[[], float]) -> Value:
-        """A number that compiled code asks for at the start of each call."""
-        return self._detached(Live(fetch, self.start - 0.5))
-
-    def given(self, fetch: Callable[[], np.ndarray]) -> Any:
-        array = super().given(fetch)
-        self.placeholders_since = self.start
-        backdate(self.fetched[-1][0], self.start + 0.5)  # so that no transform takes it for a constant
-        return array
-
-    def assume(self, fetch: Callable[[], Any]) -> Any:
-        """What `fetch` gives now. A call on which it gives something else takes another path."""
-        expected = fetch()
-        same = apply(ops.detach, Live(lambda: float(fetch() == expected), self.start - 0.5))
-        self.branch(same) if self.may_branch else self.check(same)
-        return expected
-
     def recall(self, owner: object, tracked: Tracked, lift: Callable[..., Any]) -> Any:
         """An attribute as the function last left it. At first, `lift` makes it of live numbers."""
         if (key := (id(owner), tracked)) not in self.attributes:
@@ -317,8 +272,3 @@ def _may_pass(node: Value) -> bool:
     return (
         bool(op.partials) or op in (ops.dot, ops.total, ops.select, item) or isinstance(op, (Hub, CustomOp))
     )
-
-
-def _wanted_a_float(error: BaseException) -> bool:
-    frames = traceback.walk_tb((error.__cause__ or error).__traceback__)
-    return any(frame.f_code is Value.__float__.__code__ for frame, _ in frames)

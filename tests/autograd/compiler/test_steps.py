@@ -315,3 +315,79 @@ def test_a_large_array_made_of_leaves_sees_what_is_written_to_them():
         return np.hstack([step(rng.normal(size=30)), step(rng.normal(size=30)), A.data[0], B.grad[1]])
 
     np.testing.assert_allclose(run(jit), run(lambda f: f), 1e-9, 1e-12)
+
+
+TARGETS = {
+    "predict": lambda net, X, _: net.predict(X),
+    "vmap": lambda net, X, _: vmap(net)(X),
+    "jit": lambda net, X, _: [jit(net)(x) for x in X],
+    "of what was read": lambda net, X, out: vmap(net)(X * out.data),
+    "of a result": lambda net, X, out: net.predict(X * out),
+    "of a detached result": lambda net, X, out: vmap(net)(X * out.detach()),
+    "of new leaves": lambda net, X, _: vmap(net)(array(X)),
+    "of noise": lambda net, X, _: vmap(net)(nn.Noise(0)(X.shape)),
+    "of a layer with no weights": lambda net, X, _: net.predict([nn.Flatten()(x) for x in X]),
+    "of an activation": lambda net, X, _: net.predict([nn.Sequential("tanh")(x) for x in X]),
+    "of Dropout": lambda net, X, _: net.predict([nn.Dropout(seed=0).train()(x) for x in X]),
+    "in a loop": lambda net, X, _: [sum_over(lambda x: jit(net)(x), X)],
+    "in a derivative": lambda net, X, _: [grad(lambda z: z * net.predict(X)[0])(1.0)],
+}
+
+
+@pytest.mark.parametrize("targets", TARGETS.values(), ids=TARGETS.keys())
+def test_a_compiled_call_in_a_step_stops_the_gradient_if_it_would_give_plain_numbers(targets):
+    def run(wrap):
+        model, other = nn.MLP(2, [2, 1], "tanh", seed=0), nn.MLP(2, [2, 1], "tanh", seed=1)
+
+        def step(X):
+            out = model(X[0])
+            mean([(out - target) ** 2 for target in targets(other, X, out)]).backward()
+
+        wrap(step)(X)
+        return state_of([model, other])
+
+    assert same(run(jit), run(lambda f: f))
+
+
+class Trainer:
+    def __init__(self):
+        self.model, self.target = nn.MLP(2, [2, 1], "tanh", seed=0), nn.MLP(2, [2, 1], "tanh", seed=1)
+        self.optimizer = nn.SGD(self.model.parameters(), 0.1, momentum=0.5)
+
+    def step(self, optimizer, x):
+        x = array(x)
+        optimizer.zero_grad()
+        ((self.model(x) - self.target.predict([x.data])[0]) ** 2).backward()
+        optimizer.step()
+        if optimizer.steps % 2 == 0:
+            self.target.load_state_dict(self.model.state_dict())
+        return x.grad
+
+    compiled = jit(step)
+
+
+def test_a_method_may_take_an_optimiser_copy_a_model_and_give_the_gradient_of_its_input(commits):
+    plain, fast = Trainer(), Trainer()
+    for x in [*X, *X[:2]]:
+        assert fast.compiled(fast.optimizer, x) == pytest.approx(plain.step(plain.optimizer, x), 1e-12)
+    assert same(*(state_of([each.model, each.target], [each.optimizer]) for each in (plain, fast)))
+    assert len(commits) == 5
+
+
+def test_a_step_that_is_passed_its_weights_says_that_it_runs_as_python():
+    w = Value(3.0)
+
+    @jit
+    def step(weights):
+        (weights[0] ** 2).backward()
+        weights[0].data -= 0.25 * weights[0].grad
+
+    with pytest.warns(RuntimeWarning, match="passed Values runs as Python"):
+        step([w])
+    assert w.data == 1.5
+
+
+def test_indexing_a_plain_array_by_an_argument_points_to_take():
+    w = Value(1.0)
+    with pytest.raises(TraceError, match=r"X\[rows\].*take\(table, index\)"):
+        jit(lambda rows: (w * X[rows].sum()).backward())(np.array([0, 1]))

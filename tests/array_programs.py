@@ -8,7 +8,7 @@ import random
 
 import numpy as np
 
-SHAPES = [(6,), (3, 4), (4, 4), (2, 3, 4), (5, 1), (9, 2)]
+SHAPES = [(6,), (3, 4), (4, 4), (2, 3, 4), (5, 1), (9, 2), (90,), (11, 12), (4, 5, 6)]
 
 
 class Draws(random.Random):
@@ -179,7 +179,7 @@ def random_program(seed, steps=10):
                 r.choice(WRITES)(r, a)
             else:
                 made = r.choice(ANY + FULL if a.size and a.ndim else ANY)(r, a)
-                if np.size(made) <= 100:
+                if np.size(made) <= 4 * x.size + 50:
                     pool.append(made if isinstance(made, np.ndarray) else np.stack([made * 1.0])[0, ...])
         return sum(np.sum(np.where(a == a, a, 0.0) * r.numbers(a.shape)) for a in pool)
 

@@ -117,7 +117,7 @@ class ValueArray(np.ndarray):
             raise ValueError("this array is read-only. To change its leaves' numbers, assign to its .data")
         if type(index) is not int and write_by_choosing(self, index, new):
             return
-        if type(new) is not Value and self.dtype == object:
+        if type(new) not in (Value, ValueArray) and self.dtype == object:
             new = _AS_OPERANDS(boxed(new))  # two of NumPy's small integers would overflow where they met
         np.asarray(self)[index] = new
 

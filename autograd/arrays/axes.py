@@ -53,12 +53,16 @@ class Lines:
     def reduced(self, results: Any) -> Any:
         """An item for each row, in the shape that a reduction gives."""
         array = results.reshape(self.shape)
-        array = array.transpose(np.argsort(self.kept)) if len(self.kept) > 1 else array
+        array = array.transpose(_inverse(self.kept)) if len(self.kept) > 1 else array
         return np.expand_dims(array, self.axes)[()] if self.keepdims else array[()]
 
     def restored(self, rows: Any) -> Any:
         """Other rows of the same length, in the shape of the array."""
-        return rows.reshape(self.moved.shape).transpose(np.argsort([*self.kept, *self.axes]))
+        return rows.reshape(self.moved.shape).transpose(_inverse([*self.kept, *self.axes]))
+
+
+def _inverse(order: list[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
 
 
 def fold(function: Callable[[list[Any]], Any], rows: Any) -> Any:
@@ -95,14 +99,14 @@ def along(function: Callable[[list[Any]], Any], array: Any, axis: Any = None, ke
 def extremes(choose: np.ufunc, rows: Any) -> Any:
     """The largest or smallest item of each row, or NaN if any is. Ties share the gradient evenly."""
     if not tracer.get():
-        return fold(partial(_extreme, choose), rows)
+        return fold(partial(extreme, choose), rows)
     best = detach(fold(_largest, rows) if choose is np.maximum else -fold(_largest, -rows))
     wins = (rows == best[:, None]) | (rows != rows)
     tied = np.divide(along(total, np.where(wins, rows, 0.0), 1), along(total, wins, 1))
     return each(partial(compute, _TIED), best, tied)
 
 
-def _extreme(choose: np.ufunc, items: list[Any]) -> Any:
+def extreme(choose: np.ufunc, items: list[Any]) -> Any:
     """The same for one row, where the numbers are known and the losers need no nodes."""
     items = list(map(operand, items))
     best = float(choose.reduce(list(map(number, items))))

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..engine.value import Value
 from ..tracing import Condition
-from .array import wrap
+from .array import ValueArray, wrap
 from .masks import is_boolean
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,12 +33,12 @@ def implements(*functions: Any, on_masks: bool = False) -> Callable[[F], F]:
     return register
 
 
-def dispatch(_: Any, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def dispatch(ours: Any, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Run a function that has one of our objects among its arguments."""
     if function not in RULES:
         return by_numpy(function, *args, **options)
-    arrays = [x for x in (*args, *options.values()) if _is_array(x)]
-    if function not in ON_MASKS and arrays and all(map(is_boolean, arrays)):
+    is_on_a_mask = type(ours) is not ValueArray and function not in ON_MASKS and is_boolean(ours)
+    if is_on_a_mask and all(map(is_boolean, filter(_is_array, (*args, *options.values())))):
         return function(*map(_decided, args), **{name: _decided(x) for name, x in options.items()})
     options = {name: x for name, x in options.items() if x is not _NOT_GIVEN}
     out, rule = options.pop("out", None), RULES[function]

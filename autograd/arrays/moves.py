@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..engine.value import tracer
 from .functions import by_numpy, implements
 from .masks import is_boolean
 from .traced.array import TracedArray, gathered, traced
@@ -76,7 +77,7 @@ def _names(function: Callable[..., Any]) -> list[str]:
 
 
 def _of_several(function: Callable[..., Any], holders: tuple[str, ...], *args: Any, **options: Any) -> Any:
-    if not _has_traced([*args, *options.values()]):
+    if not (tracer.get() and _has_traced([*args, *options.values()])):
         return by_numpy(function, *args, **options)
     names = _names(function)
     given = dict(zip(names, args, strict=False)) | options

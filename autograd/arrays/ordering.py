@@ -12,7 +12,7 @@ from ..engine.graph import number
 from ..engine.reductions import argmax, total
 from ..engine.value import Value, operand, tracer
 from ..tracing.lookup import take
-from .array import numeric
+from .array import numeric, read_each
 from .array_op import ArrayFunction
 from .axes import Lines, fold, on_rows
 from .elementwise import detach, each, maximum, minimum
@@ -88,6 +88,8 @@ def _as_indices(places: Any) -> Any:
 
 def _place_of_extreme(sign: float, a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
     """The first of the largest items or, if there is one, the first NaN."""
+    if not tracer.get():  # no graph comes of it
+        return np.argmax(sign * np.asarray(read_each(numeric(a), "data")), axis, keepdims=keepdims)
     lines = Lines(a, axis, keepdims)
     if not (rows := lines.rows).shape[1]:
         raise ValueError("an empty sequence has no largest or smallest item")

@@ -27,12 +27,14 @@ _blas = ArrayFunction(
 
 def matmul(a: Any, b: Any) -> Any:
     """`a @ b`."""
-    a, b = numeric(a), numeric(b)
+    trace = tracer.get()
+    a, b = (numeric(a), numeric(b)) if trace else (boxed(a), boxed(b))
     if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError(f"matmul cannot multiply shapes {a.shape} and {b.shape}")
-    if tracer.get() and (whole := _as_one_node(a, b)) is not None:
-        return whole
-    a, b = boxed(a), boxed(b)
+    if trace:
+        if (whole := _as_one_node(a, b)) is not None:
+            return whole
+        a, b = boxed(a), boxed(b)
     if b.ndim == 1 and a.ndim <= 2:  # the usual cases, without the cost of stacking
         column = vector(b.tolist())
         if a.ndim == 1:
@@ -119,6 +121,8 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 @implements(np.dot)
 def _dot(a: Any, b: Any) -> Any:
     a, b = numeric(a), numeric(b)
+    if a.ndim and 0 < b.ndim <= 2:
+        return matmul(a, b)
     return _tensordot(a, b, (-1, -min(b.ndim, 2))) if a.ndim and b.ndim else a * b
 
 

@@ -4,7 +4,7 @@ A ufunc's rule for scalars becomes a ufunc of objects, so NumPy still sees to br
 """
 
 import sys
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..engine.reductions import total
 from ..engine.value import Value, operand, tracer
 from ..tracing import Condition
 from .array import ValueArray, numeric, wrap
-from .axes import Lines, extremes, fold, running
+from .axes import Lines, extreme, extremes, fold, running
 from .boxing import boxed
 from .elementwise import as_one_node
 from .indexing import has_values, look_up
@@ -27,19 +27,20 @@ _SCALARS = {Value, float, int, bool, *(np.dtype(code).type for code in "?efdg" +
 _USUAL = {ValueArray, np.ndarray, Value, float, int, np.float64}
 _PANDAS = {"pandas.core", "pandas.core.computation", "pandas.core.ops"}  # where its operators call NumPy's
 _IS_A_GAP = np.frompyfunc(lambda x: type(x) is float and x != x, 1, 1)
+_OF_A_LIST: dict[Any, Rule] = {np.add: total, **{x: partial(extreme, x) for x in (np.maximum, np.minimum)}}
 _OPERATORS = np.add, np.subtract, np.multiply  # NumPy's loops call Value's own, which is quickest
 
 
 def dispatch(ours: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
     """Run a ufunc that has one of our objects among its inputs or outputs."""
-    if sys._getframe(1).f_globals.get("__package__", "") in _PANDAS and method == "__call__" and not options:
-        return _for_pandas(ufunc, inputs)
     # The two commonest calls skip the general case, which takes longer than several nodes do.
     if method == "__call__" and not options:
         kinds = set(map(type, inputs))
         if kinds <= _SCALARS:
             result = _rule(ufunc)(*map(operand, inputs))
             return as_mask(result) if ufunc.__name__ in TESTS else result
+        if sys._getframe(1).f_globals.get("__package__") in _PANDAS:
+            return _for_pandas(ufunc, inputs)
         is_usual = kinds <= _USUAL and (type(ours) is Value or ours.dtype.hasobject) and not tracer.get()
         if is_usual and (loop := _shortcut(ufunc)):
             return wrap(loop(*map(np.asarray, inputs)))
@@ -51,6 +52,8 @@ def dispatch(ours: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -
             return getattr(ufunc, method)(*real, **options)
         return NotImplemented  # pandas keeps its labels, and calls again with its array
     outs, where = options.pop("out", ()), options.pop("where", True)
+    if where is not True:
+        refuse_inverted(where)
     if _is_for_numpy(ufunc, method, inputs, outs, options.get("dtype")):
         options |= {"out": tuple(map(_plain, outs))} if outs else {}
         options |= {} if where is True else {"where": _plain(where)}
@@ -63,7 +66,6 @@ def dispatch(ours: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -
         _check_types(ufunc, inputs[:1] if method == "at" else outs, options.get("dtype"))
     for name in "dtype", "casting", "order", "subok":
         options.pop(name, None)
-    refuse_inverted(where)
     with np.errstate(all="ignore"):
         if method == "reduce":
             results, where = _reduce(ufunc, inputs[0], where, **options), True
@@ -205,6 +207,9 @@ def _reduce(
         if neutral is None:
             raise ValueError(f"to reduce by {ufunc.__name__} with where=, give initial= too")
         array = np.where(where, array, neutral)
+    is_one_list = type(array) is ValueArray and array.size and (axis is None or (array.ndim, axis) == (1, 0))
+    if is_one_list and ufunc in _OF_A_LIST and initial is None and not (keepdims or tracer.get()):
+        return _OF_A_LIST[ufunc](array.ravel().tolist())  # in half the time, on a few items
     if ufunc.__name__.startswith("logical"):  # a matter of how many hold
         lines = Lines(array if is_boolean(array) else np.not_equal(array, 0), axis, keepdims, True)
     else:

@@ -177,7 +177,7 @@ class Vmap(Compiled):
 
     def _as_a_loop(self, trace: Trace, given: Mapped, results: _Results) -> bool:
         """Record the rows as one loop of a trace, unless f does what a loop's body cannot."""
-        shapes, guards, earlier = _Shapes(), len(trace.guards), trace.error
+        shapes, earlier = _Shapes(), trace.error
         shared = pieces(given.blocks)
 
         def turn(_: object, row: list[Any]) -> tuple[list[Any], list[Any]]:
@@ -187,8 +187,7 @@ class Vmap(Compiled):
 
         try:
             _, items = trace.loop(turn, [], given.arrays, given.count)
-        except TraceError:
-            del trace.guards[guards:]
+        except TraceError:  # its guards stay, since a mask that it decided stays decided
             trace.error = earlier
             return False
         if len(shapes) > 1:

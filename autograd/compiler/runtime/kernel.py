@@ -23,6 +23,7 @@ from . import machine, threads
 from .memory import aligned
 
 _KEPT, _KEPT_SIZE = 32, 200_000  # programs whose code is kept for an equal one, and their most instructions
+MOST_MEMORY = 2**33  # bytes that one call may work in
 _WAKING_COST = 250_000  # multiply-adds in a call, below which other threads would come too late
 
 
@@ -50,6 +51,11 @@ recent: dict[Hashable, _Code] = {}  # the oldest first
 def _written(program: Program, data: list[Data], hardware: Hardware, target: Target) -> _Code:
     reserved = 8 * (Word.ARRAYS + len(program.arrays)) // hardware.size
     planned = plan(program.inputs, expanded(program.outputs, program.exact), hardware, reserved)
+    if (needed := planned.size * hardware.size) > MOST_MEMORY:
+        raise TraceError(
+            f"the function's arrays would take {needed / 2**30:,.0f} GB at once, and the limit is "
+            f"{MOST_MEMORY / 2**30:g} GB. Work on a row at a time, with sum_over or vmap"
+        )
     code, parts = (
         LLVMFunction(LLVMModule(target), "*float" if hardware.size == 4 else "*double"),
         _most_parts(planned.steps),

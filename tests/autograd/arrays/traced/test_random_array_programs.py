@@ -12,7 +12,7 @@ from autograd.compiler.codegen import llvm
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's own, at NaN
 @pytest.mark.parametrize("seed", seeds(24))
 def test_a_random_program_agrees_with_numpy_and_with_eager_code(seed, whole_from, monkeypatch):
-    whole_from(*[(2, 2), (4, 12), (8, 8)][seed % 3])  # so that whole arrays meet single Values
+    whole_from(*[(2, 2), (4, 12), (8, 8), (64, 100)][seed % 4])  # so that whole arrays meet single Values
     monkeypatch.setattr(llvm, "OPTIMISED_LINES", 0)
     (f, shape), rng = random_program(seed), np.random.default_rng(seed)
     compiled, points = jit(value_and_grad(f)), rng.normal(size=(2, *shape))

@@ -132,6 +132,32 @@ def test_an_array_that_cannot_fit_is_refused_from_its_shape():
         jit(lambda x: np.asarray(np.outer(x, x)).sum())(np.ones(3000))
 
 
+def test_arrays_that_cannot_fit_together_are_refused_before_any_is_made():
+    with pytest.raises(TraceError, match="would take 12 GB at once"):
+        jit(lambda x: tuple(np.outer(x, x + k) for k in (1.0, 2.0, 3.0, 4.0)))(np.ones(20_000))
+
+
+def test_a_mask_that_a_failed_loop_decided_stays_a_branch():
+    def f(x):
+        mask = x[0] > 0
+        return vmap(lambda v: x[0][mask].sum() * (v if v > 0 else 1.0))(x[1, :2])
+
+    compiled, flipped = jit(f), np.vstack([-X[0], X[1:]])
+    for x in X, flipped:
+        assert compiled(x) == pytest.approx(f(x))
+
+
+def test_an_array_that_the_function_kept_holds_the_numbers_of_its_trace():
+    kept = {}
+
+    def f(x):
+        kept["squares"] = x * x
+        return kept["squares"].sum()
+
+    jit(f)(X)
+    assert np.array_equal(np.concatenate([kept["squares"], X]).data, np.concatenate([X * X, X]))
+
+
 def test_the_advice_for_too_many_nodes_suits_the_code(monkeypatch):
     monkeypatch.setattr(trace, "MAX_OPERATIONS", 2000)
     with pytest.raises(TraceError, match=r"X @ w for X\.dot\(w\)") as error:

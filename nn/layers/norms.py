@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Value, mean
-from autograd.engine.graph import now
+from autograd import Value, dot, mean, total
+from autograd.arrays.elementwise import each, elementwise
+from autograd.engine.graph import as_value, now
+from autograd.engine.value import Scalar
 from autograd.tracing import require
 
 from ..arguments import amount, count
 from ..modes import HOW_TO_PASS_A_BATCH, batch_mean, this_batch
 from ..module import Module
-from ..rows import array_of, as_row, ending_in, shaped
+from ..rows import array_of, ending_in, shaped
 from .init import leaves
 
 LONE_ROW = "BatchNorm cannot train on a batch of one row"
@@ -24,8 +26,8 @@ class _Norm(Module):
         width, self.eps = count("width", width), amount("eps", eps)
         self.weight, self.bias = leaves([1.0] * width, width), leaves([0.0] * width, width)
 
-    def _scale(self, variance: Any) -> Any:
-        return 1 / np.sqrt(variance + self.eps)
+    def _scale(self, variance: Scalar) -> Value:
+        return 1 / as_value(variance + self.eps).sqrt()  # as a Value, 1 / 0 is inf and no error
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.weight)})"
@@ -41,9 +43,10 @@ class LayerNorm(_Norm):
     def forward(self, x: Any) -> np.ndarray:
         """Shape (..., width) in and out."""
         start = now()
-        x = as_row(ending_in("LayerNorm", x, len(self.weight))).T  # so that the means broadcast
+        x = ending_in("LayerNorm", x, len(self.weight)).T  # so that the means broadcast
         offsets = x - mean(x, axis=0)
-        normalised = offsets * self._scale(mean(offsets * offsets, axis=0))
+        squares = dot(offsets, offsets) if x.ndim == 1 else total(offsets * offsets, axis=0)
+        normalised = offsets * elementwise(self._scale, squares / len(x))
         return self._tagged(self.weight * normalised.T + self.bias, start)
 
 
@@ -77,7 +80,7 @@ class BatchNorm(_Norm):
             self._track(means, variances * (samples / (samples - 1)))
         else:
             offsets, variances = x - self.running_mean, self.running_var
-        return self._tagged((self.weight * (offsets * self._scale(variances)) + self.bias).T, start)
+        return self._tagged((self.weight * (offsets * each(self._scale, variances)) + self.bias).T, start)
 
     def _row(self, x: Any) -> np.ndarray:
         x, width = array_of("BatchNorm", x), len(self.weight)

@@ -160,3 +160,10 @@ def test_a_schedule_resumes_at_its_step_and_must_be_given_again(path):
     assert (resumed.lr, resumed.scheduled) == (0.5, True)
     with pytest.raises(ValueError, match="function of the step"):
         nn.load(path, model, nn.SGD(model.parameters()))
+
+
+def test_a_saved_model_opens_even_if_its_constructor_would_now_refuse_it(path):
+    model = nn.Sequential(nn.Layer(2, 1, None), "sigmoid")
+    model.steps[0].activation = "relu"
+    nn.save(path, model)
+    assert repr(nn.load(path)) == repr(model)

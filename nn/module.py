@@ -141,7 +141,7 @@ class Module:
 
     def zero_grad(self) -> None:
         """Set every weight's gradient to 0."""
-        for weight in self.parameters():
+        for weight in chain.from_iterable(self._blocks(False, {id(self)})):
             weight.grad = NO_GRADIENT
 
     def state_dict(self) -> dict[str, np.ndarray]:
@@ -167,7 +167,7 @@ class Module:
                 raise ValueError(f"{name} has shape {shape} in this model, got {arrays[name].shape}")
         weights = [weight for tensor in tensors.values() for weight in tensor.values]
         numbers = [number for array in arrays.values() for number in array.ravel().tolist()]
-        if len(set(weights)) < len(weights):
+        if len(set(map(id, weights))) < len(weights):
             _check_ties(tensors, arrays)
         for weight, number in zip(weights, numbers, strict=True):
             weight.data = number

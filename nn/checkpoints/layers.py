@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Value
-
 from .. import layers
 from ..arguments import count
 from ..holdings import Tensor
@@ -105,10 +103,10 @@ def from_activations(names: list[str | None] | None) -> Description | None:
 
 def ties_of(tensors: dict[str, Tensor]) -> str:
     """A digest of which of a model's weights are one and the same, or "" if none are."""
-    weights = [weight for _, tensor in sorted(tensors.items()) for weight in tensor.values]
+    weights = [id(weight) for _, tensor in sorted(tensors.items()) for weight in tensor.values]
     if len(set(weights)) == len(weights):
         return ""
-    first: dict[Value, int] = {}
+    first: dict[int, int] = {}
     positions = np.array([first.setdefault(weight, len(first)) for weight in weights], "<i8")
     return f"{zlib.crc32(positions.tobytes()):08x}"
 

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Value
-
 from ..arguments import amount, count
 from ..module import Module
 from ..optimizers import Optimizer
@@ -58,13 +56,13 @@ def _placement(optimizer: Optimizer, model: Module) -> tuple[str, np.ndarray]:
 
     The file's weights go by name, so neither the order of attributes nor that of `params` matters.
     """
-    positions: dict[Value, int] = {}
+    positions: dict[int, int] = {}
     for _, (_, weights) in sorted(model.named_tensors().items()):
         for weight in weights:
-            positions.setdefault(weight, len(positions))
-    if not all(weight in positions for weight in optimizer.params):
+            positions.setdefault(id(weight), len(positions))
+    if not all(id(weight) in positions for weight in optimizer.params):
         raise ValueError("the optimiser holds weights that are not this model's: put them all in one Module")
-    own = [positions[weight] for weight in optimizer.params]
+    own = [positions[id(weight)] for weight in optimizer.params]
     trained = np.zeros(len(positions), bool)
     trained[own] = True
     return _text(np.packbits(trained)), np.cumsum(trained)[own] - 1

@@ -169,8 +169,9 @@ class Layer(Module):
         return softmax(outputs) if self._softmax else value_array(outputs, (len(outputs),))
 
     def _tensors(self, prefix: str, around: set[int]) -> Iterator[tuple[str, Tensor]]:
-        for name, array in ("weight", self.weight), ("bias", self.bias):
-            yield prefix + name, Tensor(array.shape, array.ravel().tolist())
+        weights, biases = [w for n in self.neurons for w in n.w], [n.b for n in self.neurons]
+        yield f"{prefix}weight", Tensor((len(biases), self.n_in), weights)
+        yield f"{prefix}bias", Tensor((len(biases),), biases)
         packed = {
             f"{prefix}neurons.{k}.{name}" for k in range(len(self.neurons)) for name in ("weight", "bias")
         }

@@ -14,8 +14,8 @@ class Penalised(Optimizer):
     def __init__(self, solver: Optimizer, model: MLP) -> None:
         super().__init__(solver.params, solver.lr)
         self.solver = solver
-        biases = {neuron.b for layer in model.layers for neuron in layer.neurons}
-        self.penalised = np.array([weight not in biases for weight in self.params])
+        biases = {id(bias) for layer in model.layers for bias in layer.bias}
+        self.penalised = np.array([id(weight) not in biases for weight in self.params])
 
     def penalise(self, strength: float) -> None:
         self.state["penalty"] = strength * self.penalised

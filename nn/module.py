@@ -15,7 +15,8 @@ import numpy as np
 from autograd import Value
 from autograd.arrays.array import ValueArray
 from autograd.compiler import BOOKKEEPING
-from autograd.engine.value import NO_GRADIENT
+from autograd.engine.graph import numbers
+from autograd.engine.value import NO_GRADIENT, tracer
 from autograd.tags import Place, tag
 from autograd.tracing import is_library, setting
 from autograd.tracing.collector import collector_paused
@@ -146,10 +147,7 @@ class Module:
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """Copies of the weights and running statistics as arrays, named and laid out as in PyTorch."""
-        return {
-            name: pack([x.data for x in values], shape)
-            for name, (shape, values) in self.named_tensors().items()
-        }
+        return {name: _numbers_in(tensor) for name, tensor in self.named_tensors().items()}
 
     def named_tensors(self) -> dict[str, Tensor]:
         """For each name in `state_dict`, the shape and the Values themselves, row by row."""
@@ -166,10 +164,10 @@ class Module:
             if arrays[name].shape != shape:
                 raise ValueError(f"{name} has shape {shape} in this model, got {arrays[name].shape}")
         weights = [weight for tensor in tensors.values() for weight in tensor.values]
-        numbers = [number for array in arrays.values() for number in array.ravel().tolist()]
+        given = [number for array in arrays.values() for number in array.ravel().tolist()]
         if len(set(map(id, weights))) < len(weights):
             _check_ties(tensors, arrays)
-        for weight, number in zip(weights, numbers, strict=True):
+        for weight, number in zip(weights, given, strict=True):
             weight.data = number
 
     def predict(self, X: Any) -> np.ndarray:
@@ -279,6 +277,13 @@ BOOKKEEPING[Module] = {
     "_predictions",
     "_paths",
 }
+
+
+def _numbers_in(tensor: Tensor) -> np.ndarray:
+    """A trace must see each read. With none watching, there is a quicker way."""
+    if tracer.get():
+        return pack([x.data for x in tensor.values], tensor.shape)
+    return np.array(numbers(tensor.values), float).reshape(tensor.shape)
 
 
 def _check_ties(tensors: dict[str, Tensor], arrays: dict[str, np.ndarray]) -> None:

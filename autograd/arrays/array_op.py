@@ -211,19 +211,6 @@ class ArrayOp(Op):
         return gradients
 
 
-def spoilt(matrices: Any, axis: int) -> np.ndarray:
-    """Which rows (axis -2) or columns (-1) hold NaN or infinity. None in a trace, whose check finds them.
-
-    A hub sends a gradient to all its operands, and 0 times NaN is NaN. Such rows often go unused, as under a
-    `where`, so they must be recorded apart.
-    """
-    if tracer.get():
-        return np.zeros(matrices.shape[axis], bool)
-    numbers = list(map(number, _scalars(matrices))) if matrices.dtype == object else matrices
-    finite = np.isfinite(numbers).reshape(matrices.shape)
-    return np.logical_not(np.moveaxis(finite, axis, 0).all(axis=tuple(range(1, finite.ndim))))
-
-
 def _spans(shapes: Sequence[Extent]) -> Iterator[tuple[int, int]]:
     return pairwise(accumulate(map(math.prod, shapes), initial=0))
 

@@ -1,5 +1,6 @@
 """Products of vectors and matrices: a `dot` for each item of the result, or one call of BLAS."""
 
+import itertools
 import math
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 from ..engine.reductions import dot, vector
 from ..engine.value import tracer
 from .array import numeric, value_array, wrap
-from .array_op import ArrayFunction, spoilt
+from .array_op import ArrayFunction
 from .boxing import boxed
 from .functions import implements
+from .spoilt import sound_and_spoilt
 from .traced import operations
 from .traced.array import is_large
 
@@ -70,19 +72,14 @@ def _as_one_node(a: Any, b: Any) -> Any:
 
 
 def _large(a: np.ndarray, b: np.ndarray) -> Any:
-    """A product by BLAS, but for the rows of a and the columns of b that are not finite."""
-    rows, columns = spoilt(a, -2), spoilt(b, -1)
-    if not (rows.any() or columns.any()):
+    """A product by BLAS, with the rows of a and the columns of b apart that could spoil a gradient."""
+    rows, columns = sound_and_spoilt(a, -2), sound_and_spoilt(b, -1)
+    if len(rows) == len(columns) == 1:
         return _blas(a, b)
-    product = np.empty((*a.shape[:-1], b.shape[-1]), object)
-    product[..., np.outer(~rows, ~columns)] = matmul(a[..., ~rows, :], b[..., ~columns]).reshape(
-        *a.shape[:-2], -1
-    )
-    for k in np.flatnonzero(rows).tolist():
-        product[..., k : k + 1, :] = matmul(a[..., k : k + 1, :], b)
-    for k in np.flatnonzero(columns).tolist():
-        product[..., k : k + 1] = matmul(a, b[..., k : k + 1])
-    return wrap(product)
+    found = np.empty((*a.shape[:-1], b.shape[-1]), object)
+    for i, j in itertools.product(rows, columns):
+        found[..., i[:, None], j] = matmul(a[..., i, :], b[..., j])
+    return wrap(found)
 
 
 def _vectors(array: np.ndarray) -> np.ndarray:

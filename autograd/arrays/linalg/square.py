@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..array_op import ArrayFunction, spoilt
+from ..array_op import ArrayFunction
 from ..functions import implements
+from ..spoilt import sound_and_spoilt
 from . import small
 from .matrices import as_array, as_square, lower_half, mirrored, scaled, triangle
 from .triangular import BLOCK, outer, solve_lower, solve_upper, substitute
@@ -25,8 +26,9 @@ def solved(solver: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
         return solved(solver, a, b[:, None])[..., 0]
     if b.shape[-2:-1] != a.shape[-1:]:
         raise ValueError(f"b must have a row for each column of a, got shapes {a.shape} and {b.shape}")
-    if b.shape[-1] > 1 and spoilt(b, -1).any():
-        return np.concatenate([solved(solver, a, b[..., k : k + 1]) for k in range(b.shape[-1])], axis=-1)
+    if len(columns := sound_and_spoilt(b, -1)) > 1:
+        found = np.concatenate([solved(solver, a, b[..., own]) for own in columns], axis=-1)
+        return found[..., np.argsort(np.concatenate(columns))]
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return solver(*(np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)))
 

@@ -11,6 +11,7 @@ import autograd
 from autograd import grad, hessian, jit, scan, value_and_grad, vmap
 from autograd.arrays import products
 from autograd.arrays.array_op import ArrayOp
+from autograd.engine.graph import now
 
 NAN = np.nan
 
@@ -164,6 +165,20 @@ def test_a_masked_row_and_column_of_a_product_may_hold_nan_however_it_is_run(gra
     data[0, 3, 5], data[1, 2, 7], ok[3], ok[:, 7] = NAN, np.inf, False, False
     found = gradient(lambda w: np.where(ok, (w[0] * data[0]) @ (w[1] * data[1]), 0.0).sum())(np.ones(2))
     assert found.tolist() == [11 * 11 * 12] * 2
+
+
+@either
+def test_a_masked_row_of_a_product_may_have_infinite_slopes_behind_it(gradient, monkeypatch):
+    monkeypatch.setattr(products, "LARGE", 500)
+    ok = np.arange(12)[:, None] != 3
+    found = gradient(lambda x: np.where(ok, (2 * np.sqrt(x) + 1) @ np.ones((12, 12)), 0.0).sum())
+    assert (found(ok * np.ones(12)) == 12 * ok).all()
+
+
+def test_a_large_product_that_is_nan_throughout_is_still_one_operation():
+    a, start = autograd.array(np.full((80, 80), NAN)), now()
+    assert np.isnan((a @ a).data).all()
+    assert now() - start < 80 * 80 + 10
 
 
 @either

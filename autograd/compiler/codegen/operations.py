@@ -25,6 +25,7 @@ _OPERATORS: dict[ops.Op, Callable[..., Any]] = {
     ops.not_equal: operator.ne,
 }
 _INTRINSICS = frozenset(("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign"))
+_QUICKER_INLINE = frozenset(("exp", "tanh"))  # than a call of the C library, even for one number
 
 
 def as_number(x: Register, kind: str) -> Register:
@@ -52,6 +53,6 @@ def operate(op: ops.Op, exact: bool, operands: Sequence[Register], kind: str) ->
         return xs[0].intrinsic(op.name, *xs[1:])
     if op.name == SCRAMBLE.name:
         return mix(*(x.cast("fptosi", "i32") for x in xs)).cast("sitofp", kind)  # type: ignore[no-any-return]
-    if op.name in vectormath.FUNCTIONS and xs[0].lanes > 1 and not exact:
+    if op.name in vectormath.FUNCTIONS and not exact and (xs[0].lanes > 1 or op.name in _QUICKER_INLINE):
         return vectormath.FUNCTIONS[op.name](*xs)
     return vectormath.library(op.name, *xs)

@@ -1,13 +1,13 @@
-"""Emits a plan: the loops that call its steps, and the copying between those and each turn's records."""
+"""Emits a plan: the loops that call its steps, and the records that each turn reads and writes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..ir.instructions import Array, Body
-from ..plan.layout import Location, Strided, strided
+from ..plan.layout import Location, Strided
 from ..plan.planner import MOST_BYTES
 from ..plan.steps import (
     Accumulate,
@@ -33,9 +33,10 @@ from . import elementwise, lookups, products, reductions
 from .elementwise import evaluate
 from .header import Reason, Word, listen, word
 from .llvm import BITS, Integer, LLVMFunction, Pointer, Register
-from .matrices import copy, every, transpose
+from .matrices import copy
 from .pool import share
-from .tile import TileFunction, offset, runs
+from .tile import TileFunction
+from .transfers import Tile, transfer
 
 _WRITERS: dict[type, Callable[[TileFunction, Any], None]] = {
     Fused: elementwise.fused,
@@ -53,17 +54,9 @@ _UNHEARD = 2e8  # multiply-adds between chances to hear Ctrl-C
 _PART_COST = 300_000  # and in the smallest part of a loop that is worth a thread
 _TIGHT_LINES = 1200  # the longest turn that runs in registers alone
 _FEW_PLACES = 12  # a step with more is unlikely to have a twin
-_BLOCK_STEPS = 64
-_PREFETCHED = 4096  # numbers in the largest tile to ask for while working on the one before
+_BLOCK_STEPS = 64  # in one basic block
+_FEW_PLACES = 12  # a step with more is unlikely to have a twin
 _FIRST_RECORDS = 64  # on a tape
-
-
-class Tile(NamedTuple):
-    """The turn of a loop that takes several rows at once."""
-
-    position: Integer
-    order: Pointer | None  # the row numbers of a batch
-    total: Integer  # of rows
 
 
 class StepWriter:
@@ -77,9 +70,7 @@ class StepWriter:
         self.turns: dict[Body, Integer | Tile] = {}
         self.counts: dict[Body, Register] = {}  # of the turns that each while loop took
         self.tapes: dict[TurnTape, Register] = {}
-        self.registers: dict[tuple[bool, int], Register] | None = (
-            None  # in a tight loop, stands in for memory
-        )
+        self.registers: dict[tuple[bool, int], Register] | None = None  # a tight loop's, in place of memory
 
     def write(self, steps: list[Step]) -> None:
         """Emit some steps."""
@@ -103,19 +94,14 @@ class StepWriter:
 
     def _call(self, step: Step) -> None:
         """Write a step as a function of its own, and call that."""
-        module, matrices = (
-            self.code.module,
-            products.matrices(step) if isinstance(step, (Multiply, Pack)) else [],
-        )
-        key = (self.kind, self.rows, products.outline(step)) if isinstance(step, (Multiply, Pack)) else None
-        if (found := module.written.get(key)) is None:
-            own = TileFunction(module, self.kind, self.rows, len(matrices))
-            is_formula = isinstance(step, Fused) and len(step.places) > _FEW_PLACES
-            own.code.is_generic = module.is_long and not is_formula
-            _WRITERS[type(step)](own, step)
-            found = own.code.finish(), list(own.code.further)
-            module.written.update({key: found} if key else {})
-        name, further = found
+        matrices = []
+        if isinstance(step, (Multiply, Pack)):
+            matrices, written = products.matrices(step), self.code.module.written
+            if (key := (self.rows, products.outline(step))) not in written:
+                written[key] = self._function(step, len(matrices))
+            name, further = written[key]
+        else:
+            name, further = self._function(step, 0)
         self.code.call(
             name,
             self.memory,
@@ -124,6 +110,14 @@ class StepWriter:
             *(self._base(x.array or x.local) + x.origin for x in matrices),
             *(self._base(x) if isinstance(x, Array) else f"i64 {x}" for x in further),
         )
+
+    def _function(self, step: Step, pointers: int) -> tuple[str, list[Hashable]]:
+        """Its name, and what to pass for its further parameters."""
+        tile = TileFunction(self.code.module, self.kind, self.rows, pointers)
+        is_formula = isinstance(step, Fused) and len(step.places) > _FEW_PLACES
+        tile.code.is_generic = self.code.module.is_long and not is_formula
+        _WRITERS[type(step)](tile, step)
+        return tile.code.finish(), list(tile.code.further)
 
     def _base(self, memory: bool | Array) -> Pointer:
         """Where offsets count from: in an array, in the frame if true, or in the block."""
@@ -315,7 +309,8 @@ class StepWriter:
             )
         ):
             left = count - tile * rows
-            writer.turns[body], writer.used = Tile(tile, order, count), (left < 0).where(0, left.least(rows))
+            writer.used = (left < 0).where(0, left.least(rows))
+            writer.turns[body] = Tile(tile, rows, writer.used, count, order)
             writer.write(step.steps)
         work = writer.code.finish()
         if parts == 1:
@@ -339,13 +334,15 @@ class StepWriter:
     def _transfer(self, step: Transfer) -> None:
         code, table, place, turn, rows = self.code, step.table, step.place, self.turns[step.body], self.rows
         own, width = self._base(place.local) + place.start, len(place.at)
-        if isinstance(turn, Tile) and isinstance(table.memory, Array) and table.memory.rare:
+        if isinstance(turn, Tile) and not table.wide:
+            array = table.memory if isinstance(table.memory, Array) else None
+            turn = turn if array else turn._replace(order=None)  # a batch picks rows only from arrays
+            if not (array and array.rare):
+                return transfer(step, turn, self._start(table), own)
             with code.when((own.load(rows) != 0).any()):
                 word(self.memory, Word.WRITTEN).release(self.caller.like(1))
-                self._transfer_rows(step, turn, own)
+                transfer(step, turn, self._start(table), own)
             return
-        if isinstance(turn, Tile) and not table.wide:
-            return self._transfer_rows(step, turn, own)
         record = self._start(table) + (turn.position if isinstance(turn, Tile) else turn) * table.stride
         if self.registers is not None:
             for k, at in enumerate(place.offsets.tolist()):
@@ -358,42 +355,3 @@ class StepWriter:
         else:
             for k in code.loop(0, width):
                 (own + k * rows).store((record + k).load().splat(rows))
-
-    def _transfer_rows(self, step: Transfer, tile: Tile, own: Pointer) -> None:
-        """Move a tile between a table, which lies by rows, and the frame, which lies by elements."""
-        code, rows, width, start = self.code, self.rows, len(step.place.at), self._start(step.table)
-        order = tile.order if isinstance(step.table.memory, Array) else None
-        first, last = self.caller.like(tile.position * rows), tile.total - 1
-        stride, across = step.table.stride, step.table.across or strided(0, [width], [1])
-        gap, length = across.steps[-1], across.shape[-1]
-
-        def row(k: Integer) -> Pointer:
-            """A short tile repeats the last row."""
-            index = (first + k).least(last)
-            return start + ((order + index).load() if order else index) * stride
-
-        if order and width > 1:
-            return (
-                transpose(code, rows, width, row, every(own, rows)) if rows > 1 else copy(row(0), own, width)
-            )
-        is_quick = not order and (stride == 1 or gap == 1 or width == rows == 1)
-        whole = (self.used == rows) & code.constant(is_quick, "i1")
-        with code.when(whole):
-            if not order and stride == width and rows * stride <= _PREFETCHED:
-                for k in code.loop(rows * stride, 2 * rows * stride, 512 // BITS[self.kind]):
-                    (start + first * stride + k).prefetch(step.outward)
-            for column, _ in runs(code, range(width), 1 if stride == 1 else length) if is_quick else ():
-                records, cells = start + first * stride + offset(code, across, column), own + column * rows
-                if stride == 1 or rows == 1:
-                    count = rows if stride == 1 else length
-                    copy(*((cells, records) if step.outward else (records, cells)), count)
-                elif step.outward:
-                    transpose(code, length, rows, every(cells, rows), every(records, stride))
-                else:
-                    transpose(code, rows, length, every(records, stride), every(cells, rows))
-        with code.when(whole ^ 1):
-            for k in code.loop(0, self.used if step.outward else rows):
-                record = row(k)
-                for column in code.loop(0, width):
-                    cell, entry = own + k + column * rows, record + offset(code, across, column)
-                    entry.store(cell.load()) if step.outward else cell.store(entry.load())

@@ -43,43 +43,49 @@ class Tiling(NamedTuple):
 
 def tiling(first: Pass, hardware: Hardware) -> Tiling:
     """The tiling for all the passes of a loop."""
-    body, lanes = first.body, hardware.lanes
-    inside = [x for each in [first, *first.later] for x in each.inside if type(x) is not Gather]
+    body, passes = first.body, [first, *first.later]
+    inside = [x for each in passes for x in each.inside if type(x) is not Gather]
+    most, parts = _most_rows(passes, inside, hardware), _parts(passes, inside, hardware)
+    if body.turns is None:
+        return Tiling(most, parts)
+    tiles = parts * math.ceil(body.turns / (parts * most))
+    rows = math.ceil(body.turns / tiles)
+    return Tiling(rows + -rows % min(hardware.lanes, 1 << (rows - 1).bit_length()), parts)
+
+
+def _most_rows(passes: list[Pass], inside: list[Instruction], hardware: Hardware) -> int:
+    """A power of two, at which a tile's frame stays in the cache."""
+    terms = {x.operands[0] for each in passes for x in (*each.inside, *each.exits) if type(x) is Sum}
+
+    def stored(x: Instruction) -> float:
+        """Its numbers in the frame, for each row. Most Maps stay in registers."""
+        is_summed = isinstance(x, (Put, Sum)) or (type(x) is Product and x in terms)
+        return 0 if is_summed else x.count / 4 if type(x) is Map else x.count
+
+    is_batch, row_bytes = passes[0].body.batches, hardware.size * (1 + sum(map(stored, inside)))
+    fitting = 1 + int(_TILE_BYTES / row_bytes)
+    if (
+        _TILE_BYTES / fitting * _SMALL_ROWS <= _SMALL_BYTES
+        and not is_batch
+        and State not in map(type, inside)
+    ):
+        return _SMALL_ROWS
+    rows = max(2 * hardware.lanes, min(fitting, _BATCH_ROWS if is_batch else _OTHER_ROWS))
+    return 1 << rows.bit_length() - 1
+
+
+def _parts(passes: list[Pass], inside: list[Instruction], hardware: Hardware) -> int:
+    """As many as are each worth a thread."""
+    body = passes[0].body
 
     def work(x: Instruction) -> int:
         turns = math.prod(inner.turns or _WHILE_TURNS for inner in x.axes - body.around - {body})
         return turns * (x.count * x.depth if type(x) is Product else 0 if type(x) is Put else 4 * x.count)
 
-    def stored(x: Instruction) -> float:
-        summed = isinstance(x, (Put, Sum)) or (type(x) is Product and x in terms)
-        return 0 if summed else x.count / 4 if type(x) is Map else x.count
-
-    terms = {
-        x.operands[0]
-        for x in [*inside, *(x for each in [first, *first.later] for x in each.exits)]
-        if type(x) is Sum
-    }
-    fitting = 1 + int(_TILE_BYTES / hardware.size / (1 + sum(map(stored, inside))))
-    most = 1 << max(2 * lanes, min(fitting, _BATCH_ROWS if body.batches else _OTHER_ROWS)).bit_length() - 1
-    if (
-        _TILE_BYTES / fitting * _SMALL_ROWS <= _SMALL_BYTES
-        and not body.batches
-        and State not in map(type, inside)
-    ):
-        most = _SMALL_ROWS
-    parts = min(hardware.threads, MOST_PARTS) if body.batches else MOST_PARTS
     if any(type(x) is Call or (type(x) is Map and isinstance(x.op, CustomOp)) for x in inside):
-        parts = 1  # Python runs one callback at a time
+        return 1  # Python runs one callback at a time
+    most = min(hardware.threads, MOST_PARTS) if body.batches else MOST_PARTS
     if body.turns is None:
-        return Tiling(most, parts)
-    parts = max(
-        1,
-        min(
-            parts,
-            body.turns // _THREAD_ROWS,
-            body.turns * sum(map(work, inside)) // (_THREAD_COST * (1 + len(first.later))),
-        ),
-    )
-    tiles = parts * math.ceil(body.turns / (parts * most))
-    rows = math.ceil(body.turns / tiles)
-    return Tiling(rows + -rows % min(lanes, 1 << (rows - 1).bit_length()), parts)
+        return most
+    repaid = body.turns * sum(map(work, inside)) // (_THREAD_COST * len(passes))
+    return max(1, min(most, body.turns // _THREAD_ROWS, repaid))

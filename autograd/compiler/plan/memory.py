@@ -82,7 +82,7 @@ def is_recycled(x: Instruction, rows: int) -> bool:
     return x.count * rows >= RECYCLED or type(x) is Paste
 
 
-class Liveness:
+class Lifetimes:
     """For how long a scope's work needs each large vector. Times are positions in that work."""
 
     def __init__(self, work: Sequence[Instruction | Pass], wanted: list[Instruction], rows: int) -> None:

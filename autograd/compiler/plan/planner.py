@@ -28,7 +28,7 @@ from ..ir.instructions import (
 from ..ir.views import joined
 from .fusion import fused
 from .layout import Location, Strided, separated
-from .memory import Frame, Hardware, Liveness
+from .memory import Frame, Hardware, Lifetimes
 from .passes import Pass, schedule
 from .scope import Read, Scope
 from .sharing import finished
@@ -81,17 +81,17 @@ class _Planner:
         work = list(schedule(wanted, scope.axes, scope.has))
         # Rows that need no steps of this turn come first, so that they part no loops.
         work.sort(key=lambda x: not (type(x) is Row and all(map(scope.has, x.operands))))
-        liveness = Liveness(work, wanted, scope.frame.rows)
+        lifetimes = Lifetimes(work, wanted, scope.frame.rows)
         for time, x in enumerate(work):
             if isinstance(x, Pass):
                 self._pass(scope, x)
             elif type(x) is Row:
                 _fetch(scope, x, x.body, _table_of(scope, x))
             elif type(x) is Paste:
-                scope.paste(x, liveness.views_to_save(x, time))
-            elif x not in liveness.deferred:
+                scope.paste(x, lifetimes.views_to_save(x, time))
+            elif x not in lifetimes.deferred:
                 scope.add(x)
-            for dead in liveness.ending.get(time, ()):
+            for dead in lifetimes.ending.get(time, ()):
                 scope.release(dead)
 
     def _pass(self, outer: Scope, each: Pass) -> None:

@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from array_instructions import Builder, folded, mapped, multiplied, pasted, viewed
+from array_programs import random_program
 from stress import seeds
 
+from autograd import jit, value_and_grad
 from autograd.compiler.codegen import llvm
+from autograd.compiler.ir import views
 from autograd.compiler.plan import fusion
 from autograd.compiler.runtime import machine
 from autograd.engine import ops
@@ -23,6 +26,17 @@ def test_random_programs_agree_with_numpy_on_whole_arrays(seed, processor, all_i
     monkeypatch.setattr(llvm.LLVMModule, "is_long", seed % 2)
     builder = Builder(1000 + seed)
     builder.check(builder.random_program())
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_fused_loops_give_the_gradients_of_random_numpy_programs(seed, whole_from, all_is_large, monkeypatch):
+    whole_from(2, 2)
+    for module, name in (fusion, "LARGE"), (fusion, "LONG"), (views, "STRIDED"):
+        monkeypatch.setattr(module, name, 2)
+    f, shape = random_program(seed, steps=6)
+    x = np.random.default_rng(seed).normal(size=shape)
+    for got, want in zip(jit(value_and_grad(f))(x), value_and_grad(f)(x), strict=True):
+        np.testing.assert_allclose(got, want, 1e-9, 1e-9)
 
 
 def softmax_like(builder, rows, turned):

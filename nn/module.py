@@ -15,7 +15,7 @@ import numpy as np
 from autograd import Value
 from autograd.arrays.array import ValueArray
 from autograd.compiler import BOOKKEEPING
-from autograd.engine.graph import numbers
+from autograd.engine.graph import numbers, set_numbers
 from autograd.engine.value import NO_GRADIENT, tracer
 from autograd.tags import Place, tag
 from autograd.tracing import is_library, setting
@@ -167,6 +167,9 @@ class Module:
         given = [number for array in arrays.values() for number in array.ravel().tolist()]
         if len(set(map(id, weights))) < len(weights):
             _check_ties(tensors, arrays)
+        if not tracer.get():  # a trace must see each write
+            set_numbers(weights, given)
+            return
         for weight, number in zip(weights, given, strict=True):
             weight.data = number
 

@@ -15,7 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .harness import Contestant, agree, clock, flat
+from .harness import OURS, Contestant, agree, clock, flat
 from .networks import Job, library
 from .programs import integrator_reference
 
@@ -115,6 +115,20 @@ def first_array_call(key, name):
     problems.library(name).warm_up()
     seconds, answer = clock(vectorised.JOBS[key].call(name))
     return {"seconds": seconds, "answer": problems.digest(answer)}
+
+
+def array_build(key, size):
+    """The build of a vectorised program on data of a size: its first call, less a later one."""
+    import numpy as np
+
+    from autograd import jit, value_and_grad
+
+    from . import problems, vectorised
+
+    problems.library(OURS).warm_up()
+    job = vectorised.JOBS[key]
+    call = functools.partial(jit(value_and_grad(job.program)), *job.data(np.random.default_rng(0), size))
+    return {"seconds": clock(call)[0] - clock(call)[0]}
 
 
 def first_epoch(key, name):

@@ -5,10 +5,18 @@ from functools import partial
 
 from ..harness import OURS, Row, Target
 from ..networks import Job
-from ..probes import build, first_fit, first_predict, leak, probed
+from ..probes import array_build, build, first_fit, first_predict, leak, probed
 from ..programs import OPERATIONS
 
 LINEAR = Target(1 / 1.2)  # no dearer for each unit of work, but for noise and caches
+# Two sizes of each vectorised program's data, of which the second has ten times the numbers.
+ARRAYS = {
+    "mixture": (1000, 10_000),
+    "asian_option": (2000, 20_000),
+    "logistic": (5000, 50_000),
+    "diffusion": (100, 316),
+    "residual": (400, 4000),
+}
 NET = 20, 32, 16, 5
 
 
@@ -36,6 +44,19 @@ def rows():
         units = "µs an operation", "bytes an operation"
         time, memory = tenfold(f"jit build, {count:,} operations", units, build, *sizes)
         yield from (replace(time, limit=15), replace(memory, limit=1000))
+    for key, (small, large) in ARRAYS.items():
+        contestants = {
+            who: partial(probed, array_build, key, size, figure="seconds")
+            for who, size in ((OURS, large), ("our tenth", small))
+        }
+        yield Row(
+            "growth",
+            f"array build, ten times the numbers: {key}",
+            "s",
+            contestants,
+            Target(1 / 2),
+            most_rounds=1,
+        )
     for kind in "fit", "predict", "jit":
         contestants = {OURS: partial(probed, leak, kind, figure="bytes")}
         yield Row("growth", f"leak over 1,000 calls of {kind}", "MB", contestants, limit=1, most_rounds=1)

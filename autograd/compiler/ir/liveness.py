@@ -47,8 +47,10 @@ class KnownTruths:
         truths = np.broadcast_to(self._truths(x, depth), chain[0].count).copy()
         for paste in reversed(chain):
             view, piece = _view(truths, paste.strides), self._truths(paste.operands[1], depth)
-            piece = piece.reshape(view.shape) if piece.size > 1 else piece[0]
-            view[...] = view | piece if paste.adding else piece
+            if piece.size > 1:
+                view[...] = view | piece.reshape(view.shape) if paste.adding else piece.reshape(view.shape)
+            elif piece[0] or not paste.adding:
+                view[...] = piece[0]
         return truths
 
     def _computed(self, x: Any, depth: int) -> Any:

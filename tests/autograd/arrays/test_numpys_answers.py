@@ -84,6 +84,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Bitwise inversion:DeprecationWarning")  # Python's own, from 3.12
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_would_give_another_answer_is_refused(name):
     f, message = REFUSED[name]

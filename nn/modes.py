@@ -5,7 +5,7 @@ all the rows. They ask the `Batch` in the context variable `current`, which whoe
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from autograd import Value, mean
 from autograd.engine.graph import as_value
 from autograd.engine.value import Scalar, tracer
-from autograd.tracing import needs_graph, setting
+from autograd.tracing import needs_graph, own_context
 from autograd.transforms.structure import pack
 
 from .arguments import count
@@ -86,6 +86,13 @@ def this_batch() -> Batch:
     return current.get(None) or Batch(training=None)
 
 
+@own_context
+def alone(forward: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Compute a row that came in no batch."""
+    current.set(this_batch())
+    return forward(*args, **kwargs)
+
+
 _NOBODY = Batch(training=None)
 
 
@@ -139,8 +146,7 @@ class EagerBatch(Batch):
             for row in self.positions:
                 self.begin(row)
                 try:
-                    with setting(current, self), setting(needs_graph, True):
-                        result = f(row)
+                    result = copy_context().run(self._as_current, f, row)
                 except _Waiting as stop:
                     waiting.append(stop.args[0])
                 else:
@@ -150,6 +156,11 @@ class EagerBatch(Batch):
             if len(waiting) != self.size or len(set(map(len, waiting))) > 1:
                 raise ValueError("every row of a batch must make the same calls of batch_mean, of one length")
             self.means.append([mean(column) for column in zip(*waiting, strict=True)])
+
+    def _as_current(self, f: Callable[[int], T], row: int) -> T:
+        current.set(self)
+        needs_graph.set(True)
+        return f(row)
 
     def commit(self) -> None:
         """Write the running statistics that the rows kept."""

@@ -18,7 +18,7 @@ from autograd.compiler import BOOKKEEPING
 from autograd.engine.graph import numbers, set_numbers
 from autograd.engine.value import NO_GRADIENT, tracer
 from autograd.tags import Place, tag
-from autograd.tracing import is_library, setting
+from autograd.tracing import is_library
 from autograd.tracing.collector import collector_paused
 from autograd.transforms.structure import as_array, pack
 
@@ -63,8 +63,7 @@ class Module:
             args = as_row(args[0]), *args[1:]
         try:
             if self._training and modes.is_unset():  # so that the parts share one count of sites
-                with setting(modes.current, modes.this_batch()):
-                    return self.forward(*args, **kwargs)
+                return modes.alone(self.forward, *args, **kwargs)
             return self.forward(*args, **kwargs)
         except ShapeError as error:
             if not error.is_located and (path := self._place.path()):

@@ -14,7 +14,7 @@ from autograd.arrays.array import value_array
 from autograd.compiler import Capture, ForRows, Paths, Snapshot, capture, or_eagerly
 from autograd.engine.graph import as_value, number
 from autograd.engine.value import Scalar
-from autograd.tracing import line_of, needs_graph, setting
+from autograd.tracing import line_of, needs_graph, own_context, setting
 from autograd.tracing.cuts import cut_listener, for_the_graph
 from autograd.tracing.keys import plain_numbers
 from autograd.transforms.structure import as_array, flatten_results, pack
@@ -150,6 +150,7 @@ def _as_graph(model: Module, X: np.ndarray) -> np.ndarray:
     return outputs
 
 
+@own_context
 def _eagerly(
     model: Module, X: np.ndarray, rows: Sequence[int], batch: modes.Batch, read: Callable[[Any], Any] = number
 ) -> np.ndarray:

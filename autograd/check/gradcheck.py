@@ -1,13 +1,14 @@
 """`gradcheck`: compares gradients with slopes measured numerically."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from ..tracing import own_context
+from ..tracing.warn import warn_user
 from ..transforms.structure import flatten
 from .differences import Estimate, glance, slopes, usual_points
 from .handwritten import Handwritten
@@ -17,6 +18,7 @@ from .report import Entry, GradcheckError, Report, judge
 from .subject import Subject
 
 
+@own_context
 def gradcheck(
     f: Callable[..., Any],
     *args: Any,
@@ -72,7 +74,7 @@ def _check(subject: Subject) -> Report:
         f"f does not depend on {name} here, so the pass says nothing." for name in subject.unused(entries)
     ]
     for remark in unused:
-        warnings.warn(f"gradcheck: {remark}", stacklevel=3)
+        warn_user(f"gradcheck: {remark}", UserWarning)
     return Report(tuple(entries), subject.source, (*unused, *subject.remarks()))
 
 

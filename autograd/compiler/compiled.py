@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays.traced.array import TracedArray
 from ..engine.graph import ageless, as_value, number
 from ..engine.value import Scalar
-from ..tracing import needs_graph, quoted, refusal, rehearsal, setting
+from ..tracing import needs_graph, own_context, quoted, refusal, rehearsal, setting
 from ..tracing.keys import plain_numbers
 from ..transforms.derivatives import Function
 from ..transforms.structure import (
@@ -109,6 +109,7 @@ class Compiled:
             )
         return returned
 
+    @own_context
     def _eagerly(
         self, shape: Tree, items: Sequence[Any], keep_graph: bool, keeps_ints: bool = False
     ) -> tuple[list[Scalar], Tree]:

@@ -1,6 +1,7 @@
 """`jit`: a function as machine code, one call at a time."""
 
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..engine.value import Value
 from ..tracing import is_library, needs_graph
 from ..tracing.cuts import cut_listener, for_the_graph
 from ..tracing.keys import plain_numbers
+from ..tracing.origins import Unwatched
 from ..transforms.derivatives import Function
 from ..transforms.structure import (
     Tree,
@@ -27,7 +29,6 @@ from .building import Failed, ForCall
 from .compiled import Compiled
 from .paths import Path, Version
 from .trace.capture import Capture, as_inputs, capture
-from .trace.search import Unwatched
 from .trace.undo import saved_state
 from .vmap import Vmap
 
@@ -156,13 +157,13 @@ class Jit(Compiled):
         if not are_floats:
             results, tree = self._eagerly(shape, scalars(blocks), False, keeps_ints)
             return rebuild(tree, iter(results))
-        token = needs_graph.set(True)  # taking the arguments apart would add half to a small function's time
-        try:
-            with plain_numbers():
-                arguments = blocks if len(blocks) == self._variables else map(ageless, blocks)
-                return _as_numbers(self._f(*arguments))
-        finally:
-            needs_graph.reset(token)
+        return copy_context().run(self._on_floats, blocks)
+
+    def _on_floats(self, floats: Any) -> Any:
+        """The same, with no taking apart of arguments, which would add half to a small function's time."""
+        needs_graph.set(True)
+        with plain_numbers():
+            return _as_numbers(self._f(*(floats if len(floats) == self._variables else map(ageless, floats))))
 
 
 def jit(f: Function) -> Function:

@@ -12,10 +12,10 @@ from typing import Any
 
 from ..tracing import LOOP_ADVICE, MAX_OPERATIONS, quoted
 from ..tracing.collector import collector_paused
+from ..tracing.origins import Unwatched
 from ..transforms.structure import identity
 from .budget import FEW_BRANCHES, PAYBACK, Budget, NotBuilt, warn_eager
 from .trace.capture import Capture
-from .trace.search import Unwatched
 from .trace.snapshot import Snapshot
 
 MAX_PATHS = 32  # for one function, over all shapes of arguments

@@ -10,6 +10,7 @@ import numpy as np
 from ..engine.value import tracer
 from ..tracing import Trace, TraceError, needs_graph, quoted, rehearsal
 from ..tracing.cuts import cut_listener, for_the_graph
+from ..tracing.origins import Unwatched
 from ..transforms.derivatives import Function
 from ..transforms.structure import (
     NUMBER,
@@ -28,7 +29,6 @@ from .building import ForRows
 from .compiled import Compiled
 from .paths import Path, Version
 from .trace.capture import Capture, as_inputs, capture
-from .trace.search import Unwatched
 
 _UNEVEN = "vmap needs results of one shape and kind, but they differ from row to row"
 

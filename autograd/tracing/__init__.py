@@ -4,7 +4,17 @@ from ..engine.functions import NO_INVERSE
 from .condition import Condition, require
 from .lines import TraceError, line_of, quoted, refusal, users_line
 from .origins import is_library
-from .trace import LOOP_ADVICE, MAX_OPERATIONS, RETURN_IT, Trace, needs_graph, rehearsal, setting, unwatched
+from .trace import (
+    LOOP_ADVICE,
+    MAX_OPERATIONS,
+    RETURN_IT,
+    Trace,
+    needs_graph,
+    own_context,
+    rehearsal,
+    setting,
+    unwatched,
+)
 
 __all__ = [
     "LOOP_ADVICE",
@@ -17,6 +27,7 @@ __all__ = [
     "is_library",
     "line_of",
     "needs_graph",
+    "own_context",
     "quoted",
     "refusal",
     "rehearsal",

@@ -16,6 +16,12 @@ _BESIDE_NUMPY = os.path.dirname(os.path.dirname(np.__file__))
 _BESIDE_US = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
 
+class Unwatched:
+    """The base of our own records, which no snapshot looks into though a function can reach them."""
+
+    __slots__ = ()
+
+
 def is_installed(file: str) -> bool:
     """Whether a file belongs to an installed package."""
     return "-packages" in file

@@ -11,8 +11,9 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, NoReturn, TypeVar
+from contextvars import ContextVar, copy_context
+from functools import wraps
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from .condition import Condition
 from .lines import TraceError, first_of_users, is_in_a_loop, refusal, users_line
 from .origins import library_of
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 # True while someone needs the graph of whatever runs, so compiled functions must run as Python.
@@ -44,14 +46,30 @@ ARRAY_ADVICE = (
 LOOP_ADVICE = "write a loop with scan, while_loop or sum_over, and a lookup with take"
 
 
-@contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
-    """Give a context variable a value for the length of a block."""
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+class setting:
+    """Gives a context variable a value for the length of a block.
+
+    It is no generator: one that Ctrl-C left unfinished would put back a stale value when it was collected.
+    """
+
+    def __init__(self, variable: ContextVar[T], value: T) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)
+
+
+def own_context(f: Callable[P, T]) -> Callable[P, T]:
+    """f, but its settings end with it, even if Ctrl-C comes just as a block is being left."""
+
+    @wraps(f)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return copy_context().run(f, *args, **kwargs)
+
+    return call
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from ..arrays.traced.nodes import is_whole, items
 from ..engine import ops
 from ..engine.graph import as_value, birth_of, nodes, now, number, op_of
 from ..engine.value import Scalar, Value, apply, tracer
-from ..tracing import needs_graph, rehearsal, setting
+from ..tracing import needs_graph, own_context, rehearsal, setting
 from ..tracing.keys import plain_numbers
 from . import sweeps
 from .pullback import derivative_nodes
@@ -63,6 +63,7 @@ def highest_order() -> int:
 class Evaluation:
     """One call of a function, with the graph from its variables to its results."""
 
+    @own_context
     def __init__(
         self,
         f: Function,

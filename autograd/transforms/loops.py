@@ -8,11 +8,12 @@ from typing import Any
 
 from ..engine.reductions import total
 from ..engine.value import tracer
-from ..tracing import rehearsal
+from ..tracing import own_context, rehearsal
 from ..tracing.keys import plain_numbers
 from .turns import LoopState, Outputs, Rows, Turns, truth
 
 
+@own_context
 def scan(step: Callable[[Any, Any], Any], state: Any, rows: Any = None, length: int | None = None) -> Any:
     """Carry a state along rows: `step(state, row)` returns the next state and an output.
 
@@ -42,6 +43,7 @@ def scan(step: Callable[[Any, Any], Any], state: Any, rows: Any = None, length: 
     return state.rebuild(carried), outputs.rebuild(stacked, rows.count)
 
 
+@own_context
 def while_loop(condition: Callable[[Any], Any], step: Callable[[Any], Any], state: Any) -> Any:
     """Replace the state by `step(state)` for as long as `condition(state)` holds, and return it.
 
@@ -67,6 +69,7 @@ def while_loop(condition: Callable[[Any], Any], step: Callable[[Any], Any], stat
     return state.rebuild(*turns.finish(carried))
 
 
+@own_context
 def sum_over(f: Callable[..., Any], *arrays: Any) -> Any:
     """The sum of `f(*row)` over the rows of the arrays. f may return a number, an array or a nest of them.
 

@@ -10,6 +10,7 @@ from ..engine.graph import as_value, is_older, nodes, now, number
 from ..engine.value import Scalar, Value, tracer
 from ..tags import tag
 from ..tracing import Condition, rehearsal
+from ..tracing.origins import Unwatched
 from .structure import (
     NUMBER,
     Tree,
@@ -142,7 +143,7 @@ class Rows:
         return rebuild(self.shape, iter(items))
 
 
-class Outputs:
+class Outputs(Unwatched):
     """What a loop's body gives on each turn, which must always have one shape."""
 
     def __init__(self, loop: str) -> None:

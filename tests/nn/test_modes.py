@@ -1,9 +1,13 @@
+import itertools
+import sys
+from contextvars import copy_context
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import nn
-from autograd import TraceError, Value, jit, scan, vmap
+from autograd import TraceError, Value, grad, jit, scan, vmap
 from autograd.tracing import setting
 from nn import modes
 
@@ -151,3 +155,27 @@ def test_a_batch_may_be_pandas_objects():
 def test_a_mean_without_a_like_batch_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_ctrl_c_at_any_line_leaves_no_mode_on():
+    def press(frame, event, _):
+        nonlocal left
+        if (left := left - 1) == 0:
+            raise KeyboardInterrupt
+        return press
+
+    dropout, old = nn.Dropout(seed=0).train(), sys.gettrace()
+    for call in lambda: nn.over_batch(grad(lambda x: x * x), [1.0]), lambda: dropout([1.0]):
+        call()
+        before = dict(copy_context())
+        for count in itertools.count(1):
+            left = count
+            try:
+                sys.settrace(press)
+                call()
+                break
+            except KeyboardInterrupt:
+                assert dict(copy_context()) == before
+            finally:
+                sys.settrace(old)
+        assert count > 20

@@ -11,7 +11,7 @@ import numpy as np
 from ...arrays.traced.nodes import Whole, is_short
 from ...engine.graph import birth_of, constant, is_older, nodes, now, number, op_of, operands_of
 from ...engine.value import Scalar, Value
-from ...tracing import RETURN_IT, Trace, TraceError, quoted, refusal
+from ...tracing import RETURN_IT, Trace, TraceError, own_context, quoted, refusal
 from ...tracing.keys import plain_numbers
 from ...transforms.structure import Tree, flatten_results, scalars
 from ...transforms.variables import values_in
@@ -76,6 +76,7 @@ def as_inputs(blocks: Sequence[Any]) -> list[Any]:
     ]
 
 
+@own_context
 def capture(
     function: Callable[[list[Value], list[Value]], Any],
     row: Sequence[Any],

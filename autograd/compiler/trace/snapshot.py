@@ -13,7 +13,8 @@ import numpy as np
 from ...engine.graph import number, op_of
 from ...engine.value import Value, tracer
 from ...tracing import Condition, quoted
-from .search import Dependencies, Unwatched, search
+from ...tracing.origins import Unwatched
+from .search import Dependencies, search
 from .watches import MISSING, Attributes, Draws, Entries, Field, Items, Variable, Watch, same
 
 _FEW = 48  # up to this many things are quicker to test one by one than in bulk

@@ -166,3 +166,8 @@ def test_threads_share_a_function_with_loops():
     rates = [0.1 * k for k in range(1, 7)]
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(lambda w: f(w, xs), rates)) == [f(w, xs) for w in rates]
+
+
+def test_a_body_may_read_a_shape():
+    assert jit(lambda X: sum_over(lambda row: row.sum() / row.shape[0], X))(np.ones((3, 4))) == 3
+    assert jit(lambda X: scan(lambda s, row: (s + row.shape[0], s), 0.0, X)[0])(np.ones((3, 4))) == 12

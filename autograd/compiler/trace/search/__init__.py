@@ -5,6 +5,6 @@ attribute is followed only once some code names it, so a model's other methods, 
 """
 
 from .visits import search
-from .walk import BOOKKEEPING, Dependencies, Unwatched
+from .walk import BOOKKEEPING, Dependencies
 
-__all__ = ["BOOKKEEPING", "Dependencies", "Unwatched", "search"]
+__all__ = ["BOOKKEEPING", "Dependencies", "search"]

@@ -25,7 +25,7 @@ from ....engine.ops import Op
 from ....engine.value import Value
 from ....tags import Place
 from ....tracing import Condition, Trace
-from ....tracing.origins import OURS
+from ....tracing.origins import OURS, Unwatched
 from ..watches import MISSING, Contents, Entries, Field, Items, Probe, Route, generator_watches
 from .code import (
     CONSTRUCTORS,
@@ -40,7 +40,7 @@ from .code import (
 from .names import WHOLE
 from .outsiders import array_contents, cached_results, is_table, table_contents
 from .trusted import home_of, is_listed, is_native
-from .walk import CONSTANTS, UNSEEN, Dependencies, Unwatched, Walk
+from .walk import CONSTANTS, UNSEEN, Dependencies, Walk
 
 _INERT: tuple[type, ...] = (Unwatched, Condition, Place, Op, Trace, type(threading.RLock()))
 _INERT += (np.number, np.bool_, np.character, np.datetime64, np.dtype, np.finfo, np.iinfo)

@@ -29,12 +29,6 @@ _ONLY_WRITING = {list: {"append", "extend"}, logging.Logger: _LOGGING, logging.R
 BOOKKEEPING: dict[type, set[str]] = {ContextDecorator: {"gen"}}
 
 
-class Unwatched:
-    """The base of what the compiler itself keeps on things that a function depends on."""
-
-    __slots__ = ()
-
-
 class Dependencies:
     """The outcome of one search."""
 

@@ -160,7 +160,7 @@ def test_a_mean_without_a_like_batch_is_refused(call, message):
 def test_ctrl_c_at_any_line_leaves_no_mode_on():
     def press(frame, event, _):
         nonlocal left
-        if (left := left - 1) == 0:
+        if frame.f_code.co_name != "<genexpr>" and (left := left - 1) == 0:  # none while one is collected
             raise KeyboardInterrupt
         return press
 

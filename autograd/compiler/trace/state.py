@@ -19,6 +19,7 @@ from ...engine.custom import CustomOp
 from ...engine.functions import compute
 from ...engine.graph import (
     backdate,
+    birth_of,
     grad_of,
     is_older,
     nodes,
@@ -241,7 +242,8 @@ class Stateful(NumberReader):
 
     def outputs(self) -> tuple[Writes | None, tuple[Any, ...]]:
         """What the run wrote in its surroundings: where, and the numbers that `Writes.commit` takes."""
-        outer = {key: leaf for key, leaf in self.leaves.items() if key not in self.own}
+        oldest_first = sorted(self.leaves.values(), key=birth_of)  # as they lie in memory
+        outer = {id(leaf): leaf for leaf in oldest_first if id(leaf) not in self.own}
         if not (outer or self.stored):
             return None, ()
         moved = [leaf for key, leaf in outer.items() if key in self.versions.of_leaf]

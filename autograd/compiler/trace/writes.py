@@ -32,9 +32,9 @@ class Writes(NamedTuple):
             raise
 
     def _write(self, data: np.ndarray, grads: np.ndarray, reached: np.ndarray, *others: Any) -> None:
-        if self.moved:
-            set_numbers(self.moved, data.tolist())
-        set_grads(self.filled, grads.tolist())
+        if self.moved:  # a memoryview is quicker than a list: each float takes the room of the last one freed
+            set_numbers(self.moved, data.data)
+        set_grads(self.filled, grads.data)
         cleared = self.cleared
         if self.unsure:
             cleared = cleared + [self.unsure[k] for k in np.flatnonzero(reached == 0).tolist()]

@@ -137,9 +137,8 @@ class Optimizer:
     def step(self) -> None:
         """Move each weight by its gradient. One that no `backward` has reached is left alone."""
         flags, trace = list(map(was_reached, self.params)), tracer.get()
-        flags = (
-            flags if all(type(x) is float and x for x in flags) else _with_whole_tables(self.params, flags)
-        )
+        if not all(type(x) is float and x for x in flags):
+            flags = _with_whole_tables(self.params, flags)
         certain = {x for x in flags if type(x) is float}
         if certain == {0.0} and Value not in map(type, flags):
             warnings.warn(_NOTHING_REACHED, RuntimeWarning, stacklevel=2)
@@ -148,10 +147,8 @@ class Optimizer:
         reached, lags = pack(flags, shape), MISSED in before or 0.0 in certain
         if trace and isinstance(count := total(flags), Value):  # if this fails, eager code takes the step
             trace.check(operand(count > 0 if lags else count == len(flags)))
-        weights, grads = (
-            pack([p.data for p in self.params], shape),
-            pack([p.grad for p in self.params], shape),
-        )
+        weights = pack([p.data for p in self.params], shape)
+        grads = pack([p.grad for p in self.params], shape)
         if not lags:
             weights, self.state = self._moved(weights, grads, before, self.steps + 1.0)
         else:

@@ -134,10 +134,19 @@ class Stateful(NumberReader):
             self.tables.clear()
 
     def derivatives(self, results: list[Scalar], variables: list[Value], start: float) -> list[Value]:
+        self._refuse_leaves_of(variables, start)
+        return super().derivatives(results, variables, start)
+
+    def sparse_derivatives(self, results: list[Scalar], variables: list[Value], start: float) -> Any:
+        self._refuse_leaves_of(variables, start)
+        self.versions.redirect(results)
+        return super().sparse_derivatives(results, variables, start)
+
+    def _refuse_leaves_of(self, variables: list[Value], start: float) -> None:
+        """Eagerly a transform's variables are Values, even if it was given plain numbers."""
         ends = self._ends([x for x in self.written if not is_older(x, start)], _may_pass)
         if not ends.keys().isdisjoint(map(id, variables)):
             self.refuse("differentiates a function that makes a leaf of its argument", _ITS_DATA)
-        return super().derivatives(results, variables, start)
 
     def read_array(self, array: Any, name: str) -> Any:
         if name != "data" or type(array) is not TracedArray:
@@ -235,10 +244,6 @@ class Stateful(NumberReader):
     def resolve(self, node: Value) -> None:
         self.versions.redirect([node])
         super().resolve(node)
-
-    def sparse_derivatives(self, results: list[Scalar], *others: Any) -> Any:
-        self.versions.redirect(results)
-        return super().sparse_derivatives(results, *others)
 
     def outputs(self) -> tuple[Writes | None, tuple[Any, ...]]:
         """What the run wrote in its surroundings: where, and the numbers that `Writes.commit` takes."""

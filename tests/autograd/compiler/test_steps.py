@@ -9,7 +9,7 @@ from steps import compare, random_step, state_of
 from stress import seeds
 
 import nn
-from autograd import TraceError, Value, array, grad, jit, mean, scan, sum_over, take, vmap, where
+from autograd import TraceError, Value, array, grad, jacobian, jit, mean, scan, sum_over, take, vmap, where
 from autograd.compiler.trace.writes import Writes
 
 X, Y = np.array([[0.0, 1.0], [1.0, -1.0], [0.5, 2.0]]), np.array([1.0, 0.0, -1.0])
@@ -270,6 +270,7 @@ def move(x):
         (lambda: jit(lambda x: (x * W).grad)(1.0), "no leaf"),
         (lambda: jit(lambda x: (x * W).slopes)(1.0), "take jit off"),
         (lambda: jit(lambda x: Value(x * W))(1.0), "gradient would be lost"),
+        (lambda: jit(jacobian(lambda x: Value(x[0]) * x, sparse=True))(Y), "gradient would be lost"),
         (lambda: jit(grad(lambda x: Value(x) * 2))(1.0), "gradient would be lost"),
         (lambda: jit(grad(lambda x: Value(x[0]) * 2))(np.ones(100)), "gradient would be lost"),
         (lambda: jit(lambda x: move(x if isinstance(W.data, float) else -x) * 0)(1.0), "one answer on plain"),

@@ -165,7 +165,7 @@ def _by_solver(solver: Function, equations: _Equations, guess: np.ndarray) -> An
             raise
         f(guess)  # a mistake in the residual is not the solver's
         trace.refuse(
-            f"gives root a solver that needs floats ({error})",
+            f"gives root a solver that needs floats ({error.__cause__ or error})",
             "Leave out the solver, write it with while_loop and where, or run this eagerly",
         )
     items = flatten(found)[0]

@@ -98,6 +98,7 @@ def test_wild_programs_and_their_gradients_compile_to_the_same_bits(seed, monkey
     np.testing.assert_array_equal(np.column_stack(vmap(f)(rows)), want)
 
 
+@pytest.mark.filterwarnings("ignore:running eagerly.*meets NaN" if STRESS > 1 else "error")
 @pytest.mark.parametrize("seed", seeds(8))
 def test_wild_second_derivatives_compile(seed):
     f, rows = hessian(wild_program(1000 + seed)), rows_for(seed, 9)

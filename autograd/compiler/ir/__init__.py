@@ -1,5 +1,6 @@
 """Stage 2: a graph becomes a program of instructions on vectors."""
 
+from ..trace.flow import reached
 from .checks import faults
 from .instructions import (
     UNKNOWN_TURNS,
@@ -18,7 +19,7 @@ from .instructions import (
     Sum,
     listing,
 )
-from .lowering import Lowering, reached
+from .lowering import Lowering
 from .reverse import Gradient, Sweep
 from .views import joined, mapped, pick, spread, total
 

@@ -11,7 +11,6 @@ import numpy as np
 from ...arrays.array_op import Extent, pieces
 from ...arrays.strides import Strides
 from ...arrays.traced.nodes import (
-    Each,
     Hub,
     Selection,
     Whole,
@@ -30,6 +29,7 @@ from ...tracing import TraceError
 from ...transforms.derivatives import differentiating, grad
 from ..trace.deferred import Derivative, Lookup, Opaque
 from ..trace.recorder import Recorder
+from .counting import reached_by
 from .groups import Group, grouped
 from .instructions import (
     Body,
@@ -45,7 +45,6 @@ from .instructions import (
 from .jacobian import entries, pattern, tangent
 from .loops import LoopLowering
 from .products import Block, blocks
-from .reached import reached_by
 from .reverse import Gradient, Sweep
 from .sums import regrouped
 from .views import gather, joined, mapped, scattered, spread, strided, total
@@ -361,19 +360,3 @@ class Lowering(LoopLowering):
         self.checks += trace.checks
         self.lower([*chain(*gradients), *trace.checks], lambda x: is_older(x, trace.start))
         return list(map(self._argument, gradients))
-
-
-def reached(result: Scalar, since: float) -> set[int]:
-    """The ids of all to which the gradient of a traced result may flow."""
-
-    def passes(x: Value) -> bool:
-        op: Any = op_of(x)
-        op = op.op if type(op) is Each else op
-        return not is_older(x, since) and bool(
-            op.partials or isinstance(op, (Hub, CustomOp)) or op in (ops.dot, ops.total, ops.select, item)
-        )
-
-    found = {id(result)}
-    for side in {id(side): side for node in walk([result], passes) for side in sides_of(node)}.values():
-        found.update(map(id, side if type(side) is list else [side]))
-    return found

@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays.traced.array import TracedArray
-from ...arrays.traced.nodes import Each, Hub, Reduction, item, items
+from ...arrays.traced.nodes import items
 from ...engine import ops
-from ...engine.custom import CustomOp
 from ...engine.functions import compute
 from ...engine.graph import (
     backdate,
@@ -27,7 +26,6 @@ from ...engine.graph import (
     number,
     op_of,
     set_numbers,
-    sides_of,
     walk,
 )
 from ...engine.value import NO_GRADIENT, Scalar, Value, operand
@@ -35,6 +33,7 @@ from ...tracing import RETURN_IT, refusal, users_line
 from ...tracing.tracked import Tracked
 from ...transforms.structure import pack
 from .deferred import Derivative
+from .flow import behind, may_pass, surely_passes
 from .reads import Live, NumberReader
 from .versions import Versions
 from .writes import Writes
@@ -144,7 +143,7 @@ class Stateful(NumberReader):
 
     def _refuse_leaves_of(self, variables: list[Value], start: float) -> None:
         """Eagerly a transform's variables are Values, even if it was given plain numbers."""
-        ends = self._ends([x for x in self.written if not is_older(x, start)], _may_pass)
+        ends = self._ends([x for x in self.written if not is_older(x, start)], may_pass)
         if not ends.keys().isdisjoint(map(id, variables)):
             self.refuse("differentiates a function that makes a leaf of its argument", _ITS_DATA)
 
@@ -181,7 +180,7 @@ class Stateful(NumberReader):
     def backward(self, root: Value) -> None:
         root = self.versions.latest(root)
         self.versions.redirect([root])
-        ends = self._ends([root], _may_pass)
+        ends = self._ends([root], may_pass)
         for x in ends.values():
             if op_of(x) and is_older(x, self.start) and not all(map(op_of, nodes([x]))):
                 self.refuse(
@@ -191,7 +190,7 @@ class Stateful(NumberReader):
         variables = [x for x in ends.values() if not op_of(x) or id(x) in self.versions.leaf_of]
         if not variables:
             return
-        sure = self._ends([root], _surely_passes)
+        sure = self._ends([root], surely_passes)
         amounts, flags = self._derivatives(root, variables), [1.0] * len(variables)
         if not all(id(x) in sure for x in variables):
             flags = self._derivatives(root, variables, only_reach=True)
@@ -205,13 +204,9 @@ class Stateful(NumberReader):
             self.gradients[id(leaf)] = LeafGrad(amount, reached)
 
     def _ends(self, roots: list[Value], passes: Callable[[Value], bool]) -> dict[int, Value]:
-        """By id, the roots and every operand of the nodes through which their gradients pass."""
+        """`behind`, as far as the leaves' versions and what is older than the trace."""
         leaf_of, start = self.versions.leaf_of, self.start
-        inner = walk(roots, lambda x: passes(x) and not (is_older(x, start) or id(x) in leaf_of))
-        sides: dict[int, Any] = {id(side): side for node in inner for side in sides_of(node)}
-        sides[id(roots)] = roots
-        found = {id(x): x for side in sides.values() for x in (side if type(side) is list else (side,))}
-        return {key: x for key, x in found.items() if type(x) is not float}
+        return behind(roots, lambda x: passes(x) and not (is_older(x, start) or id(x) in leaf_of))
 
     def _derivatives(self, root: Value, variables: list[Value], only_reach: bool = False) -> list[Any]:
         whole = self.hub(Derivative(results=1, start=self.start, only_reach=only_reach), [root, *variables])
@@ -264,18 +259,5 @@ class Stateful(NumberReader):
 
     def holds_a_read(self, kept: list[Value]) -> bool:
         """Whether any of some results would be a plain number in eager code."""
-        behind = walk(kept, lambda x: not (is_older(x, self.start) or id(x) in self.versions.leaf_of))
-        return any(id(x) in self.reads for x in behind)
-
-
-def _surely_passes(node: Value) -> bool:
-    op: Any = op_of(node)
-    return bool(op.partials) or op is ops.dot or op is ops.total
-
-
-def _may_pass(node: Value) -> bool:
-    op: Any = op_of(node)
-    op = op.op if type(op) in (Each, Reduction) else op
-    return (
-        bool(op.partials) or op in (ops.dot, ops.total, ops.select, item) or isinstance(op, (Hub, CustomOp))
-    )
+        graph = walk(kept, lambda x: not (is_older(x, self.start) or id(x) in self.versions.leaf_of))
+        return any(id(x) in self.reads for x in graph)

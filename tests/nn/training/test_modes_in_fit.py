@@ -5,7 +5,7 @@ import pytest
 from stress import seeds
 
 import nn
-from autograd import Value, softmax, take, where
+from autograd import Value, array, softmax, take, where
 from autograd.compiler.runtime import threads
 
 RNG = np.random.default_rng(0)
@@ -281,6 +281,21 @@ def test_a_weight_moves_only_in_the_steps_that_can_reach_it(compile):
     # b took Adam's first step, which is as long as the rate. A gradient of 0 leaves only the decay.
     assert held(model)[1:5] == pytest.approx([0.95 - 0.1, 1, 1, 0.95**4])
     assert model.table[1].data == pytest.approx(0.95**4)
+
+
+@pytest.mark.parametrize("count", [4, 2000])
+def test_weights_behind_an_argmax_do_not_decay_however_many_they_are(compile, count):
+    class Choosing(nn.Module):
+        def __init__(self):
+            self.keys, self.w = array(np.linspace(1, 2, count)), Value(1.0)
+
+        def forward(self, x):
+            return self.w * x[0] + np.argmax(self.keys * x[0])
+
+    model = Choosing()
+    optimizer = nn.SGD(model.parameters(), 1e-4, weight_decay=1.0)
+    nn.fit(model, [[1.0]], [0.0], loss=nn.mse, optimizer=optimizer, epochs=1, compile=compile)
+    assert model.keys[0].data == 1 and model.w.data != 1
 
 
 def test_fit_goes_on_from_the_steps_that_a_hand_written_loop_missed():

@@ -5,7 +5,7 @@ all the rows. They ask the `Batch` in the context variable `current`, which whoe
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
@@ -146,7 +146,7 @@ class EagerBatch(Batch):
             for row in self.positions:
                 self.begin(row)
                 try:
-                    result = copy_context().run(self._as_current, f, row)
+                    result = self._as_current(f, row)
                 except _Waiting as stop:
                     waiting.append(stop.args[0])
                 else:
@@ -157,6 +157,7 @@ class EagerBatch(Batch):
                 raise ValueError("every row of a batch must make the same calls of batch_mean, of one length")
             self.means.append([mean(column) for column in zip(*waiting, strict=True)])
 
+    @own_context
     def _as_current(self, f: Callable[[int], T], row: int) -> T:
         current.set(self)
         needs_graph.set(True)

@@ -84,7 +84,7 @@ class Compiled:
             if not (isinstance(thing, _STATIC) or is_an_actor(thing)):
                 raise TypeError(
                     "a compiled function takes numbers, arrays, lists, tuples, dicts and dataclasses of "
-                    f"them, strings, bools, None, functions, modules, optimisers and your own objects; "
+                    "them, strings, bools, None, functions, modules, optimisers and your own objects; "
                     f"got {type(thing).__name__}"
                 )
         things = [x for x in others(shape) if is_an_actor(x) or isinstance(x, enum.Enum)]

@@ -1,7 +1,6 @@
 """`jit`: a function as machine code, one call at a time."""
 
 from contextlib import suppress
-from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from ..engine.graph import ageless, number
 from ..engine.value import Value
-from ..tracing import is_library, needs_graph
+from ..tracing import is_library, needs_graph, own_context
 from ..tracing.cuts import cut_listener, for_the_graph
 from ..tracing.keys import plain_numbers
 from ..tracing.origins import Unwatched
@@ -157,8 +156,9 @@ class Jit(Compiled):
         if not are_floats:
             results, tree = self._eagerly(shape, scalars(blocks), False, keeps_ints)
             return rebuild(tree, iter(results))
-        return copy_context().run(self._on_floats, blocks)
+        return self._on_floats(blocks)
 
+    @own_context
     def _on_floats(self, floats: Any) -> Any:
         """The same, with no taking apart of arguments, which would add half to a small function's time."""
         needs_graph.set(True)

@@ -166,10 +166,8 @@ class Value:
     def _links(self) -> list[tuple[Value, float]]:
         if self._op is None:
             return []
-        if type(self._a) is list:
-            links = list(
-                itertools.zip_longest(self._a + self._b, self._da + self._db)
-            )  # a trace omits slopes
+        if type(self._a) is list:  # some nodes of a trace have no slopes
+            links = list(itertools.zip_longest(self._a + self._b, self._da + self._db))
         else:
             links = [(self._a, self._da), (self._b, self._db)]
         return [(x, slope) for x, slope in links if type(x) is not float]

@@ -17,6 +17,7 @@ from autograd import Value
 from autograd.engine.graph import op_of
 from autograd.tags import Place
 from autograd.tracing import is_library
+from autograd.tracing.origins import OURS
 
 
 class Tensor(NamedTuple):
@@ -92,7 +93,7 @@ class WeightSearch:
 
 def _is_ours(x: Any) -> bool:
     """An optimiser, a compiled function or a picture only uses the weights that it points to."""
-    return any(kind.__module__.startswith(("autograd.", "nn.")) for kind in type(x).__mro__)
+    return any(kind.__module__.startswith(OURS) for kind in type(x).__mro__)
 
 
 def _items(part: Any) -> Iterable[tuple[Any, Any]] | None:

@@ -21,7 +21,7 @@ from .elementwise import detach, each
 from .functions import RULES, implements
 from .masks import is_boolean
 from .traced import operations
-from .traced.array import TracedArray, is_large
+from .traced.array import TracedArray, is_large, memory_order
 from .traced.nodes import is_long, is_short
 
 # The mean of the items that tie for an extreme, with the extreme's own number: a mean may round.
@@ -42,8 +42,8 @@ class Lines:
         array, self.keepdims = numeric(array), keepdims
         every = tuple(range(array.ndim))
         self.axes = every if axis is None or not every else normalize_axis_tuple(axis, array.ndim)
-        strides = (array.layout if type(array) is TracedArray else array).strides
-        by_memory = sorted(every, key=lambda k: -abs(strides[k]))  # NumPy's results keep this order too
+        # NumPy's results keep this order too.
+        by_memory = memory_order(array.layout if type(array) is TracedArray else array)
         self.kept = [k for k in by_memory if k not in self.axes]
         folded = [k for k in by_memory if k in self.axes] if in_any_order else self.axes
         self.moved = array.transpose(*self.kept, *folded)
